@@ -1,0 +1,98 @@
+"""One parsed page, with the look-ups that its rules share. Each is worked out at most once."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from ._convert import resolve_url
+from ._json import index_by_type, read_json
+from ._labels import TextIndex, index_text, labelled_values
+from ._rules import Step
+from ._selectors import Selector
+from ._tables import Row, body_rows
+
+
+class Page:
+    def __init__(self, html: bytes, url: str | None) -> None:
+        root = LexborHTMLParser(html).root
+        assert root is not None and root.parent is not None  # The parser always supplies `html`.
+        self.document = root.parent
+        self._url = url
+        self._rows: dict[int, Row] = {}
+        self._text_indexes: dict[int, TextIndex] = {}
+        self._nearest: dict[Step, dict[int, LexborNode | None]] = {}
+
+    @cached_property
+    def base_url(self) -> str | None:
+        base = self.document.css_first("base[href]")
+        return (None if base is None else resolve_url(base.attrs.sget("href"), self._url)) or self._url
+
+    @cached_property
+    def linked_data(self) -> tuple[dict[str, list[object]], bool]:
+        """JSON-LD objects by type, and whether every script could be read."""
+        scripts = [
+            script
+            for script in self.document.css('script[type*="ld+json" i]')
+            if script.attrs.sget("type").partition(";")[0].strip().lower() == "application/ld+json"
+        ]
+        values, all_read = json_in(scripts)
+        return index_by_type(values), all_read
+
+    def labelled(self, scope: LexborNode, key: str) -> list[LexborNode]:
+        if scope.mem_id not in self._text_indexes:
+            self._text_indexes[scope.mem_id] = index_text(scope)
+        return self._in_order(labelled_values(scope, self._text_indexes[scope.mem_id], key))
+
+    def table_rows(self, scope: LexborNode, selector: Selector) -> list[LexborNode]:
+        table = next((node for node in selector.select(scope) if node.tag == "table"), None)
+        rows = [] if table is None else body_rows(table)
+        self._rows.update((row.node.mem_id, row) for row in rows)
+        return [row.node for row in rows]
+
+    def column(self, row: LexborNode, key: str) -> list[LexborNode]:
+        """`row` must have come from `table_rows`."""
+        return self._rows[row.mem_id].under(key)
+
+    def move(self, nodes: list[LexborNode], step: Step) -> list[LexborNode]:
+        if step.direction == "find":
+            return self._in_order(found for node in nodes for found in step.selector.select(node))
+        return self._in_order(self._walk(nodes, step))
+
+    def _walk(self, nodes: list[LexborNode], step: Step) -> Iterator[LexborNode]:
+        # Maps each node to the first match at or beyond it, so that no stretch is walked twice.
+        if step not in self._nearest:
+            self._nearest[step] = {node.mem_id: node for node in step.selector.select(self.document)}
+        nearest = self._nearest[step]
+        link = "parent" if step.direction == "closest" else step.direction
+        for start in nodes:
+            passed = []
+            node = getattr(start, link)
+            while node is not None and node.mem_id not in nearest:
+                passed.append(node.mem_id)
+                node = getattr(node, link)
+            match = None if node is None else nearest[node.mem_id]
+            nearest.update(dict.fromkeys(passed, match))
+            if match is not None:
+                yield match
+
+    def _in_order(self, nodes: Iterable[LexborNode]) -> list[LexborNode]:
+        unique = list({node.mem_id: node for node in nodes}.values())
+        if len(unique) > 1:
+            unique.sort(key=lambda node: self._positions[node.mem_id])
+        return unique
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {node.mem_id: at for at, node in enumerate(self.document.traverse(include_text=True))}
+
+
+def json_in(elements: list[LexborNode]) -> tuple[list[object], bool]:
+    """The JSON content of the elements that hold some, and whether all of them did."""
+    values = []
+    for element in elements:
+        try:
+            values.append(read_json(element.text()))
+        except ValueError:
+            continue
+    return values, len(values) == len(elements)

@@ -1,0 +1,162 @@
+"""Warm worker processes, as the agent sees them.
+
+A worker serves one caller at a time. It is used again only if its last request was answered in full;
+otherwise it is killed and reaped before the caller goes on, so a timeout or a cancel really stops the work.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+import trio
+
+from ._results import Fault, Result
+from ._wire import LOAD, PARSE, REPLY_HEADER, REQUEST_HEADER
+
+_MAX_WORKERS = 4
+_LOAD_TIMEOUT_S = 30
+_SEND_BUFFER_BYTES = 1024 * 1024
+# The package is registered without running its `__init__`, which spares the worker trio and the core.
+_BOOTSTRAP = """\
+import importlib.util, sys
+sys.modules[sys.argv[1]] = importlib.util.module_from_spec(importlib.util.find_spec(sys.argv[1]))
+importlib.import_module("._worker", sys.argv[1]).main(int(sys.argv[2]), int(sys.argv[3]))
+"""
+
+
+class Job(NamedTuple):
+    """A definition and its options, as JSON."""
+
+    definition: bytes
+    options: bytes
+
+
+class Worker:
+    def __init__(self, process: trio.Process, channel: socket.socket, lifeline_fd: int) -> None:
+        self._process = process
+        self._channel = trio.SocketStream(trio.socket.from_stdlib_socket(channel))
+        self._lifeline_fd = lifeline_fd
+        self._loaded: Job | None = None
+        self._in_request = False
+
+    @property
+    def reusable(self) -> bool:
+        return not self._in_request and self._process.poll() is None
+
+    async def load(self, job: Job) -> None:
+        """Make `job` the one that `parse` runs. Raises Fault."""
+        if job == self._loaded:
+            return
+        with trio.move_on_after(_LOAD_TIMEOUT_S):
+            if refusal := await self._request(LOAD, *job):
+                raise Fault(**refusal["error"])
+            self._loaded = job
+            return
+        raise Fault("worker_failed", f"the parser process was not ready after {_LOAD_TIMEOUT_S} s")
+
+    async def parse(self, html: bytes, url: bytes) -> Result:
+        """Raises Fault if the process dies."""
+        return await self._request(PARSE, url, html)
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    async def aclose(self) -> None:
+        self.kill()
+        self._channel.socket.close()
+        os.close(self._lifeline_fd)
+        with trio.move_on_after(5, shield=True):
+            await self._process.wait()
+
+    async def _request(self, kind: bytes, first: bytes, second: bytes) -> Result:
+        self._in_request = True
+        try:
+            await self._channel.send_all(REQUEST_HEADER.pack(kind, len(first), len(second)) + first + second)
+            received = bytearray()
+            while not _is_whole(received):
+                if not (chunk := await self._channel.receive_some()):
+                    raise trio.BrokenResourceError
+                received += chunk
+        except trio.BrokenResourceError:
+            status = await self._process.wait()
+            raise Fault("worker_failed", f"the parser process ended with status {status}") from None
+        self._in_request = False
+        reply: Result = json.loads(received[REPLY_HEADER.size :])
+        return reply
+
+
+def _is_whole(reply: bytearray) -> bool:
+    body_size = len(reply) - REPLY_HEADER.size
+    return body_size >= 0 and body_size >= REPLY_HEADER.unpack_from(reply)[0]
+
+
+async def _start_worker() -> Worker:
+    channel, far_end = socket.socketpair()
+    channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+    watched_fd, lifeline_fd = os.pipe()
+    passed = (far_end.fileno(), watched_fd)
+    try:
+        process = await trio.lowlevel.open_process(
+            # -P keeps the working directory, where actions may write, off the import path.
+            [sys.executable, "-P", "-c", _BOOTSTRAP, __package__, *map(str, passed)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=passed,
+            start_new_session=True,  # Ctrl-C is the parent's to handle.
+        )
+    except BaseException:
+        channel.close()
+        os.close(lifeline_fd)
+        raise
+    finally:
+        far_end.close()
+        os.close(watched_fd)
+    return Worker(process, channel, lifeline_fd)
+
+
+class Pool:
+    """Starts a worker only when all it has are busy. Callers beyond the limit wait their turn."""
+
+    def __init__(self) -> None:
+        self._turns = trio.Semaphore(_MAX_WORKERS)
+        self._idle: list[Worker] = []
+        self._busy: set[Worker] = set()
+        self._closed = False
+
+    @asynccontextmanager
+    async def worker(self) -> AsyncIterator[Worker]:
+        """Raises Fault if no process can be started."""
+        async with self._turns:
+            worker = await self._take()
+            self._busy.add(worker)
+            try:
+                yield worker
+            finally:
+                self._busy.remove(worker)
+                if worker.reusable and not self._closed:
+                    self._idle.append(worker)
+                else:
+                    await worker.aclose()
+
+    async def aclose(self) -> None:
+        self._closed = True
+        for worker in self._busy:
+            worker.kill()  # Its caller reaps it.
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    async def _take(self) -> Worker:
+        while self._idle:
+            worker = self._idle.pop()
+            if worker.reusable:
+                return worker
+            await worker.aclose()
+        try:
+            return await _start_worker()
+        except OSError as error:
+            raise Fault("worker_failed", f"the parser process could not be started: {error}") from error
