@@ -1,0 +1,162 @@
+"""``cheetah agent`` and ``cheetah enroll``."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import trio
+
+from . import _enrolment
+from ._agent import Agent
+from ._cli import log_to_stderr
+from ._config import AgentConfig
+from ._core_actions import QUERIES
+from ._credentials import Credential
+from ._errors import CheetahError, ConfigError, ungrouped
+from ._policy import denial
+from ._runtime import open_runtime, policy_warnings
+from ._state import home
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log = logging.getLogger("cheetah.agent")
+
+
+def policy_options(command: F) -> F:
+    """Give a click command the options that `load_config` takes."""
+    for option in (
+        click.option("--origin", "origins", multiple=True, metavar="URL", help="Allow a web origin."),
+        click.option("--root", "roots", multiple=True, metavar="DIR", help="Allow files under a folder."),
+        click.option(
+            "--allow", multiple=True, metavar="NAME", help="Allow an action, a glob or plugin:NAME."
+        ),
+        click.option(
+            "--config",
+            type=click.Path(path_type=Path),
+            help="The agent's settings.  [default: agent.toml in CHEETAH_HOME, if there is one]",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def load_config(
+    config: Path | None,
+    allow: tuple[str, ...] = (),
+    roots: tuple[str, ...] = (),
+    origins: tuple[str, ...] = (),
+) -> AgentConfig:
+    """An agent's settings file, widened by its command line."""
+    if "" in roots:  # Most likely an unset shell variable, and it would mean the working directory.
+        raise ConfigError("--root is empty")
+    default = home() / "agent.toml"
+    path = config or (default if default.exists() else None)
+    names = [name.strip() for entry in allow for name in entry.split(",")]
+    return (AgentConfig.load(path) if path else AgentConfig()).allowing(
+        allow=names, roots=roots, origins=origins
+    )
+
+
+async def run_until_signalled(agent: Agent) -> None:
+    """Run an agent in the main thread. A first SIGINT or SIGTERM drains it, and a second stops it at once."""
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals, ungrouped():
+
+        async def listen() -> None:
+            drain = True
+            async for _ in signals:
+                agent.stop(drain=drain)
+                drain = False
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(listen)
+            await agent.run()
+            nursery.cancel_scope.cancel()
+
+
+@click.command()
+@click.option("--join", metavar="STRING", help="Enrol first, with a string from `cheetah token join`.")
+@click.option("--name", help="The agent's name.  [default: the one enrolled here, or the host's]")
+@policy_options
+@click.option("--check", is_flag=True, help="Load the settings and plugins, report and exit.")
+@click.option("-v", "--verbose", is_flag=True, help="Log pings and other queries too.")
+def agent(join: str | None, name: str | None, check: bool, verbose: bool, **policy: Any) -> None:
+    """Run commands on this machine, as far as its policy allows.
+
+    Nothing is allowed by default. Each command is logged to stderr.
+
+    \b
+    Examples:
+      cheetah agent --join STRING --name web-1 --allow exec
+      cheetah agent --allow plugin:console-fs --root /srv/app
+      cheetah agent --config agent.toml --check
+    """
+    config = load_config(**policy)
+    name = name or config.name
+    if check:
+        trio.run(_check, config, name)
+        return
+    log_to_stderr(verbose=verbose)
+    if join is not None:
+        trio.run(_join, join, name)
+    trio.run(run_until_signalled, Agent(config, state_dir=_enrolment.agent_dir(name)))
+
+
+async def _join(join: str, name: str | None) -> None:
+    stored = Credential.load(_enrolment.agent_dir(name) / _enrolment.CREDENTIAL_FILE)
+    try:
+        await _enrolment.enroll(join, name)
+    except CheetahError as error:
+        if stored is None or stored.url != Credential.from_join_string(join).url:
+            raise
+        log.warning("keeping this agent's enrolment, since --join gave no new one: %s", error)
+
+
+async def _check(config: AgentConfig, name: str | None) -> None:
+    folder = _enrolment.agent_dir(name)
+    credential = Credential.load(folder / _enrolment.CREDENTIAL_FILE)
+    async with open_runtime(config, folder) as runtime:
+        composition = runtime.composition
+        allowed = {
+            action: any(denial(config.policy, action, h.owner.plugin.name) is None for h in handlers)
+            for action, handlers in composition.handlers.items()
+            if action not in QUERIES and not action.endswith("_lease")
+        }
+        report = {
+            "settings": [str(config.file or "defaults")],
+            "agent": [f"{folder.name} at {credential.url}" if credential else "not enrolled"],
+            "plugins": [owner.plugin.name for owner in composition.plugins],
+            "allowed": [action for action in allowed if allowed[action]],
+            "denied": [action for action in allowed if not allowed[action]],
+            "roots": [str(runtime.files.workdir / root) for root in config.policy.roots],
+            "read-only": [str(runtime.files.workdir / root) for root in config.policy.read_only_roots],
+            "origins": config.policy.origins,
+        }
+        for label, items in report.items():
+            click.echo(f"{label:<10} {', '.join(items) or 'none'}")
+        for warning in policy_warnings(runtime):
+            click.echo(f"warning: {warning}", err=True)
+
+
+@click.command()
+@click.option("--name", help="The agent's name.  [default: the host's]")
+def enroll(name: str | None) -> None:
+    """Enrol this machine with a join string from stdin, and exit.
+
+    Unlike `cheetah agent --join`, this keeps the secret out of the process list.
+
+    \b
+    Example:
+      cheetah enroll --name web-1 < join.txt
+    """
+    if sys.stdin.isatty():
+        join = click.prompt("Join string", hide_input=True, err=True)
+    else:
+        try:
+            join = sys.stdin.buffer.read(64 * 1024).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError("the join string is not UTF-8 text; save it with that encoding") from None
+    click.echo(f"Enrolled as {trio.run(_enrolment.enroll, join, name)}. Start it with `cheetah agent`.")

@@ -1,0 +1,105 @@
+"""What a caller may ask to have captured. Server, SDK and agent all validate with these models."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ._errors import Refused
+from ._json import MAX_DEPTH, encode
+from ._model import Model
+
+MAX_PARSERS = 8
+MAX_OPTIONS_BYTES = 65_536
+MAX_OPTIONS_DEPTH = 16
+MAX_DEFINITION_BYTES = 262_144
+MAX_ALL_DEFINITIONS_BYTES = 524_288
+MAX_MS = 2**53 - 1
+
+ParserName = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[A-Za-z0-9._:@-]+$")]
+
+
+def _measure(value: dict[str, Any] | None, what: str, *, max_bytes: int, max_depth: int = MAX_DEPTH) -> int:
+    if value is None:
+        return 0
+    try:
+        size = len(encode(value, max_depth=max_depth))
+    except Refused as error:
+        raise ValueError(f"{what}: {error}") from None
+    if size > max_bytes:
+        raise ValueError(f"{what}: {size:,} bytes is over the limit of {max_bytes:,}")
+    return size
+
+
+class ParserRequest(Model):
+    """One parser to run over the captured DOM. Without ``definition``, the server's registry supplies it."""
+
+    engine: ParserName
+    parser_id: ParserName
+    version: ParserName
+    output_key: ParserName
+    required: bool = False
+    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS)] | None = None
+    options: dict[str, Any] | None = None
+    definition: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        _measure(self.options, "options", max_bytes=MAX_OPTIONS_BYTES, max_depth=MAX_OPTIONS_DEPTH)
+        return self
+
+
+class Capture(Model):
+    """The evidence to take after an action, while its target is still leased."""
+
+    screenshot: bool = False
+    dom_content: bool = False
+    settle_strategy: Literal["none", "fixed_delay", "wait_complete"] = "none"
+    settle_delay_ms: Annotated[int, Field(ge=0, le=MAX_MS)] | None = None
+    on_failure: bool = False
+    parsers: Annotated[list[ParserRequest], Field(max_length=MAX_PARSERS)] = []
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        keys = [parser.output_key for parser in self.parsers]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"output_key {repeated[0]!r} is used by more than one parser")
+        total = sum(
+            _measure(
+                parser.definition, f"definition of {parser.output_key!r}", max_bytes=MAX_DEFINITION_BYTES
+            )
+            for parser in self.parsers
+        )
+        if total > MAX_ALL_DEFINITIONS_BYTES:
+            raise ValueError(
+                f"inline definitions total {total:,} bytes; the limit is {MAX_ALL_DEFINITIONS_BYTES:,}"
+            )
+        return self
+
+    def with_parser(
+        self,
+        engine: str,
+        parser_id: str,
+        version: str,
+        *,
+        output_key: str | None = None,
+        required: bool = True,
+        timeout_ms: int | None = None,
+        options: dict[str, Any] | None = None,
+        definition: dict[str, Any] | None = None,
+    ) -> Self:
+        """A copy with one more parser. Unlike in hand-written JSON, it is required unless told otherwise."""
+        parser = ParserRequest(
+            engine=engine,
+            parser_id=parser_id,
+            version=version,
+            output_key=parser_id if output_key is None else output_key,
+            required=required,
+            timeout_ms=timeout_ms,
+            options=options,
+            definition=definition,
+        )
+        return self.model_validate({**dict(self), "parsers": [*self.parsers, parser]})
+
+    def with_imprint_parser(self, parser_id: str, version: str, **request: Any) -> Self:
+        """`with_parser` for the ``imprint`` engine."""
+        return self.with_parser("imprint", parser_id, version, **request)

@@ -1,0 +1,91 @@
+"""The ``cheetah`` script. Each subcommand is an entry point, imported only when it is used."""
+
+import json
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+import importlib_metadata
+
+from ._errors import CheetahError, ConfigError, root_cause
+from ._text import did_you_mean, printable
+
+GROUP = "cheetah.commands"
+
+
+class _Subcommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(importlib_metadata.entry_points(group=GROUP).names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for point in importlib_metadata.entry_points(group=GROUP, name=cmd_name):
+            try:
+                command: click.Command = point.load()
+            except Exception as error:
+                return _broken(
+                    cmd_name, f"{point.dist.name if point.dist else point.value} is broken: {error!r}"
+                )
+            return command
+        return None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing and args[0] not in (names := self.list_commands(ctx)):
+            ctx.fail(f"no command {args[0]!r} is installed{did_you_mean(args[0], names)}")
+        return super().resolve_command(ctx, args)
+
+
+def _broken(name: str, why: str) -> click.Command:
+    @click.command(
+        name, help=why, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
+    )
+    def command() -> None:
+        raise ConfigError(why)
+
+    return command
+
+
+@click.group(
+    cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="cheetah-core", prog_name="cheetah")
+def cheetah() -> None:
+    """Run typed, policy-checked actions on enrolled machines and browsers.
+
+    \b
+    Examples:
+      cheetah exec -- uname -a                 here, with nothing set up
+      cheetah server                           start a server
+      cheetah token join                       make a join string for a machine
+      cheetah agent --join STRING --allow exec
+      cheetah exec --on web-1 -- uptime
+    """
+
+
+def main() -> None:
+    """Exit with 0 on success, 2 for bad usage or configuration, and 1 for any other failure."""
+    try:
+        cheetah(prog_name="cheetah")
+    except Exception as raised:
+        error = root_cause(raised)
+        if isinstance(error, OSError):
+            where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+            error = CheetahError("os_error", f"{where}{error.strerror or error}")
+        if not isinstance(error, CheetahError):
+            raise
+        click.echo(f"cheetah: {printable(error.message)}", err=True)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)
+
+
+def echo_json(value: Any) -> None:
+    """Print what ``--json`` asks for. ASCII only, so that nothing in it can steer a terminal."""
+    click.echo(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
+
+
+def log_to_stderr(*, verbose: bool = False) -> None:
+    """Set up the log of a long-running command."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("cheetah").setLevel(logging.DEBUG if verbose else logging.INFO)

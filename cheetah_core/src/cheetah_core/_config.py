@@ -1,0 +1,80 @@
+"""An agent's settings: agent.toml, or the same given in code."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr
+
+from ._model import Model
+from ._origins import check_pattern
+from ._settings import check_settings, read_toml
+
+_Name = Annotated[str, Field(min_length=1)]
+
+
+def _named_path(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold NUL")
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path} names no user's home folder") from None
+
+
+_Path = Annotated[Path, AfterValidator(_named_path)]
+
+
+class PolicyConfig(Model):
+    """What the machine's owner allows. The defaults allow nothing."""
+
+    model_config = ConfigDict(strict=False)
+
+    allow: list[_Name] = []
+    deny: list[_Name] = []
+    roots: list[_Path] = []
+    read_only_roots: list[_Path] = []
+    origins: list[Annotated[str, AfterValidator(check_pattern)]] = []
+
+
+class AgentConfig(Model):
+    """The tables of agent.toml."""
+
+    model_config = ConfigDict(strict=False)
+
+    name: _Name | None = None
+    workdir: _Path | None = None
+    enable: list[_Name] | None = None
+    max_commands: int = Field(default=256, ge=1, le=10_000)
+    drain_s: float = Field(default=10, ge=0)
+    policy: PolicyConfig = Field(default_factory=PolicyConfig)
+    plugins: dict[str, dict[str, Any]] = {}
+
+    _file: Path | None = PrivateAttr(None)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Read a file, against whose folder a relative ``workdir`` is taken. Raises `ConfigError`."""
+        path = Path(path)
+        config = check_settings(cls, read_toml(path), str(path))
+        if config.workdir is not None:
+            config = config.model_copy(update={"workdir": path.absolute().parent / config.workdir})
+        config._file = path.absolute()
+        return config
+
+    @property
+    def file(self) -> Path | None:
+        """The file that these settings came from."""
+        return self._file
+
+    def allowing(
+        self, *, allow: Iterable[str] = (), roots: Iterable[Path | str] = (), origins: Iterable[str] = ()
+    ) -> Self:
+        """A copy that allows more. Relative ``roots`` start at the working directory."""
+        policy = {
+            **dict(self.policy),
+            "allow": [*self.policy.allow, *allow],
+            "roots": [*self.policy.roots, *(Path(root).expanduser().absolute() for root in roots)],
+            "origins": [*self.policy.origins, *origins],
+        }
+        return self.model_copy(update={"policy": check_settings(PolicyConfig, policy, "policy")})

@@ -1,0 +1,251 @@
+"""One command's path through the agent: check, lease, journal, run, capture.
+
+`Dispatcher._perform` is that path. Whatever happens on it, the command gets exactly one result,
+and the result says truthfully whether the handler began and whether it returned.
+"""
+
+import inspect
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import trio
+from pydantic import BaseModel
+
+from ._capture import INERT, CaptureStage, Parsers
+from ._composition import Composition, Handler
+from ._config import AgentConfig
+from ._context import ActionContext
+from ._core_actions import CORE, QUERIES, Runtime
+from ._errors import ActionError, PolicyDenied, root_cause
+from ._job import Job
+from ._journal import Journal, JournalError
+from ._leases import Line
+from ._messages import Command, Payload, TargetId
+from ._policy import denial
+from ._results import Verdict
+
+log = logging.getLogger("cheetah.agent")
+
+
+@dataclass
+class _Attempt:
+    job: Job
+    command: Command
+    capture: CaptureStage | None
+    returned: bool = False
+    error: ActionError | None = None
+    limit_s: float = math.inf
+
+
+class Dispatcher:
+    """Runs commands against one composition, under the owner's policy."""
+
+    def __init__(self, runtime: Runtime, journal: Journal) -> None:
+        self._runtime = runtime
+        self._config: AgentConfig = runtime.config
+        self._composition: Composition = runtime.composition
+        self._journal = journal
+        self._parsers = Parsers(self._composition.parser_engines)
+        self._arrivals: defaultdict[str, Line] = defaultdict(Line)
+        self._threads = trio.CapacityLimiter(self._config.max_commands)
+
+    def admit(self, job: Job, command: Command) -> None:
+        """Call on arrival. Tasks run in no set order, so this fixes the order of asking for leases."""
+        with suppress(ActionError):
+            action = self._composition.find(command.action, _kind(command)).action
+            if kind := _kind(command) or (action.default_target and action.target):
+                job.admission = self._arrivals[kind].join()
+
+    async def dispatch(self, job: Job, command: Command) -> Verdict:
+        """Run a command to its verdict. Only the agent's own cancellation comes out as an exception."""
+        wanted = None if command.action in QUERIES else command.capture
+        attempt = _Attempt(job, command, CaptureStage(command, wanted) if wanted else None)
+        try:
+            with job.scope:
+                await self._perform(attempt)
+        except Exception as error:
+            attempt.error = _explain(command, error)
+        finally:
+            for place in (job.admission, job.place):
+                if place is not None:
+                    place.leave()
+        return _judge(attempt)
+
+    async def _perform(self, attempt: _Attempt) -> None:
+        job, command, capture = attempt.job, attempt.command, attempt.capture
+
+        handler = self._composition.find(command.action, _kind(command))
+        action = handler.action
+        attempt.limit_s = (command.timeout_ms or 0) / 1000 or action.timeout_s or math.inf
+        job.deadline = job.scope.deadline = trio.current_time() + attempt.limit_s
+        kind = _kind(command) or action.target
+        if capture and kind:
+            capture.provider = self._composition.capture_providers.get(kind, INERT)
+
+        params = action.check_params(command.params)
+        await self._authorize(
+            handler, command, params, capturing=bool(capture and capture.provider is not INERT)
+        )
+
+        if capture:
+            await capture.preflight(self._parsers, job.blobs)
+
+        await self._take_lease(job, command, handler)
+
+        if not action.read_only:
+            job.journalled = True
+            try:
+                await self._journal.start(command.id, command.action)
+            except JournalError as error:
+                raise ActionError("journal_error", f"the agent cannot write its journal: {error}") from None
+        await trio.lowlevel.checkpoint_if_cancelled()
+
+        job.started = True
+        job.offer()
+        await self._run_handler(attempt, handler, params)
+
+        if capture and (attempt.returned or (attempt.error and capture.options.on_failure)):
+            await trio.lowlevel.checkpoint_if_cancelled()
+            if job.key is not None:
+                await capture.run(job.target)
+            elif attempt.returned:
+                capture.provider = INERT
+
+    async def _authorize(self, handler: Handler, command: Command, params: Any, *, capturing: bool) -> None:
+        if command.action in QUERIES:
+            return
+        policy = self._config.policy
+        implied = handler.owner.plugin is CORE and self._runtime.implies(command)
+        if refusal := denial(policy, command.action, handler.owner.plugin.name, implied=implied):
+            raise refusal
+        if capturing and (refusal := denial(policy, "capture", CORE.name)):
+            raise refusal
+        for guard, owner in self._composition.guards:
+            rule = f"guard of {owner.plugin.name}"
+            try:
+                reason = guard(command, params)
+                if inspect.isawaitable(reason):
+                    reason = await reason
+            except ActionError:
+                raise
+            except Exception as error:
+                log.exception("command %s: the %s raised", command.id, rule)
+                raise PolicyDenied(f"the {rule} raised {type(error).__name__}", rule=rule) from None
+            if reason is not None:
+                raise PolicyDenied(f"the {rule} refuses: {reason}", rule=rule)
+
+    async def _take_lease(self, job: Job, command: Command, handler: Handler) -> None:
+        if job.admission:
+            await job.admission.wait()
+        key = next(iter((command.target or {}).items()), None)
+        if command.lease is not None:
+            held = self._runtime.leases.held(command.lease)
+            if key != held.key:
+                raise ActionError(
+                    "invalid_target", f"the lease is on {held.key[0]} {held.key[1]!r}; name that target"
+                )
+            job.place = held.line.join(command.id, job.lose_lease)
+        else:
+            if key is None and handler.action.default_target and (kind := handler.action.target):
+                key = kind, await self._composition.targets[kind].default()
+            if key is None:
+                return
+            job.place = self._runtime.leases.join(key, command.id, job.lose_lease)
+        if job.admission:
+            job.admission.leave()
+        await job.place.wait()
+        job.target = await self._composition.targets[key[0]].resolve(key[1])
+        job.key = key
+
+    async def _move_lease(self, job: Job, kind: str | None, target_id: TargetId) -> None:
+        if kind is None:
+            raise TypeError("ctx.lease needs an action that declares its kind of target")
+        if job.key == (kind, target_id):
+            return
+        if job.place:
+            job.place.leave()
+        job.key = job.target = None
+        job.place = self._runtime.leases.join((kind, target_id), job.id, job.lose_lease)
+        await job.place.wait()
+        job.target = await self._composition.targets[kind].resolve(target_id)
+        job.key = kind, target_id
+
+    async def _run_handler(self, attempt: _Attempt, handler: Handler, params: Any) -> None:
+        job, function = attempt.job, handler.action.handler
+        context = ActionContext(
+            attempt.command,
+            settings=handler.owner.settings,
+            state=handler.owner.state,
+            files=self._runtime.files,
+            origins=self._runtime.origins,
+            job=job,
+            lease=partial(self._move_lease, job, handler.action.target),
+        )
+        try:
+            if inspect.iscoroutinefunction(function):
+                payload = await function(context, params)
+            else:
+                payload = await trio.to_thread.run_sync(function, context, params, limiter=self._threads)
+            if payload is not None or not context._saw_cancel:
+                job.kept = _as_payload(payload)
+            attempt.returned = not context._saw_cancel
+        except BaseException as error:
+            # Even SystemExit is only this handler's failure. Cancellation alone passes through.
+            failure = error.split(trio.Cancelled)[1] if isinstance(error, BaseExceptionGroup) else error
+            if failure is None or isinstance(failure, trio.Cancelled):
+                raise
+            attempt.error = _explain(attempt.command, failure)
+            if attempt.error.payload is not None:
+                job.kept = _as_payload(attempt.error.payload)
+
+
+def _kind(command: Command) -> str | None:
+    return next(iter(command.target or ()), None)
+
+
+def _as_payload(value: Any) -> Payload | None:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json")
+    if value is None:
+        return None
+    if not isinstance(value, Mapping):
+        raise ActionError(
+            "invalid_payload", f"the handler returned {type(value).__name__}, not an object or None"
+        )
+    if "_capture" in value:
+        raise ActionError("invalid_payload", "the handler's payload uses the reserved key '_capture'")
+    return dict(value)
+
+
+def _explain(command: Command, error: BaseException) -> ActionError:
+    cause = root_cause(error)
+    if isinstance(cause, ActionError):
+        return cause
+    log.error("command %s: %s raised", command.id, command.action, exc_info=error)
+    # The exception's own text stays on this machine, since it may quote a secret param.
+    return ActionError(
+        "handler_error",
+        f"{command.action} raised {type(cause).__name__}; the agent's log has the traceback",
+    )
+
+
+def _judge(attempt: _Attempt) -> Verdict:
+    """The fence: a handler that returned is applied, whatever was on its way to stop it."""
+    job, error, payload = attempt.job, attempt.error, attempt.job.kept
+    timeout = ActionError("timeout", f"the command did not finish within {attempt.limit_s:g} s")
+    if not job.started:
+        timeout = ActionError("timeout", f"the command could not start within {attempt.limit_s:g} s")
+    if error is None and not attempt.returned:
+        error = job.stopped or timeout
+    if attempt.capture:
+        evidence = attempt.capture.finish(f"not captured: {error or job.stopped or timeout}")
+        payload = {**(payload or {}), "_capture": evidence}
+        if error is None and job.stopped is None:
+            error = attempt.capture.required_failure()
+    return Verdict(job.id, job.started, error, payload, job.stopped)

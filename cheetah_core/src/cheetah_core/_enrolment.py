@@ -1,0 +1,69 @@
+"""An agent's identity on disk: one folder for each enrolment, named after the agent."""
+
+import hashlib
+import re
+import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ._composition import Composition
+from ._config import AgentConfig
+from ._credentials import Credential
+from ._errors import ConfigError
+from ._providers import Transport
+from ._runtime import open_runtime
+from ._state import home, write_private
+
+AGENT_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
+CREDENTIAL_FILE = "credential.json"
+
+
+def host_name() -> str:
+    """This machine's name, as an agent's."""
+    return re.sub(r"[^A-Za-z0-9._-]", "-", socket.gethostname()).strip("._-")[:128] or "agent"
+
+
+def agent_dir(name: str | None) -> Path:
+    """The state folder for ``name``. With no name: the one agent enrolled here, or else this host's."""
+    agents = home() / "agents"
+    if name is None:
+        enrolled = sorted(path.parent.name for path in agents.glob(f"*/{CREDENTIAL_FILE}"))
+        if len(enrolled) > 1:
+            raise ConfigError(
+                f"several agents are enrolled here ({', '.join(enrolled)}); choose one with --name"
+            )
+        name = enrolled[0] if enrolled else host_name()
+    if not re.fullmatch(AGENT_NAME, name):
+        raise ConfigError(
+            f"agent name {name!r} must be letters, digits, '.', '_' or '-', and start with no mark"
+        )
+    return agents / name
+
+
+def transport_for(composition: Composition, url: str) -> Transport:
+    scheme = urlsplit(url).scheme
+    if scheme not in composition.transports:
+        raise ConfigError(
+            f"no installed transport reaches {scheme}:// servers; install cheetah-transport-websocket"
+        )
+    return composition.transports[scheme]
+
+
+async def enroll(join_string: str, name: str | None = None) -> str:
+    """Exchange a join string for a stored credential, and return the agent's name.
+
+    Giving the same join string again changes nothing. Raises `Refused`, `Unreachable` or `ConfigError`.
+    """
+    invitation = Credential.from_join_string(join_string)
+    folder = agent_dir(name)
+    digest = hashlib.sha256(invitation.token.encode()).hexdigest().encode()
+    spent = folder / "join.sha256"
+    if spent.exists() and spent.read_bytes() == digest and (folder / CREDENTIAL_FILE).exists():
+        return folder.name
+    async with open_runtime(AgentConfig(enable=[]), folder) as runtime:
+        transport = transport_for(runtime.composition, invitation.url)
+        write_private(spent, b"")  # Find out that the folder cannot be written before the secret is spent.
+        credential = await transport.enroll(invitation, folder.name)
+    credential.save(folder / CREDENTIAL_FILE)
+    write_private(spent, digest)
+    return folder.name

@@ -1,0 +1,85 @@
+"""One command on the agent, from its arrival until the server has its result."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from ._blobs import Blobs
+from ._errors import ActionError
+from ._leases import Place, TargetKey
+from ._messages import Payload
+from ._progress import ProgressLog
+
+# A handler waits when this much progress is unsent: briefly if the link is slow, and for
+# as long as it takes if the link is down and the spool has reached its limit.
+_BACKLOG_CONNECTED = 2 * 1024 * 1024
+_BACKLOG_DISCONNECTED = 1024 * 1024 * 1024
+
+
+class Signal:
+    """An event that can fire again. Waiters check their own condition when they wake."""
+
+    def __init__(self) -> None:
+        self._waiters = trio.lowlevel.ParkingLot()
+
+    def notify(self) -> None:
+        self._waiters.unpark_all()
+
+    async def wait(self) -> None:
+        await self._waiters.park()
+
+
+class Job:
+    """What the dispatcher, the handler's context and the link share about one command."""
+
+    def __init__(
+        self, command_id: str, action: str, blobs: Blobs, spool: Path, offer: Callable[["Job"], None]
+    ):
+        self.id = command_id
+        self.action = action
+        self.blobs = blobs
+        self.offer: Callable[[], None] = lambda: offer(
+            self
+        )  # Tells the link, if there is one, that there is news.
+        self._spool = spool
+
+        self.scope = trio.CancelScope()
+        self.deadline = math.inf
+        self.stopped: ActionError | None = None
+        self.started = False
+        self.kept: Payload | None = None
+
+        self.admission: Place | None = None
+        self.place: Place | None = None
+        self.key: TargetKey | None = None
+        self.target: Any = None
+
+        self.progress: ProgressLog | None = None
+        self.streaming = False  # Whether a connection is taking its progress.
+        self.changed = Signal()
+        self.result: bytes | None = None
+        self.journalled = False
+        self.acknowledged = trio.Event()
+
+    def stop(self, code: str, message: str) -> None:
+        """Interrupt the work. The first reason is the one reported."""
+        if self.stopped is None:
+            self.stopped = ActionError(code, message)
+            self.scope.cancel()
+
+    def lose_lease(self, reason: str) -> None:
+        self.stop("lease_lost", reason)
+
+    async def report(self, event: bytes) -> None:
+        if self.result is not None:
+            return  # From a task that outlived its handler.
+        if self.progress is None:
+            self.progress = ProgressLog(self.id, self._spool)
+        self.progress.append(event)
+        self.offer()
+        await trio.lowlevel.checkpoint()
+        while self.progress.unsent_bytes > (_BACKLOG_CONNECTED if self.streaming else _BACKLOG_DISCONNECTED):
+            await self.changed.wait()

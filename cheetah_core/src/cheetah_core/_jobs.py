@@ -1,0 +1,210 @@
+"""Every command that the agent has accepted, whether or not a connection is up.
+
+An id is accepted once. Its job stays here until the server acknowledges the result, and the id is
+remembered after that, so a handler never starts twice.
+"""
+
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from ._blobs import Blobs
+from ._core_actions import QUERIES, Runtime
+from ._dispatch import Dispatcher
+from ._errors import ActionError, OutcomeUnknown, Refused
+from ._job import Job, Signal
+from ._journal import REMEMBERED, Journal, JournalError
+from ._masking import mask_params
+from ._messages import Command
+from ._model import validate
+from ._providers import Endpoint
+from ._results import Verdict, seal
+from ._text import printable, shorten
+
+# A read-only result goes to disk only if the server has not taken it by then.
+_JOURNAL_DELAY_S = 0.1
+_RECOVERY_LIMIT_S = 30
+
+log = logging.getLogger("cheetah.agent")
+
+
+def clock_ms() -> int:
+    """The reading that delivery deadlines are stated against. It means nothing outside this run."""
+    return int(trio.current_time() * 1000)
+
+
+class Jobs:
+    """Accepts commands, runs them in ``nursery``, and keeps their results for the link."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        table: dict[str, Job],
+        journal: Journal,
+        spool: Path,
+        endpoint: Endpoint,
+        nursery: trio.Nursery,
+    ) -> None:
+        self.table = table
+        self.spool = spool
+        self.draining = False
+        self.changed = Signal()
+        self.on_news: Callable[[Job], None] = lambda job: None
+        self._runtime = runtime
+        self._journal = journal
+        self._endpoint = endpoint
+        self._nursery = nursery
+        self._dispatcher = Dispatcher(runtime, journal)
+        self._acknowledged: dict[str, None] = {}
+
+    async def recover(self) -> None:
+        """Take up what the last run left: results not yet acknowledged, and handlers that it died in."""
+        for command_id, action, state, result in self._journal.entries():
+            if state == "acknowledged":
+                self._acknowledged[command_id] = None
+                continue
+            job = self._add(command_id, action)
+            job.journalled = job.blobs.spooled = True
+            if state == "started":
+                await self._end_leftovers(job)
+                error = OutcomeUnknown(
+                    "interrupted", "the agent died while the command ran; it is not run again"
+                )
+                result = Verdict(command_id, True, error).message()
+                log.warning("command %s: %s was interrupted", command_id, action)
+            job.result = result
+        for leftover in self.spool.iterdir():
+            if leftover.name not in self.table:
+                shutil.rmtree(leftover, ignore_errors=True)
+
+    def accept(self, message: dict[str, Any]) -> None:
+        """Take a delivered command. Raises `Refused` if it does not even have an id to answer to."""
+        try:
+            command, refusal = validate(Command, message), None
+        except Refused as error:
+            command = validate(Command, {"id": message.get("id"), "action": "invalid"})
+            refusal = ActionError(error.code, f"the agent cannot read the command: {error}")
+        if job := self.table.get(command.id):
+            self.on_news(job)
+            return
+        if command.id in self._acknowledged:
+            refusal = OutcomeUnknown("duplicate", "the agent has already answered this command")
+        elif self.draining:
+            refusal = ActionError("agent_stopping", "the agent is shutting down")
+        elif command.deliver_by_ms is not None and clock_ms() > command.deliver_by_ms:
+            refusal = ActionError(
+                "delivery_late", "the command reached the agent after its delivery deadline"
+            )
+        elif len(self.table) >= 2 * self._runtime.config.max_commands:
+            refusal = ActionError("agent_busy", "the server sent more commands than max_commands allows")
+        job = self._add(command.id, command.action)
+        if refusal is None:
+            self._dispatcher.admit(job, command)
+        self._nursery.start_soon(self._run, job, command, refusal)
+
+    def cancel(self, command_id: str) -> None:
+        if job := self.table.get(command_id):
+            job.stop("cancelled", "the command was cancelled")
+
+    def acknowledge(self, command_id: str) -> None:
+        """The server has committed the result, so all that was kept for it can go."""
+        job = self.table.get(command_id)
+        if job is None or job.result is None:
+            return
+        del self.table[command_id]
+        job.acknowledged.set()
+        if job.progress:
+            job.progress.close()
+        if job.blobs.spooled:
+            self._nursery.start_soon(self._clear_spool, command_id)
+        if job.journalled:
+            self._journal.acknowledge(command_id)
+        self._acknowledged[command_id] = None
+        if len(self._acknowledged) >= 2 * REMEMBERED:
+            self._acknowledged = dict.fromkeys(list(self._acknowledged)[REMEMBERED:])
+        self.changed.notify()
+
+    async def until_finished(self) -> None:
+        while any(job.result is None for job in self.table.values()):
+            await self.changed.wait()
+
+    async def until_acknowledged(self) -> None:
+        while self.table:
+            await self.changed.wait()
+
+    def close(self) -> None:
+        for job in self.table.values():
+            if job.progress:
+                job.progress.close()
+
+    def _add(self, command_id: str, action: str) -> Job:
+        blobs = Blobs(command_id, self.spool, self._endpoint)
+        job = self.table[command_id] = Job(
+            command_id, action, blobs, self.spool, lambda job: self.on_news(job)
+        )
+        return job
+
+    async def _run(self, job: Job, command: Command, refusal: ActionError | None) -> None:
+        level = logging.DEBUG if command.action in QUERIES else logging.INFO
+        if log.isEnabledFor(level):
+            log.log(level, "command %s: %s", command.id, self._summary(command))
+        verdict = (
+            Verdict(job.id, False, refusal) if refusal else await self._dispatcher.dispatch(job, command)
+        )
+        with trio.CancelScope(shield=True):
+            verdict, result = await seal(verdict, job.blobs)
+        job.result = result
+        log.log(
+            level,
+            "command %s: %s%s",
+            job.id,
+            verdict.status,
+            f" ({verdict.error.code})" if verdict.error else "",
+        )
+        job.kept = None
+        verdict = Verdict(job.id, verdict.started, verdict.error, None, verdict.stopped)
+        job.offer()
+        self.changed.notify()
+        try:
+            if not job.journalled:
+                with trio.move_on_after(_JOURNAL_DELAY_S):
+                    await job.acknowledged.wait()
+        finally:
+            if not job.acknowledged.is_set():
+                await self._keep(job, result, verdict)
+
+    async def _keep(self, job: Job, result: bytes, verdict: Verdict) -> None:
+        job.journalled = True
+        # If the whole result does not fit on the disk, its status still does. Memory keeps the whole.
+        for message in (result, verdict.message(payload_lost=True)):
+            try:
+                await self._journal.finish(job.id, job.action, message)
+            except JournalError as error:
+                log.error("command %s: cannot journal its result: %s", job.id, error)
+            else:
+                break
+        if job.acknowledged.is_set():
+            self._journal.acknowledge(job.id)
+
+    async def _clear_spool(self, command_id: str) -> None:
+        await trio.to_thread.run_sync(lambda: shutil.rmtree(self.spool / command_id, ignore_errors=True))
+
+    async def _end_leftovers(self, job: Job) -> None:
+        for handler in self._runtime.composition.handlers.get(job.action, ()):
+            if handler.action.recover:
+                try:
+                    with trio.fail_after(_RECOVERY_LIMIT_S):
+                        await handler.action.recover(job.id)
+                except Exception:
+                    log.exception("command %s: could not end what it left running", job.id)
+
+    def _summary(self, command: Command) -> str:
+        words = [command.action]
+        for handler in self._runtime.composition.handlers.get(command.action, ())[:1]:
+            logged = {key: command.params[key] for key in handler.action.log_params if key in command.params}
+            words += [f"{key}={value!r}" for key, value in mask_params(logged, handler.descriptor).items()]
+        return printable(f"{shorten(' '.join(words), 1000)} from {command.caller}")

@@ -1,0 +1,237 @@
+"""The agent's side of the protocol: one connection at a time, and another whenever it breaks.
+
+Reading never waits on anything but the connection. Small messages share frames and go ahead of
+progress. A result is sent only after its progress and blobs, and again on each new connection.
+"""
+
+import logging
+import os
+import platform
+import random
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from ._core_actions import CORE, QUERIES, Runtime
+from ._errors import Refused, Unreachable, ungrouped
+from ._job import Job, Signal
+from ._jobs import Jobs, clock_ms
+from ._json import check_size, decode, encode, take_frame
+from ._messages import PROTOCOL
+from ._providers import Connection, Endpoint
+from ._text import printable
+
+_HANDSHAKE_S = 30
+_MISSED_HEARTBEATS = 3
+_CHUNK_BYTES = 1024 * 1024
+
+log = logging.getLogger("cheetah.agent")
+
+
+def backoff(first_s: float = 0.25, cap_s: float = 30) -> Iterator[float]:
+    """Pauses that double up to a cap, each drawn at random so that a fleet does not retry in step."""
+    while True:
+        yield random.uniform(first_s / 4, first_s)
+        first_s = min(first_s * 2, cap_s)
+
+
+class Link:
+    """Keeps one agent connected."""
+
+    def __init__(self, runtime: Runtime, jobs: Jobs, endpoint: Endpoint, journal_id: str) -> None:
+        self.runtime = runtime
+        self.jobs = jobs
+        self.endpoint = endpoint
+        self.session: _Session | None = None
+        self.hello = {
+            "type": "hello",
+            "protocol": PROTOCOL,
+            "journal_id": journal_id,
+            "boot_id": os.urandom(16).hex(),
+            "credits": runtime.config.max_commands,
+            "actions": runtime.composition.descriptors(),
+            "capabilities": runtime.composition.capabilities(),
+            "version": CORE.version,
+            "platform": f"{platform.system()} {platform.machine()}",
+        }
+        check_size(encode(self.hello), "the description of this agent's actions")
+        jobs.on_news = lambda job: self.session.offer(job) if self.session else None
+
+    async def serve(self, on_first_ready: Callable[[], None]) -> None:
+        """Runs until cancelled, or raises `Refused`."""
+        pauses = backoff()
+        waiting = [on_first_ready]
+        while True:
+            began = trio.current_time()
+            try:
+                async with self.endpoint.connect() as connection:
+                    with ungrouped():
+                        async with trio.open_nursery() as nursery:
+                            await _Session(self, connection, nursery).serve(waiting)
+            except Unreachable as error:
+                if trio.current_time() - began > _HANDSHAKE_S:
+                    pauses = backoff()
+                pause_s = next(pauses)
+                log.warning("%s; trying again in %.1f s", error, pause_s)
+            await trio.sleep(pause_s)
+
+
+class _Session:
+    """One connection."""
+
+    def __init__(self, link: Link, connection: Connection, nursery: trio.Nursery) -> None:
+        self._link = link
+        self._jobs = link.jobs
+        self._connection = connection
+        self._nursery = nursery
+        self._outbox: list[bytes] = []
+        self._outbox_filled = Signal()
+        self._sending = trio.Lock()
+        self._sending_progress = trio.Lock()  # So that at most one progress frame waits ahead of the outbox.
+        self._uploads = trio.Semaphore(4)
+        self._streams: set[Job] = set()
+        self._silence_s: float = _HANDSHAKE_S
+        self._state_due = False
+
+    def send(self, message: dict[str, Any] | bytes) -> None:
+        self._outbox.append(message if isinstance(message, bytes) else encode(message))
+        self._outbox_filled.notify()
+
+    def report_targets(self) -> None:
+        self._state_due = True
+        self._outbox_filled.notify()
+
+    def offer(self, job: Job) -> None:
+        """Send whatever is new about ``job``."""
+        if job in self._streams:
+            job.changed.notify()
+        elif job.progress or (job.result and job.blobs.spooled):
+            self._streams.add(job)
+            self._nursery.start_soon(self._stream, job)
+        elif job.result:
+            self.send(job.result)
+        elif job.started and job.action not in QUERIES:
+            self.send({"type": "started", "id": job.id})
+
+    async def serve(self, waiting_for_ready: list[Callable[[], None]]) -> None:
+        self._nursery.start_soon(self._write)
+        self.send({**self._link.hello, "clock_ms": clock_ms()})
+        try:
+            while True:
+                with trio.move_on_after(self._silence_s) as silence:
+                    frame = await self._connection.receive()
+                if silence.cancelled_caught:
+                    raise Unreachable(f"the server has been silent for {self._silence_s:g} s")
+                for line in frame.split(b"\n"):
+                    if self._handle(line) == "ready" and waiting_for_ready:
+                        waiting_for_ready.pop()()
+        finally:
+            self._link.session = None
+
+    def _handle(self, line: bytes) -> str | None:
+        try:
+            message = decode(line)
+            kind: str = message.pop("type")
+            if kind != "refused":
+                self._obey(kind, message)
+                return kind
+            refusal = Refused(str(message["code"]), printable(str(message["message"])))
+        except (Refused, AttributeError, KeyError, TypeError, ValueError) as error:
+            log.warning("ignoring a bad message from the server: %s", printable(repr(error)))
+            return None
+        raise refusal
+
+    def _obey(self, kind: str, message: dict[str, Any]) -> None:
+        match kind:
+            case "command":
+                self._jobs.accept(message)
+            case "ack":
+                self._jobs.acknowledge(message["id"])
+            case "cancel":
+                self._jobs.cancel(message["id"])
+            case "progress_ack":
+                if (job := self._jobs.table.get(message["id"])) and job.progress:
+                    job.progress.acknowledge(int(message["seq"]))
+            case "probe":
+                self.send({"type": "heartbeat", "clock_ms": clock_ms()})
+            case "welcome":
+                self._begin(max(float(message["heartbeat_ms"]), 10) / 1000)
+                log.info("connected as %s", printable(message["name"]))
+            case "error":
+                log.warning("the server says: %s", printable(message["message"]))
+
+    def _begin(self, heartbeat_s: float) -> None:
+        self._silence_s = heartbeat_s * _MISSED_HEARTBEATS
+        self._nursery.start_soon(self._beat, heartbeat_s)
+        if self._jobs.draining:
+            self.send({"type": "draining"})
+        self.send({"type": "inventory", "ids": list(self._jobs.table)})
+        self._link.session = self
+        self.report_targets()
+        for job in self._jobs.table.values():
+            if job.progress:
+                job.progress.rewind()
+            self.offer(job)
+
+    async def _beat(self, interval_s: float) -> None:
+        while True:
+            await trio.sleep(interval_s)
+            self.send({"type": "heartbeat", "clock_ms": clock_ms()})
+
+    async def _write(self) -> None:
+        while True:
+            while not (self._outbox or self._state_due):
+                await self._outbox_filled.wait()
+            if self._state_due:
+                self._state_due = False
+                self._queue_state()
+            if self._outbox:
+                async with self._sending:
+                    await self._connection.send(take_frame(self._outbox))
+
+    def _queue_state(self) -> None:
+        try:
+            state = {"type": "state", "targets": self._link.runtime.composition.target_state()}
+            self.send(check_size(encode(state), "the targets' state"))
+        except Exception:
+            log.exception("cannot report the targets' state")
+
+    async def _stream(self, job: Job) -> None:
+        job.streaming = True
+        try:
+            while not job.acknowledged.is_set():
+                if job.progress and job.progress.unsent_bytes:
+                    async with self._sending_progress, self._sending:
+                        if not job.acknowledged.is_set():
+                            await self._connection.send(job.progress.next_frame())
+                    job.changed.notify()
+                elif job.result:
+                    if job.blobs.spooled:
+                        await self._upload_spool(job)
+                    self.send(job.result)
+                    return
+                else:
+                    await job.changed.wait()
+        finally:
+            self._streams.discard(job)
+            job.streaming = False
+            job.changed.notify()
+
+    async def _upload_spool(self, job: Job) -> None:
+        for path in (self._jobs.spool / job.id).glob("[0-9a-f]" * 64):
+            for pause_s in backoff():
+                try:
+                    await self._upload(job, path)
+                except Unreachable as error:
+                    log.warning("command %s: %s; its blob stays in the spool", job.id, error)
+                    await trio.sleep(pause_s)
+                    continue
+                except (Refused, OSError) as error:
+                    log.error("command %s: blob %s is lost: %s", job.id, path.name, error)
+                break
+
+    async def _upload(self, job: Job, path: Path) -> None:
+        async with self._uploads, await trio.open_file(path, "rb") as file:
+            await self._link.endpoint.upload(job.id, lambda: file.read(_CHUNK_BYTES))

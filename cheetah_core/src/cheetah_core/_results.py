@@ -1,0 +1,88 @@
+"""Turns a verdict into the result message, whatever its payload's size or faults."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ._blobs import Blobs
+from ._errors import ActionError, OutcomeUnknown, PolicyDenied, Refused
+from ._json import MAX_DEPTH, encode
+from ._messages import MAX_INLINE_PAYLOAD_BYTES, MAX_PAYLOAD_BYTES, Payload
+from ._status import FinalStatus
+from ._text import shorten
+
+_MAX_DETAILS_BYTES = 64 * 1024
+
+log = logging.getLogger("cheetah.agent")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a command ended. ``stopped`` is what tried to interrupt it, if anything did."""
+
+    id: str
+    started: bool
+    error: ActionError | None = None
+    payload: Payload | None = None
+    stopped: ActionError | None = None
+
+    @property
+    def status(self) -> FinalStatus:
+        if self.error is None:
+            return "applied"
+        if isinstance(self.error, PolicyDenied):
+            return "denied"
+        if isinstance(self.error, OutcomeUnknown):
+            return "unknown"
+        if not self.started and self.error.code in ("timeout", "delivery_late", "agent_stopping"):
+            return "expired"
+        if self.error is self.stopped and self.error.code != "lease_lost":
+            return "cancelled"
+        return "failed"
+
+    def message(self, **extra: Any) -> bytes:
+        """The result without its payload."""
+        result = {"type": "result", "id": self.id, "status": self.status, "started": self.started, **extra}
+        if self.error is not None:
+            result["error"] = _error(self.error)
+        if self.stopped is not None:
+            result["lease_lost"] = self.stopped.code == "lease_lost"
+            result["cancel_requested"] = self.stopped.code == "cancelled"
+        return encode(result)
+
+
+async def seal(verdict: Verdict, blobs: Blobs) -> tuple[Verdict, bytes]:
+    """The final verdict and its message. A large payload is moved to the spool."""
+    if verdict.payload is None:
+        return verdict, verdict.message()
+    try:
+        payload = encode(verdict.payload, max_depth=MAX_DEPTH)
+    except Refused as error:
+        invalid = ActionError("invalid_payload", f"the handler's payload cannot be sent: {error}")
+        return await seal(replace(verdict, error=verdict.error or invalid, payload=None), blobs)
+    if len(payload) <= MAX_INLINE_PAYLOAD_BYTES:
+        return verdict, b'%s,"payload":%s}' % (verdict.message()[:-1], payload)
+    try:
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise OSError(f"it is over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
+        return verdict, verdict.message(payload_blob=(await blobs.put(payload)).model_dump())
+    except OSError as error:
+        log.error("command %s: its payload of %d bytes is lost: %s", verdict.id, len(payload), error)
+        return verdict, verdict.message(payload_lost=True)
+
+
+def _error(error: ActionError) -> dict[str, Any]:
+    def text(value: object, limit: int) -> str:
+        return shorten(str(value), limit).encode(errors="backslashreplace").decode()
+
+    described: dict[str, Any] = {
+        "code": text(error.code, 128)[:256] or "error",
+        "message": text(error.message, 4000),
+    }
+    if error.details is not None:
+        try:
+            fits = len(encode(dict(error.details), max_depth=MAX_DEPTH)) <= _MAX_DETAILS_BYTES
+        except (Refused, TypeError, ValueError):
+            fits = False
+        described["details"] = dict(error.details) if fits else {"omitted": "not a JSON object under 64 KiB"}
+    return described

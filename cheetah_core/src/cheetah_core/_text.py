@@ -1,0 +1,41 @@
+"""Wording that messages share."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """``text`` on one line, with anything that a terminal would act on written as an escape."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """``text``, ending in an ellipsis if it had to be cut to ``limit`` characters."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
+    """A clause that names the nearest choice, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=cutoff)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults, by key. Values are left out, since they may be secret."""
+    faults = []
+    for fault in error.errors(include_input=False, include_url=False)[:3]:
+        key = shorten(".".join(map(str, fault["loc"])), 100)
+        if fault["type"] == "missing":
+            faults.append(f"{key!r} is required")
+        elif fault["type"] == "extra_forbidden":
+            faults.append(f"unknown key {key!r}")
+        else:
+            reason = shorten(fault["msg"].removeprefix("Value error, "), 300)
+            faults.append(f"{key}: {reason}" if key else reason)
+    return "; ".join(faults)
