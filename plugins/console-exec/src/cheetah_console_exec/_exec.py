@@ -1,0 +1,157 @@
+"""The ``exec`` handler."""
+
+import math
+import os
+import shlex
+import subprocess
+from contextlib import ExitStack, closing, suppress
+
+import trio
+
+from cheetah_core import (
+    Action,
+    ActionContext,
+    ActionError,
+    OutcomeUnknown,
+    Payload,
+    action,
+    hookimpl,
+    path_from_text,
+)
+
+from ._output import Output, share, summarize
+from ._params import ExecParams
+from ._posix import ID_VARIABLE, Pipe, end_all, mark, signal_name
+
+_RECOVERY_KILL_AFTER_S = 2
+
+
+async def _end_leftovers(command_id: str) -> None:
+    await trio.to_thread.run_sync(end_all, command_id, None, _RECOVERY_KILL_AFTER_S)
+
+
+@action(
+    name="exec",
+    summary="Run a program or a shell line, and return its output and exit code.",
+    target="flow_id",
+    timeout_s=None,
+    log_params=["command", "argv", "cwd"],
+    recover=_end_leftovers,
+)
+async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
+    replaced = ctx.command.timeout_ms is not None and "timeout_ms" not in params.model_fields_set
+    limit_s = math.inf if replaced or params.timeout_ms is None else params.timeout_ms / 1000
+    with ExitStack() as stack:
+        try:
+            pipes = [stack.enter_context(closing(Pipe())) for _ in range(2)]
+            process = await _spawn(ctx, params, *pipes)
+        except OSError as error:
+            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            raise ActionError("exec_error", f"cannot start the program: {where}{error.strerror}") from None
+        outputs = [stack.enter_context(closing(Output(name, ctx.blobs))) for name in ("stdout", "stderr")]
+        exited = False
+        try:
+            with trio.move_on_after(limit_s):
+                await _observe(ctx, process, params.input_bytes(), pipes, outputs)
+                exited = True
+        finally:
+            with trio.CancelScope(shield=True):
+                payload = await _conclude(ctx, params, process, pipes, outputs, exited=exited)
+    if not exited:
+        raise ActionError("timeout", f"the program was ended after {limit_s:g} s")
+    return payload
+
+
+async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: Pipe) -> trio.Process:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CHEETAH_")}
+    cwd = ctx.files.workdir / path_from_text(params.cwd or "")
+    argv = params.argv or ["/bin/sh", "-c", "--", params.command or ""]
+    process = await trio.lowlevel.open_process(
+        [path_from_text(argument) for argument in argv],
+        stdin=subprocess.PIPE if params.stdin else subprocess.DEVNULL,
+        stdout=stdout.child_end,
+        stderr=stderr.child_end,
+        cwd=cwd,
+        env={**inherited, "PWD": os.path.abspath(cwd), **(params.env or {}), ID_VARIABLE: ctx.command.id},
+        start_new_session=True,  # So it has no terminal, and none of the agent's signals.
+    )
+    mark(process.pid, ctx.command.id)
+    stdout.close_child_end()
+    stderr.close_child_end()
+    return process
+
+
+async def _observe(
+    ctx: ActionContext, process: trio.Process, stdin: bytes, pipes: list[Pipe], outputs: list[Output]
+) -> None:
+    """Feed and read the program until it exits. Its pipes may stay open longer, in its children's hands."""
+
+    async def feed(stream: trio.abc.SendStream) -> None:
+        with suppress(trio.BrokenResourceError):  # A program need not read its input.
+            async with stream:
+                await stream.send_all(stdin)
+
+    async def pump(pipe: Pipe, output: Output) -> None:
+        while chunk := await pipe.read():
+            if event := output.add(chunk):
+                await ctx.progress(event)
+            if sum(output.size for output in outputs) > ctx.settings.max_output_bytes:
+                raise ActionError(
+                    "output_too_large",
+                    f"the program was ended for printing over {ctx.settings.max_output_bytes:,} bytes "
+                    "(plugins.console-exec.max_output_bytes)",
+                )
+
+    async with trio.open_nursery() as nursery:
+        if process.stdin:
+            nursery.start_soon(feed, process.stdin)
+        for pipe, output in zip(pipes, outputs, strict=True):
+            nursery.start_soon(pump, pipe, output)
+        await process.wait()
+        nursery.cancel_scope.cancel()
+
+
+async def _conclude(
+    ctx: ActionContext,
+    params: ExecParams,
+    process: trio.Process,
+    pipes: list[Pipe],
+    outputs: list[Output],
+    *,
+    exited: bool,
+) -> Payload:
+    survivors = []
+    if not exited:
+        # Its own limiter: stopping must not wait for a thread that others hold.
+        survivors = await trio.to_thread.run_sync(
+            end_all, ctx.command.id, process.pid, ctx.settings.kill_after_s, limiter=trio.CapacityLimiter(1)
+        )
+    for pipe, output in zip(pipes, outputs, strict=True):
+        for event in [*map(output.add, pipe.read_rest()), output.add(b"", last=True)]:
+            if event:
+                with trio.move_on_after(0):  # Queue it, without waiting for a slow link.
+                    await ctx.progress(event)
+        if exited:
+            await pipe.leave_to_background()
+
+    if any(map(Output.needs_disk, outputs, share(*outputs))):
+        summary = await trio.to_thread.run_sync(lambda: summarize(*outputs))
+    else:
+        summary = summarize(*outputs)
+    status = process.poll()
+    killed = status is not None and status < 0
+    payload = {
+        "command": params.command or shlex.join(params.argv or ()),
+        **summary,
+        "exit_code": 128 - status if status and killed else status,
+        "signal": signal_name(-status) if status and killed else None,
+    }
+    ctx.keep(payload)
+    if survivors:
+        raise OutcomeUnknown("not_stopped", f"the agent could not end these processes: {survivors[:20]}")
+    return payload
+
+
+@hookimpl
+def cheetah_register_actions() -> list[Action]:
+    return [exec_]

@@ -1,0 +1,43 @@
+"""What a caller may ask ``exec`` for."""
+
+import base64
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cheetah_core import ActionError, Params, Secret
+
+_NoNul = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+
+
+class ExecParams(Params):
+    error_codes = {"timeout_ms": "invalid_timeout", "stdin_encoding": "invalid_encoding"}
+
+    command: _NoNul | None = Field(None, description="A line for /bin/sh. Give this or argv.")
+    argv: Annotated[list[_NoNul], Field(min_length=1)] | None = Field(
+        None, description="A program and its arguments, run with no shell."
+    )
+    cwd: _NoNul | None = Field(None, description="Default: the agent's workdir.")
+    env: Secret[dict[str, str]] | None = Field(None, description="Added to the agent's environment.")
+    stdin: Secret[str] | None = Field(None, description="The program's input. Without it, stdin is empty.")
+    stdin_encoding: Literal["utf-8", "base64"] = "utf-8"
+    timeout_ms: Annotated[float, Field(gt=0)] | None = Field(30_000, description="Null for no limit.")
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if not self.command and self.argv is None:
+            raise ActionError("missing_param", "exec: 'command' or 'argv' is required")
+        if self.command is not None and self.argv is not None:
+            raise ValueError("give 'command' or 'argv', not both")
+        if any(not name or "=" in name or "\0" in name + value for name, value in (self.env or {}).items()):
+            raise ValueError("env: a name is empty or holds '=', or a name or value holds NUL")
+        self.input_bytes()
+        return self
+
+    def input_bytes(self) -> bytes:
+        if self.stdin_encoding == "utf-8":
+            return (self.stdin or "").encode()
+        try:
+            return base64.b64decode(self.stdin or "", validate=True)
+        except ValueError:
+            raise ValueError("stdin is not unbroken, padded base64") from None

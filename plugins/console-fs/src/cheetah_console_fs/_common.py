@@ -1,0 +1,51 @@
+"""Params and error codes that the file actions share."""
+
+import errno
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
+
+from cheetah_core import ActionError, Params
+
+Encoding = Literal["utf-8", "base64"]
+
+
+class PathParams(Params):
+    error_codes = {"encoding": "invalid_encoding"}
+    writes: ClassVar[bool] = False
+    follows_links: ClassVar[bool] = True
+
+    path: str = Field(min_length=1, description="Absolute, or relative to the agent's workdir.")
+
+
+def _permission_bits(mode: int | str) -> int:
+    if isinstance(mode, str) and re.fullmatch(r"(0o?)?[0-7]{3}", mode):
+        return int(mode, 8)
+    if isinstance(mode, int) and 0 <= mode <= 0o777:
+        return mode
+    raise ValueError('give permission bits up to 0777 as octal text, such as "644"')
+
+
+Mode = Annotated[
+    str | int, AfterValidator(_permission_bits), Field(description='Octal text such as "644", or its number.')
+]
+
+
+def mode_bits(mode: Mode | None) -> int | None:
+    return None if mode is None else int(mode)
+
+
+READ_CODES = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.EISDIR: "is_directory"}
+
+
+@contextmanager
+def os_errors(path: str, otherwise: str, codes: Mapping[int, str] | None = None) -> Iterator[None]:
+    """Give an `OSError` the action's own code for it."""
+    try:
+        yield
+    except OSError as error:
+        code = (codes or {}).get(error.errno or 0, otherwise)
+        raise ActionError(code, f"{path}: {error.strerror or error}") from None

@@ -1,0 +1,78 @@
+"""``list_dir`` and ``delete_file``."""
+
+import errno
+import heapq
+import os
+import posixpath
+import stat
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import Field
+
+from cheetah_core import ActionContext, Payload, StagedFile, action, path_to_text
+
+from ._common import PathParams, os_errors
+
+_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+
+
+class ListParams(PathParams):
+    limit: int = Field(1000, ge=1, le=100_000)
+    cursor: str | None = Field(None, description="The next_cursor of the page before.")
+
+
+class DeleteParams(PathParams):
+    writes = True
+    follows_links = False
+
+
+@action(summary="List one folder, sorted by name.", read_only=True, target="flow_id", log_params=["path"])
+def list_dir(ctx: ActionContext, params: ListParams) -> Payload:
+    path = ctx.files.resolve(params.path)
+    codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_directory"}
+    after = params.cursor or ""
+    with os_errors(path, "list_error", codes), ctx.files.open_dir(path) as folder, os.scandir(folder) as scan:
+        later = ((name, entry.name) for entry in scan if (name := path_to_text(entry.name)) > after)
+        names = heapq.nsmallest(params.limit + 1, later)
+        entries = [{"name": name, **_inspect(folder, raw)} for name, raw in names[: params.limit]]
+        mode = stat.S_IMODE(os.fstat(folder).st_mode)
+    more = len(names) > params.limit
+    return {
+        "path": path,
+        "mode": f"{mode:04o}",
+        "count": len(entries),
+        "entries": entries,
+        "has_more": more,
+        "next_cursor": entries[-1]["name"] if more else None,
+    }
+
+
+def _inspect(folder: int, name: str) -> dict[str, Any]:
+    try:
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        modified = datetime.fromtimestamp(status.st_mtime, UTC).isoformat(timespec="milliseconds")
+    except (OSError, ValueError, OverflowError):
+        return {"type": "other", "size": 0, "modified": ""}
+    return {
+        "type": _TYPES.get(stat.S_IFMT(status.st_mode), "other"),
+        "size": status.st_size,
+        "modified": modified.replace("+00:00", "Z"),
+    }
+
+
+@action(summary="Delete one file, link or empty folder.", target="flow_id", log_params=["path"])
+def delete_file(ctx: ActionContext, params: DeleteParams) -> Payload:
+    path = ctx.files.resolve(params.path, write=True, follow=False)
+    codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.ENOTEMPTY: "not_empty"}
+    with (
+        os_errors(path, "delete_error", codes),
+        ctx.files.open_parent(path, write=True, follow=False) as (folder, name),
+    ):
+        if stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+            ctx.files.resolve(posixpath.dirname(path), write=True)  # A root itself is not for deleting.
+            os.rmdir(name, dir_fd=folder)
+        else:
+            os.unlink(name, dir_fd=folder)
+        StagedFile.sync_folder(folder)
+    return {"path": path, "deleted": True}

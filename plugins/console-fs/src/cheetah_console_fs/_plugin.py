@@ -1,0 +1,29 @@
+"""Registration."""
+
+import trio
+
+from cheetah_core import Action, Command, Guard, Host, hookimpl
+
+from ._common import PathParams
+from ._folders import delete_file, list_dir
+from ._read import read_file
+from ._transfer import receive_file, send_file
+from ._write import write_file
+
+
+@hookimpl
+def cheetah_register_actions() -> list[Action]:
+    return [read_file, write_file, list_dir, delete_file, send_file, receive_file]
+
+
+@hookimpl
+def cheetah_register_guards(host: Host) -> list[Guard]:
+    async def path_is_inside_the_roots(command: Command, params: object) -> None:
+        # Opening checks again. Checking here too lets a denial say that nothing started.
+        if isinstance(params, PathParams):
+            await trio.to_thread.run_sync(
+                lambda: host.files.resolve(params.path, write=params.writes, follow=params.follows_links),
+                abandon_on_cancel=True,
+            )
+
+    return [path_is_inside_the_roots]

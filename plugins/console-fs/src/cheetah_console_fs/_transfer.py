@@ -1,0 +1,151 @@
+"""``send_file`` and ``receive_file``: files of any size, streamed to and from the server's blob store."""
+
+import hashlib
+import os
+import posixpath
+import stat
+from contextlib import suppress
+from typing import Annotated, Self
+
+import trio
+from pydantic import Field, model_validator
+
+from cheetah_core import ActionContext, ActionError, Files, Payload, Sha256, action, path_from_text
+
+from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors
+
+_CHUNK_BYTES = 1024 * 1024
+_PROGRESS_EVERY_S = 0.2
+
+
+class SendParams(PathParams):
+    pass
+
+
+class ReceiveParams(PathParams):
+    writes = True
+
+    sha256: Sha256 | None = Field(None, description="A blob listed in the command's `blobs`.")
+    directory: bool = Field(False, description="Make a folder, in place of receiving a file.")
+    name: Annotated[str, Field(pattern=r"^[^/\x00]+$")] | None = Field(
+        None, description="If path is a folder or ends in a slash, the name to use inside it."
+    )
+    mode: Mode | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.sha256 is None and not self.directory:
+            raise ActionError("missing_param", "receive_file: 'sha256' is required")
+        if self.sha256 is not None and self.directory:
+            raise ValueError("a folder has no sha256")
+        if self.name in (".", ".."):
+            raise ValueError("name must be a file's own name")
+        return self
+
+
+class _Meter:
+    """Counts bytes, and reports them now and then."""
+
+    def __init__(self, ctx: ActionContext, total: int | None) -> None:
+        self.done = 0
+        self._ctx = ctx
+        self._total = total
+        self._due = trio.current_time() + _PROGRESS_EVERY_S
+
+    async def add(self, count: int) -> None:
+        self.done += count
+        if trio.current_time() >= self._due:
+            self._due = trio.current_time() + _PROGRESS_EVERY_S
+            await self._ctx.progress({"bytes": self.done, "total": self._total})
+
+
+@action(
+    summary="Copy a file of any size to the blob store.",
+    read_only=True,
+    target="flow_id",
+    timeout_s=None,
+    log_params=["path"],
+)
+async def send_file(ctx: ActionContext, params: SendParams) -> Payload:
+    path = await trio.to_thread.run_sync(ctx.files.resolve, params.path)
+    with (
+        os_errors(path, "read_error", READ_CODES),
+        await trio.to_thread.run_sync(ctx.files.open, path) as file,
+    ):
+        before = os.fstat(file.fileno())
+        digest, meter = hashlib.sha256(), _Meter(ctx, before.st_size)
+
+        def next_chunk() -> bytes:
+            # A log that grows is sent as far as it went at the start. Files in /proc have no true size.
+            left = before.st_size - meter.done if before.st_size else _CHUNK_BYTES
+            chunk: bytes = file.read(min(_CHUNK_BYTES, left)) or b""
+            digest.update(chunk)
+            return chunk
+
+        async def read() -> bytes:
+            chunk = await trio.to_thread.run_sync(next_chunk)
+            await meter.add(len(chunk))
+            return chunk
+
+        blob = await ctx.blobs.upload(read)
+        after = os.fstat(file.fileno())
+    if after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size:
+        raise ActionError("file_changed", f"{path} was rewritten while it was being read")
+    if blob.sha256 != digest.hexdigest():
+        raise ActionError(
+            "checksum_mismatch", f"the server did not store the bytes that were read from {path}"
+        )
+    return {"path": path, **blob.model_dump(), "mode": f"{stat.S_IMODE(before.st_mode) & 0o777:04o}"}
+
+
+@action(
+    summary="Publish a file of any size from the blob store, or make a folder.",
+    target="flow_id",
+    timeout_s=None,
+    log_params=["path", "name"],
+)
+async def receive_file(ctx: ActionContext, params: ReceiveParams) -> Payload:
+    path = await trio.to_thread.run_sync(_destination, ctx.files, params)
+    with os_errors(path, "write_error"):
+        if params.sha256 is None:
+            await trio.to_thread.run_sync(_make_folder, ctx.files, path, mode_bits(params.mode))
+            return {"path": path}
+        with await trio.to_thread.run_sync(ctx.files.stage, path) as staged:
+            meter, pending = _Meter(ctx, None), bytearray()
+
+            async def flush() -> None:
+                await trio.to_thread.run_sync(staged.write, bytes(pending))
+                await meter.add(len(pending))
+                pending.clear()
+
+            async def write(chunk: bytes) -> None:
+                pending.extend(chunk)
+                if len(pending) >= _CHUNK_BYTES:
+                    await flush()
+
+            await ctx.blobs.download(params.sha256, write)
+            await flush()
+            if staged.sha256 != params.sha256:
+                raise ActionError(
+                    "checksum_mismatch", f"the bytes received for {path} are not those asked for"
+                )
+            await trio.to_thread.run_sync(staged.sync)
+            await trio.to_thread.run_sync(lambda: staged.publish(mode=mode_bits(params.mode)))
+    return {"path": path, "size": staged.size, "sha256": staged.sha256}
+
+
+def _destination(files: Files, params: ReceiveParams) -> str:
+    path = files.resolve(params.path, write=True)
+    if params.name is not None and (params.path.endswith("/") or os.path.isdir(path_from_text(path))):
+        return files.resolve(posixpath.join(path, params.name), write=True)
+    if params.path.endswith("/") and not params.directory:
+        raise ActionError("write_error", f"{params.path} names a folder; give the file's name too")
+    return path
+
+
+def _make_folder(files: Files, path: str, mode: int | None) -> None:
+    with files.open_parent(path, write=True, create=True) as (parent, name), suppress(FileExistsError):
+        os.mkdir(name, 0o777 if mode is None else 0o700, dir_fd=parent)
+    with files.open_dir(path) as folder:
+        if mode is not None:
+            os.fchmod(folder, mode)

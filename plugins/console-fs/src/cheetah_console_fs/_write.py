@@ -1,0 +1,86 @@
+"""``write_file``."""
+
+import base64
+import hashlib
+import os
+import threading
+from typing import Annotated
+
+from pydantic import Field
+
+from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action
+
+from ._common import Encoding, Mode, PathParams, mode_bits, os_errors
+
+# Writes to one path take turns, so that no other command gets between if_sha256 and its write.
+_LOCKS = [threading.Lock() for _ in range(64)]
+
+
+class WriteParams(PathParams):
+    writes = True
+
+    content: str
+    encoding: Encoding = "utf-8"
+    append: bool = False
+    mode: Mode | None = None
+    if_sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = Field(
+        None, description="Write only if the file now has this digest."
+    )
+
+
+@action(summary="Replace a file atomically, or append to it.", target="flow_id", log_params=["path"])
+def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
+    path = ctx.files.resolve(params.path, write=True)
+    if params.path.endswith("/"):
+        raise ActionError("write_error", f"{params.path} names a folder; give the file's name too")
+    data = _content(params)
+    with _LOCKS[hash(path) % len(_LOCKS)], os_errors(path, "write_error"):
+        if params.if_sha256 is not None:
+            _require_digest(ctx.files, path, params.if_sha256.lower())
+        if params.append:
+            return {"path": path, "size": _append(ctx.files, path, data, mode_bits(params.mode))}
+        with ctx.files.stage(path) as staged:
+            staged.write(data)
+            staged.publish(mode=mode_bits(params.mode))
+    return {"path": path, "size": len(data), "sha256": staged.sha256}
+
+
+def _content(params: WriteParams) -> bytes:
+    if params.encoding == "utf-8":
+        return params.content.encode()
+    try:
+        return base64.b64decode(params.content, validate=True)
+    except ValueError as error:
+        raise ActionError("invalid_param", f"content is not unbroken, padded base64: {error}") from None
+
+
+def _require_digest(files: Files, path: str, expected: str) -> None:
+    try:
+        with files.open(path, "rb") as file:
+            found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    except FileNotFoundError:
+        raise ActionError("conflict", f"{path} does not exist, so it cannot match if_sha256") from None
+    if found != expected:
+        raise ActionError("conflict", f"{path} has changed: its SHA-256 is now {found}")
+
+
+def _append(files: Files, path: str, data: bytes, mode: int | None) -> int:
+    """In place, so that programs that have the file open keep writing to the same one."""
+    with files.open(path, "ab", buffering=0) as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), mode)
+        before, written = file.tell(), 0
+        try:
+            while written < len(data):
+                written += file.write(data[written:])
+            os.fsync(file.fileno())
+        except OSError:
+            # Take back a partial write, unless that would take someone else's with it.
+            if os.fstat(file.fileno()).st_size == before + written:
+                file.truncate(before)
+            raise
+        size = file.tell()
+    if before == 0:
+        with files.open_parent(path) as (folder, _):
+            StagedFile.sync_folder(folder)
+    return size

@@ -1,0 +1,26 @@
+"""Enrolment, and registration."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from cheetah_core import Credential, Endpoint, Transport, hookimpl
+
+from ._endpoint import WebSocketEndpoint
+
+
+class WebSocketTransport:
+    schemes = ("http", "https")
+
+    async def enroll(self, invitation: Credential, name: str) -> Credential:
+        async with aclosing(WebSocketEndpoint(invitation)) as endpoint:
+            return Credential(invitation.url, await endpoint.enroll(name))
+
+    @asynccontextmanager
+    async def open_endpoint(self, credential: Credential) -> AsyncIterator[Endpoint]:
+        async with aclosing(WebSocketEndpoint(credential)) as endpoint:
+            yield endpoint
+
+
+@hookimpl
+def cheetah_register_transports() -> list[Transport]:
+    return [WebSocketTransport()]
