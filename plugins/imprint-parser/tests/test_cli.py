@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -91,3 +92,10 @@ def test_a_relative_url_is_bad_usage(cheetah_parse):
     status, out, err = cheetah_parse("--url", "cafe.test/x")
     assert (status, out) == (2, "")
     assert "not an absolute URL" in err
+
+
+def test_the_manuals_first_example_prints_what_it_shows(cheetah_parse):
+    manual = (Path(__file__).parents[3] / "docs" / "imprint.md").read_text()
+    definition, page, command, output = re.findall(r"```\w+\n(.*?)```", manual, re.S)[:4]
+    status, out, _ = cheetah_parse(*command.split()[4:], definition=definition, page=page)
+    assert (status, json.loads(out)) == (0, json.loads(output))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 import trio
 
 import cheetah_imprint_parser
-from cheetah_core import ActionError, open_parser_engines
+from cheetah_core import ActionContext, ActionError, Artifact, Capture, NoParams, action, hookimpl
+from cheetah_core.testing import open_harness
 
 # The HTML parser looks through every open element for each new one, so this would take many minutes.
 ENDLESS_PAGE = "<div>" * 1_000_000
@@ -170,6 +172,18 @@ async def test_a_worker_that_dies_fails_only_the_parse_it_was_running(parse, wor
     assert (await parse("<h1>A"))["success"]
 
 
+async def test_a_page_that_multiplies_itself_runs_into_the_memory_limit(parse, workers):
+    await parse("<h1>A")
+    [worker] = workers()
+    limit, hard = resource.prlimit(worker, resource.RLIMIT_AS)
+    assert 0 < limit <= 2048 * MIB
+    resource.prlimit(worker, resource.RLIMIT_AS, (200 * MIB, hard))  # To get there sooner.
+    # Every paragraph reopens all the formatting elements that the first one left open.
+    page = "<p>" + "".join(f"<b id={number}>" for number in range(2000)) + "<p>x" * 20_000
+    assert (await parse(page))["error"]["code"] == "worker_failed"
+    assert (await parse("<h1>A"))["success"]
+
+
 async def test_a_worker_that_cannot_start_is_reported(parse, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
     with pytest.raises(ActionError, match="could not be started"):
@@ -185,11 +199,47 @@ async def test_closing_the_plugin_leaves_no_process_or_descriptor(define, worker
     assert set(os.listdir("/proc/self/fd")) <= descriptors
 
 
-async def test_the_core_finds_the_engine_by_its_entry_point(define):
-    async with open_parser_engines() as engines:
-        engine = engines["imprint"]
-        compiled = await engine.compile(define({"a": {"css": "p", "type": "number"}}), {"locale": "de"})
-        assert (await engine.parse(compiled, "<p>1,500", url=None, timeout_s=60))["data"] == {"a": 1.5}
+class Kiosk:
+    """A plugin with one target, which always shows the same page."""
+
+    kind = "kiosk_id"
+
+    @hookimpl
+    def cheetah_register_targets(self):
+        return [self]
+
+    @hookimpl
+    def cheetah_register_capture_providers(self):
+        return [self]
+
+    def state(self):
+        return [{"id": 1}]
+
+    async def resolve(self, target_id):
+        return target_id
+
+    async def dom(self, target):
+        return Artifact("<p>1,500</p>", "https://kiosk.test/")
+
+    default = settle = screenshot = resolve  # The protocols ask for these, and no test calls them.
+
+
+async def test_an_agent_loads_the_plugin_by_name_and_parses_a_capture(define):
+    @action(summary="Do nothing.", target="kiosk_id")
+    async def look(ctx: ActionContext, params: NoParams) -> None:
+        pass
+
+    async with open_harness(actions=[look], plugins=["imprint-parser", Kiosk()]) as harness:
+
+        async def run(rule):
+            request = {"definition": define({"a": rule}), "options": {"locale": "de"}}
+            capture = Capture().with_imprint_parser("shop.item", "1", **request)
+            return await harness.run("look", target={"kiosk_id": 1}, capture=capture)
+
+        parsed = await run({"css": "p", "type": "number"})
+        assert parsed.payload["_capture"]["parsers"]["shop.item"]["data"] == {"a": 1.5}
+        refused = await run("p >")
+        assert (refused.code, refused.started) == ("invalid_definition", False)
 
 
 AGENT = """

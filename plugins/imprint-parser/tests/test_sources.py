@@ -82,6 +82,11 @@ def test_a_label_is_compared_by_unicode_case_and_may_be_written_with_its_colon(v
     assert value({"label": "Größe:"}, "<b>GRÖSSE</b><i>M</i>") == "M"
 
 
+def test_a_label_matches_however_its_accents_are_encoded(value):
+    assert value({"label": "E\u0301te\u0301"}, "<b>été</b>warm") == "warm"
+    assert value({"label": "été"}, "<b>E\u0301te\u0301</b>warm") == "warm"
+
+
 def test_a_label_never_takes_its_value_from_the_next_scope(value):
     rule = every(css="li", fields={"size": {"label": "Size"}})
     assert value(rule, "<li><b>Size</b></li><li><b>Size</b> L</li>") == [{"size": None}, {"size": "L"}]
@@ -116,6 +121,7 @@ STEPS_PAGE = """
         ("section", [{"find": "b"}], ["2", "4", "5"]),
         ("#s2", [{"find": "section"}], []),
         ("#s1", [{"find": ":scope > b"}], ["2"]),
+        ("#s1, #s2", [{"find": ":scope > b"}], ["2", "4"]),
         ("h2", [{"next": ":has(b)"}], ["4"]),
     ],
 )

@@ -123,7 +123,7 @@ class _Run:
         elif not isinstance(scope, LexborNode):
             values = [scope]
         elif rule.source == "json":
-            values, all_read = json_in(self._nodes(rule, scope))
+            values, all_read = json_in(list(self._nodes(rule, scope)))
         else:
             return self._nodes(rule, scope)
         if not all_read:
@@ -133,10 +133,14 @@ class _Run:
         # An array stays whole only as the scope of a single object, whose paths can then index it.
         return values if rule.fields and not rule.many else spread(values)
 
-    def _nodes(self, rule: Rule, scope: LexborNode) -> list[LexborNode]:
+    def _nodes(self, rule: Rule, scope: LexborNode) -> Iterable[LexborNode]:
         if rule.selector is not None:
-            is_table = rule.source == "table"
-            nodes = self.page.table_rows(scope, rule.selector) if is_table else rule.selector.select(scope)
+            if rule.source == "table":
+                nodes = self.page.table_rows(scope, rule.selector)
+            elif scope.is_document_node and not rule.steps:
+                return rule.selector.select_lazily(scope)
+            else:
+                nodes = rule.selector.select(scope)
         elif rule.source == "label":
             nodes = self.page.labelled(scope, rule.name)
         elif rule.source == "column":

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborNode
 
-from ._text import BLANKS, SILENT_TAGS, collapse, label_key, pieces
+from ._text import BLANKS, SILENT_TAGS, collapse, fold, label_key, pieces
 
 _DROP_BLANKS = dict.fromkeys(map(ord, BLANKS))
 
@@ -20,7 +20,7 @@ def index_text(scope: LexborNode) -> TextIndex:
     index: TextIndex = {}
     for node in scope.traverse(include_text=True, skip_empty=True):
         if (text := node.text_content) and (text := text.strip(BLANKS)):
-            index.setdefault(text[0].casefold()[0], []).append((text, node))
+            index.setdefault(fold(text[0])[0], []).append((text, node))
     return index
 
 
@@ -41,7 +41,7 @@ def _labels(scope: LexborNode, index: TextIndex, key: str) -> Iterator[LexborNod
     longest = len(f" {key} : ")
     known: dict[int, str] = {}
     for opening, text_node in index.get(key[0], ()):
-        if not squeezed.startswith(opening[:longest].casefold().translate(_DROP_BLANKS)):
+        if not squeezed.startswith(fold(opening[:longest]).translate(_DROP_BLANKS)):
             continue
         element = text_node.parent
         while element is not None and element.mem_id != scope.mem_id and element.mem_id not in known:

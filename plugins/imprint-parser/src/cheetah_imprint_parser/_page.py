@@ -56,7 +56,9 @@ class Page:
 
     def move(self, nodes: list[LexborNode], step: Step) -> list[LexborNode]:
         if step.direction == "find":
-            return self._in_order(found for node in nodes for found in step.selector.select(node))
+            # Unless the selector depends on where it starts, an inner candidate finds nothing new.
+            scopes = nodes if step.selector.uses_scope or len(nodes) < 2 else _outermost(nodes)
+            return self._in_order(found for scope in scopes for found in step.selector.select(scope))
         return self._in_order(self._walk(nodes, step))
 
     def _walk(self, nodes: list[LexborNode], step: Step) -> Iterator[LexborNode]:
@@ -85,6 +87,15 @@ class Page:
     @cached_property
     def _positions(self) -> dict[int, int]:
         return {node.mem_id: at for at, node in enumerate(self.document.traverse(include_text=True))}
+
+
+def _outermost(nodes: list[LexborNode]) -> Iterator[LexborNode]:
+    """Of nodes in document order, those that lie inside no other."""
+    inside: set[int] = set()
+    for node in nodes:
+        if node.mem_id not in inside:
+            inside = {each.mem_id for each in node.traverse()}
+            yield node
 
 
 def json_in(elements: list[LexborNode]) -> tuple[list[object], bool]:

@@ -21,6 +21,9 @@ from ._wire import LOAD, PARSE, REPLY_HEADER, REQUEST_HEADER
 _MAX_WORKERS = 4
 _LOAD_TIMEOUT_S = 30
 _SEND_BUFFER_BYTES = 1024 * 1024
+# By default glibc hands back a page's memory after each parse, and faulting it in again takes a third
+# of the next. Other allocators ignore these.
+_KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(16 * 1024**2), "MALLOC_MMAP_THRESHOLD_": str(2 * 1024**2)}
 # The package is registered without running its `__init__`, which spares the worker trio and the core.
 _BOOTSTRAP = """\
 import importlib.util, sys
@@ -39,7 +42,7 @@ class Job(NamedTuple):
 class Worker:
     def __init__(self, process: trio.Process, channel: socket.socket, lifeline_fd: int) -> None:
         self._process = process
-        self._channel = trio.SocketStream(trio.socket.from_stdlib_socket(channel))
+        self._channel = channel
         self._lifeline_fd = lifeline_fd
         self._loaded: Job | None = None
         self._in_request = False
@@ -68,7 +71,8 @@ class Worker:
 
     async def aclose(self) -> None:
         self.kill()
-        self._channel.socket.close()
+        trio.lowlevel.notify_closing(self._channel)
+        self._channel.close()
         os.close(self._lifeline_fd)
         with trio.move_on_after(5, shield=True):
             await self._process.wait()
@@ -76,18 +80,34 @@ class Worker:
     async def _request(self, kind: bytes, first: bytes, second: bytes) -> Result:
         self._in_request = True
         try:
-            await self._channel.send_all(REQUEST_HEADER.pack(kind, len(first), len(second)) + first + second)
-            received = bytearray()
-            while not _is_whole(received):
-                if not (chunk := await self._channel.receive_some()):
-                    raise trio.BrokenResourceError
-                received += chunk
-        except trio.BrokenResourceError:
+            await self._send(REQUEST_HEADER.pack(kind, len(first), len(second)) + first, second)
+            received = await self._receive()
+        except ConnectionError:
             status = await self._process.wait()
             raise Fault("worker_failed", f"the parser process ended with status {status}") from None
         self._in_request = False
         reply: Result = json.loads(received[REPLY_HEADER.size :])
         return reply
+
+    # These two use the bare socket: a trio stream would go round the scheduler on every call, and would
+    # need the page copied behind its header.
+    async def _send(self, *parts: bytes) -> None:
+        for whole in parts:
+            part = memoryview(whole)
+            while part:
+                try:
+                    part = part[self._channel.send(part) :]
+                except BlockingIOError:
+                    await trio.lowlevel.wait_writable(self._channel)
+
+    async def _receive(self) -> bytearray:
+        received = bytearray()
+        while not _is_whole(received):
+            await trio.lowlevel.wait_readable(self._channel)
+            if not (chunk := self._channel.recv(65_536)):
+                raise ConnectionResetError
+            received += chunk
+        return received
 
 
 def _is_whole(reply: bytearray) -> bool:
@@ -97,6 +117,7 @@ def _is_whole(reply: bytearray) -> bool:
 
 async def _start_worker() -> Worker:
     channel, far_end = socket.socketpair()
+    channel.setblocking(False)
     channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     watched_fd, lifeline_fd = os.pipe()
     passed = (far_end.fileno(), watched_fd)
@@ -107,6 +128,7 @@ async def _start_worker() -> Worker:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=passed,
+            env=_KEEP_HEAP | dict(os.environ),
             start_new_session=True,  # Ctrl-C is the parent's to handle.
         )
     except BaseException:

@@ -5,6 +5,7 @@ each selector of a list, lacks `:scope`, and has a pseudo-class of its own.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
@@ -20,6 +21,7 @@ _PSEUDO_CLASS = re.compile(r"""\\.|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|/\*.*?(
 class Selector:
     in_document: str
     in_element: str
+    is_list: bool  # It may be, at least: it has a comma.
 
     @property
     def uses_scope(self) -> bool:
@@ -35,10 +37,18 @@ class Selector:
             del scope.attrs[_SCOPE_MARK]
         else:
             found = scope.css(self.in_element)
+        if not self.is_list:
+            return found[1:] if found and found[0].mem_id == scope.mem_id else found
         # Keyed by address: nodes themselves compare equal whenever their HTML does.
         unique = {node.mem_id: node for node in found}
         unique.pop(scope.mem_id, None)
         return list(unique.values())
+
+    def select_lazily(self, document: LexborNode) -> Iterator[LexborNode]:
+        """As `select`, but the document is searched past its first match only if more are asked for."""
+        if (first := document.css_first(self.in_document)) is not None:
+            yield first
+            yield from self.select(document)[1:]
 
 
 def compile_selector(source: str) -> Selector:
@@ -53,7 +63,7 @@ def compile_selector(source: str) -> Selector:
 
         return _PSEUDO_CLASS.sub(replace, source)
 
-    selector = Selector(with_scope_as(":root"), with_scope_as(_SCOPE_MARK_SELECTOR))
+    selector = Selector(with_scope_as(":root"), with_scope_as(_SCOPE_MARK_SELECTOR), "," in source)
     try:
         _EMPTY_PAGE.css(selector.in_element)
     except SelectolaxError as error:

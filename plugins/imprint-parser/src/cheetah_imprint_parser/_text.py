@@ -1,6 +1,7 @@
 """The text of a node, and the whitespace rule. No walk recurses, since pages can nest without limit."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 
 from selectolax.lexbor import LexborNode
@@ -26,12 +27,21 @@ def collapse(text: str) -> str:
 
 
 def tidy(text: str) -> str:
-    return collapse(text.strip(BLANKS))
+    text = text.strip(" \n\t")
+    # Of the blanks, only the plain space is printable. Most values stop here, and skip the regex.
+    if text.isprintable() and "  " not in text:
+        return text
+    return collapse(text).strip(" ")
 
 
 def label_key(text: str) -> str:
     """The form in which labels and column headers are compared."""
-    return tidy(text).removesuffix(":").rstrip(" ").casefold()
+    return fold(tidy(text).removesuffix(":").rstrip(" "))
+
+
+def fold(text: str) -> str:
+    """Remove differences of case, and of how an accent is encoded. The text never gets shorter."""
+    return unicodedata.normalize("NFD", text.casefold())
 
 
 def text_of(node: LexborNode) -> str:

@@ -1,12 +1,17 @@
 """The worker process: answers requests, one at a time, until its parent goes away."""
 
+import ctypes
 import fcntl
 import json
 import os
 import resource
 import signal
 import socket
+import time
+from contextlib import suppress
 from functools import lru_cache
+
+from selectolax.lexbor import SelectolaxError
 
 from ._compile import compile_definition
 from ._extract import extract
@@ -16,34 +21,40 @@ from ._wire import LOAD, REPLY_HEADER, REQUEST_HEADER
 
 # Misnested formatting tags make the HTML parser clone elements, so a small page can ask for any amount.
 _MAX_MEMORY_BYTES = 2 * 1024**3
+_HEAVY_REQUEST_S = 0.05
 
 
 def main(channel_fd: int, lifeline_fd: int) -> None:
     _end_with_parent(lifeline_fd)
     _limit_memory()
     channel = socket.socket(fileno=channel_fd)
-    channel.setblocking(True)
     requests = channel.makefile("rb")
-    program: Program | None = None
-    try:
+    session = _Session()
+    with suppress(ConnectionError):
         while header := requests.read(REQUEST_HEADER.size):
+            started = time.monotonic()
             kind, *sizes = REQUEST_HEADER.unpack(header)
-            first, second = map(requests.read, sizes)
-            reply: Result | None = None
-            try:
-                if kind == LOAD:
-                    program = _load(first, second)
-                else:
-                    assert program is not None
-                    reply = extract(program, second, first.decode() or None)
-            except Fault as fault:
-                reply = failure(fault)
-            except Exception as error:
-                reply = failure(Fault("worker_failed", f"the parser failed with {error!r}"))
-            body = compact(reply)
-            channel.sendall(REPLY_HEADER.pack(len(body)) + body)
-    except ConnectionError:
-        return
+            reply = compact(session.answer(kind, *map(requests.read, sizes)))
+            channel.sendall(REPLY_HEADER.pack(len(reply)) + reply)
+            if time.monotonic() - started > _HEAVY_REQUEST_S:
+                _release_memory()
+
+
+class _Session:
+    _program: Program
+
+    def answer(self, kind: bytes, first: bytes, second: bytes) -> Result | None:
+        try:
+            if kind == LOAD:
+                self._program = _load(first, second)
+                return None
+            return extract(self._program, second, first.decode() or None)
+        except Fault as fault:
+            return failure(fault)
+        except (MemoryError, SelectolaxError):  # No HTML is ill-formed to the parser; it only runs out.
+            return failure(Fault("worker_failed", "the page needs more memory than a parse may use"))
+        except Exception as error:
+            return failure(Fault("worker_failed", f"the parser failed with {error!r}"))
 
 
 @lru_cache(maxsize=64)
@@ -67,3 +78,9 @@ def _limit_memory() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
     if soft == resource.RLIM_INFINITY or soft > _MAX_MEMORY_BYTES:
         resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, hard))
+
+
+def _release_memory() -> None:
+    """One small block near the top of glibc's heap would otherwise keep a huge page's memory resident."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
