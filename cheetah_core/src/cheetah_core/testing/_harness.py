@@ -11,6 +11,7 @@ import trio
 from .._action import Action
 from .._agent import Agent
 from .._capture_options import Capture
+from .._composition import Composition
 from .._config import AgentConfig
 from .._errors import Unreachable, ungrouped
 from .._hookspecs import hookimpl
@@ -69,13 +70,18 @@ class Harness:
     """Sends commands to the agent under test."""
 
     def __init__(
-        self, transport: MemoryTransport, connection: MemoryConnection, hello: dict[str, Any]
+        self,
+        transport: MemoryTransport,
+        connection: MemoryConnection,
+        hello: dict[str, Any],
+        composition: Composition,
     ) -> None:
         self.descriptors: dict[str, dict[str, Any]] = {action["name"]: action for action in hello["actions"]}
         self.blobs = transport.blobs  # What the server's blob store holds, by digest.
         self.put_blob = transport.put_blob
         self.targets: dict[str, list[dict[str, Any]]] = {}  # As the agent last reported them.
         self.targets_reported = Signal()
+        self._composition = composition
         self._connection = connection
         self._pending: dict[str, PendingCommand] = {}
 
@@ -203,7 +209,9 @@ async def open_harness(
         async with trio.open_nursery() as nursery:
             nursery.start_soon(agent.run)
             connection = await transport.accept()
-            harness = Harness(transport, connection, await connection.next_message())
+            hello = await connection.next_message()
+            assert agent._link is not None
+            harness = Harness(transport, connection, hello, agent._link.runtime.composition)
             connection.send_nowait({"type": "welcome", "name": "test", "heartbeat_ms": _NEVER_MS})
             nursery.start_soon(harness._serve)
             yield harness
