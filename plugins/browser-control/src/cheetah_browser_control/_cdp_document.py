@@ -1,0 +1,138 @@
+"""The page script and real input, over CDP.
+
+The script runs in an isolated world, where a page can neither see nor alter it. Calls go to an object
+of that world, never to a numbered context: numbers are reused from one process to the next.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from cheetah_core import ActionError
+
+from ._cdp import CdpError, Json, Session
+from ._driver import DocumentGone, page_script
+from ._keys import MODIFIERS, Key
+
+if TYPE_CHECKING:
+    from ._cdp_page import CdpPage
+
+_NEVER_RAN = ("Cannot find context", "Could not find object")
+_INTERRUPTED = ("context was destroyed", "navigated or closed", "Promise was collected")
+
+
+class CdpDocument:
+    def __init__(self, page: "CdpPage", frame_id: str, session: Session) -> None:
+        self._page = page
+        self._frame_id = frame_id
+        self._parent_session = session
+        self._script: tuple[Session, str] | None = None
+        self._generation = 0
+
+    def expire(self) -> None:
+        """The frame has a new document."""
+        self._script = None
+        self._generation += 1
+
+    async def call(self, request: dict[str, Any]) -> dict[str, Any]:
+        result = await self._invoke(
+            "function (request) { return this.handle(request); }",
+            arguments=[{"value": request}],
+            returnByValue=True,
+            awaitPromise=True,
+        )
+        reply: dict[str, Any] = result["value"]
+        return reply
+
+    async def enter(self) -> "CdpDocument":
+        element = (await self._invoke("function () { return this.chosenFrame(); }")).get("objectId")
+        session = self._session
+        try:
+            node = (await session.call("DOM.describeNode", objectId=element))["node"]
+        except CdpError:
+            raise DocumentGone(ran=False) from None
+        session.tell("Runtime.releaseObject", objectId=element)
+        if "frameId" not in node:
+            raise DocumentGone(ran=False)
+        return self._page.document(node["frameId"], session)
+
+    async def arrive(self) -> None:
+        await self._page.until(lambda: self._frame_id not in self._page.arriving)
+
+    @property
+    def _session(self) -> Session:
+        return self._page.frame_sessions.get(self._frame_id, self._parent_session)
+
+    async def _invoke(self, function: str, **options: Any) -> Json:
+        with self._page.health.watching():
+            session, script = self._script or await self._install()
+            try:
+                answer = await session.call(
+                    "Runtime.callFunctionOn", objectId=script, functionDeclaration=function, **options
+                )
+            except CdpError as error:
+                if not any(sign in error.reason for sign in _NEVER_RAN + _INTERRUPTED):
+                    raise
+                self._script = None
+                raise DocumentGone(ran=not any(sign in error.reason for sign in _NEVER_RAN)) from None
+        return _result(answer)
+
+    async def _install(self) -> tuple[Session, str]:
+        session, generation = self._session, self._generation
+        try:
+            world = await session.call(
+                "Page.createIsolatedWorld", frameId=self._frame_id, worldName="cheetah"
+            )
+            answer = await session.call(
+                "Runtime.evaluate", expression=page_script(), contextId=world["executionContextId"]
+            )
+        except CdpError:
+            raise DocumentGone(ran=False) from None
+        if generation != self._generation:
+            raise DocumentGone(ran=False)
+        # Of two tasks that install at once, the first wins: the script keeps state.
+        self._script = self._script or (session, _result(answer)["objectId"])
+        return self._script
+
+
+def _result(answer: Json) -> Json:
+    result: Json = answer["result"]
+    if "exceptionDetails" in answer:
+        raise ActionError("page_error", f"the page script failed: {result.get('description', 'stopped')}")
+    return result
+
+
+class CdpInput:
+    """Events of one gesture are sent together, and only the last is waited for."""
+
+    def __init__(self, page: "CdpPage") -> None:
+        self._page = page
+
+    async def move(self, x: float, y: float) -> None:
+        await self._send("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": x, "y": y})
+
+    async def click(self, x: float, y: float) -> None:
+        button = {"x": x, "y": y, "button": "left", "clickCount": 1}
+        await self._send(
+            "Input.dispatchMouseEvent",
+            {"type": "mouseMoved", "x": x, "y": y},
+            {"type": "mousePressed", "buttons": 1, **button},
+            {"type": "mouseReleased", **button},
+        )
+
+    async def press(self, key: Key) -> None:
+        event = {
+            "key": key.key,
+            "code": key.code,
+            "windowsVirtualKeyCode": key.key_code,
+            "modifiers": sum(1 << bit for bit, name in enumerate(MODIFIERS) if name in key.modifiers),
+        }
+        down = {"type": "keyDown", "text": key.text} if key.text else {"type": "rawKeyDown"}
+        await self._send("Input.dispatchKeyEvent", {**down, **event}, {"type": "keyUp", **event})
+
+    async def _send(self, method: str, *events: Json) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        with self._page.health.watching():
+            for event in events[:-1]:
+                self._page.session.tell(method, **event)
+            await self._page.session.call(method, **events[-1])

@@ -1,0 +1,131 @@
+"""Brings a page back after a crash or a hang, so that either costs one command and no more.
+
+A call that is abandoned may have met a hung page. If the page then stays silent, ever stronger
+remedies follow: stop the load, stop the script, end the process. The last leaves the tab blank.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import trio
+
+from cheetah_core import ActionError
+
+from ._cdp import CdpError, Session
+
+if TYPE_CHECKING:
+    from ._cdp_page import CdpPage
+
+_PATIENCE_S = 1.0
+_REMEDY_S = 0.4
+_RESET_S = 10
+
+
+class Health:
+    def __init__(self, page: "CdpPage", nursery: trio.Nursery) -> None:
+        self.has_hung = False  # Whether this document's script has had to be stopped.
+        self._page = page
+        self._nursery = nursery
+        self._crashed = False
+        self._untold: ActionError | None = None
+        self._treating = False
+
+    def on_crash(self) -> None:
+        self._crashed = True
+        self._untold = ActionError(
+            "tab_crashed", "the tab crashed or stopped answering, and is now blank; navigate it again"
+        )
+        for session in self._page.frame_sessions.values():
+            session.interrupt(self._untold)
+
+    def forget(self) -> None:
+        """The caller is replacing the page, so need not hear what became of it."""
+        self._untold = None
+
+    def check(self) -> None:
+        """Raise ``tab_crashed`` for a crash that no command has yet been told of."""
+        error, self._untold = self._untold, None
+        if error:
+            raise error
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Put around calls that need the page's process."""
+        self.check()
+        if self._crashed:
+            raise ActionError("tab_crashed", "the tab has crashed; navigate it again")
+        try:
+            yield
+        except trio.Cancelled:
+            self._begin()
+            raise
+        except ActionError:
+            self.check()
+            raise
+
+    async def ready(self) -> None:
+        if self._crashed or self.has_hung:
+            self._begin()
+        await self._page.until(lambda: not self._treating)
+
+    async def discard_if_hung(self) -> None:
+        """A document that has hung once could do so again while it is being left."""
+        if self.has_hung:
+            await self._reset()
+
+    def _begin(self) -> None:
+        if not self._treating and not self._page.session.ended:
+            self._treating = True
+            self._nursery.start_soon(self._treat)
+
+    async def _treat(self) -> None:
+        try:
+            with suppress(ActionError):
+                if self._crashed or not await self._revive():
+                    await self._reset()
+        finally:
+            self._treating = False
+            self._page.changes.notify()
+
+    async def _revive(self) -> bool:
+        page = self._page
+        for session in list(page.frame_sessions.values()):
+            if await _answers(session, _PATIENCE_S):
+                continue
+            if page.arriving:
+                page.session.tell("Page.stopLoading")
+                if await _answers(session, _REMEDY_S):
+                    continue
+            if self.has_hung:
+                return False
+            self.has_hung = True
+            session.tell("Runtime.terminateExecution")
+            if not await _answers(session, _REMEDY_S):
+                return False
+            # A timer may start the same loop again.
+            await trio.sleep(0.05)
+            if not await _answers(session, _REMEDY_S):
+                return False
+        return not self._crashed
+
+    async def _reset(self) -> None:
+        page = self._page
+        with trio.move_on_after(_RESET_S):
+            if not self._crashed:
+                page.session.tell("Page.crash")
+                await page.until(lambda: self._crashed)
+            commits = page.commits
+            await page.session.call("Page.navigate", url="about:blank")
+            await page.until(lambda: page.commits > commits and not page.loading)
+            self._crashed = False
+            return
+        await page.close()
+
+
+async def _answers(session: Session, within_s: float) -> bool:
+    with trio.move_on_after(within_s):
+        with suppress(CdpError):
+            await session.call("Runtime.evaluate", expression="0")
+        return True
+    return False

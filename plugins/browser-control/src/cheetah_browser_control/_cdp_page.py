@@ -1,0 +1,281 @@
+"""A `Page` over one CDP session. It asks nothing of the browser's own session: that is left to its owner."""
+
+import base64
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
+from typing import Protocol
+
+import trio
+
+from cheetah_core import ActionError, Origins
+
+from ._cdp import CdpError, Changes, DetachedError, Json, Session
+from ._cdp_document import CdpDocument, CdpInput
+from ._cdp_health import Health
+from ._driver import Download, Input, Listener, LoadStage
+
+DOCUMENT_REQUESTS = [{"resourceType": "Document", "requestStage": "Request"}]
+
+_STAGES = {"commit": 0, "domcontentloaded": 1, "load": 2}
+_LONG_POLL_S = 5
+_SCREENSHOT_S = 15
+_REASONS = {
+    "net::ERR_SOCKS_CONNECTION_FAILED": "its host has no address, or refuses the connection",
+    "net::ERR_ABORTED": "it is a download, has no content, or was interrupted; see download_files",
+}
+
+
+class PageOwner(Protocol):
+    """What a page's session cannot do, and each browser does in its own way."""
+
+    async def focus(self, page: "CdpPage") -> None: ...
+
+    async def close(self, page: "CdpPage") -> None: ...
+
+    def download(self, page: "CdpPage", url: str | None) -> AbstractAsyncContextManager[Download]: ...
+
+
+class CdpPage:
+    """Its owner pauses `DOCUMENT_REQUESTS` with ``Fetch.enable``, and passes top-level ones to `screen`."""
+
+    def __init__(
+        self, owner: PageOwner, session: Session, frame_id: str, origins: Origins, nursery: trio.Nursery
+    ) -> None:
+        self.listener = Listener()
+        self.url, self.title = "about:blank", ""
+        self.window_id: int | None = None
+        self.session = session
+        self.frame_id = frame_id
+        self.frame_ids = {frame_id}
+        self.frame_sessions = {frame_id: session}
+        self.arriving: set[str] = set()
+        self.loading = False
+        self.commits = 0
+        self.blocked: ActionError | None = None
+        self.changes = Changes()
+        self.health = Health(self, nursery)
+        self._owner = owner
+        self._origins = origins
+        self._documents: dict[str, CdpDocument] = {}
+        self._requests: dict[str, float] = {}
+        self._stage = 0
+        self._status: int | None = None
+        self._leaving = False
+        self._listen(session)
+        session.handlers |= {
+            "Page.domContentEventFired": self._on_parsed,
+            "Page.loadEventFired": lambda _: self._reach("load"),
+            "Page.javascriptDialogOpening": self._on_dialog,
+            "Inspector.targetCrashed": self._on_crash,
+            "Network.requestWillBeSent": self._on_request,
+            "Network.responseReceived": self._on_response,
+            "Network.loadingFinished": lambda event: self._requests.pop(event["requestId"], None),
+            "Network.loadingFailed": lambda event: self._requests.pop(event["requestId"], None),
+        }
+        session.tell("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1)
+        session.tell("Page.setInterceptFileChooserDialog", enabled=True)
+        # A covered tab then draws frames and runs timers as the front one does.
+        session.tell("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    @property
+    def top(self) -> CdpDocument:
+        return self.document(self.frame_id, self.session)
+
+    @property
+    def input(self) -> Input | None:
+        return CdpInput(self)
+
+    @property
+    def busy(self) -> bool:
+        recent = trio.current_time() - _LONG_POLL_S
+        return self.frame_id in self.arriving or any(began > recent for began in self._requests.values())
+
+    def document(self, frame_id: str, parent_session: Session) -> CdpDocument:
+        if frame_id not in self._documents:
+            self._documents[frame_id] = CdpDocument(self, frame_id, parent_session)
+        return self._documents[frame_id]
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait for a condition on the page's state, or raise if the page goes first."""
+        await self.changes.until(lambda: condition() or self.session.ended)
+        if (reason := self.session.ended) and not condition():
+            raise ActionError(reason.code, reason.message)
+
+    async def ready(self) -> None:
+        await self.health.ready()
+
+    async def navigate(self, url: str, until: LoadStage) -> int | None:
+        await self.health.discard_if_hung()
+        self.health.forget()
+        commits, self.blocked, self._leaving = self.commits, None, True
+        try:
+            with self.health.watching():
+                answer = await self.session.call("Page.navigate", url=url)
+                failure = answer.get("errorText")
+                if failure and self.blocked:
+                    raise self.blocked
+                # An error status with an empty body is still a response.
+                if failure and failure != "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
+                    if failure != "net::ERR_ABORTED":
+                        await self.until(lambda: not self.loading)
+                    reason = _REASONS.get(failure, failure)
+                    raise ActionError("navigation_failed", f"the page did not open: {reason}")
+                if "loaderId" in answer:
+                    await self.until(lambda: self.commits > commits or not self.loading)
+                    await self.until(lambda: self._stage >= _STAGES[until] or not self.loading)
+                self.health.check()
+        except trio.Cancelled:
+            self.session.tell("Page.stopLoading")
+            raise
+        finally:
+            self._leaving = False
+        return None if url == "about:blank" else self._status
+
+    async def screenshot(self) -> bytes:
+        with trio.move_on_after(_SCREENSHOT_S), self.health.watching():
+            while True:
+                commits = self.commits
+                try:
+                    image = await self.session.call("Page.captureScreenshot", optimizeForSpeed=True)
+                    return base64.b64decode(image["data"])
+                except CdpError:
+                    if commits == self.commits and not self.loading:
+                        raise
+                    await trio.sleep(0.02)
+        raise ActionError("timeout", f"the page drew nothing for {_SCREENSHOT_S} s")
+
+    async def focus(self) -> None:
+        await self._owner.focus(self)
+
+    async def close(self) -> None:
+        await self._owner.close(self)
+
+    def download(self, url: str | None) -> AbstractAsyncContextManager[Download]:
+        return self._owner.download(self, url)
+
+    async def screen(self, session: Session, paused: Json) -> None:
+        """Let a paused request for a top document go on only if policy allows it."""
+        url = paused["request"]["url"]
+        try:
+            if not self._origins.is_named(self._origins.check(url)):
+                with suppress(OSError):  # With no address, the load fails by itself.
+                    await self._origins.resolve(url)
+        except ActionError as denial:
+            self.blocked = denial
+            self.listener.on_blocked(denial)
+            self.changes.notify()
+            # Aborting leaves the old page in place, where any other reason would show an error page.
+            session.tell("Fetch.failRequest", requestId=paused["requestId"], errorReason="Aborted")
+        else:
+            session.tell("Fetch.continueRequest", requestId=paused["requestId"])
+
+    def end(self, reason: ActionError) -> None:
+        """The page is gone."""
+        for session in self.frame_sessions.values():
+            session.end(reason)
+        self.changes.notify()
+        self.listener.on_close(reason)
+
+    def _listen(self, session: Session) -> None:
+        session.handlers |= {
+            "Page.frameAttached": lambda event: self.frame_ids.add(event["frameId"]),
+            "Page.frameDetached": self._on_detached,
+            "Page.frameRequestedNavigation": self._on_leaving,
+            "Page.frameStartedNavigating": self._on_leaving,
+            "Page.frameNavigated": self._on_commit,
+            "Page.navigatedWithinDocument": self._on_moved,
+            "Page.frameStoppedLoading": self._on_stopped,
+            "Target.attachedToTarget": partial(self._on_frame_session, session),
+            "Target.detachedFromTarget": self._on_frame_session_end,
+        }
+        session.tell("Page.enable")
+        frames = [{"type": "iframe"}]
+        session.tell(
+            "Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=frames
+        )
+
+    def _on_frame_session(self, parent: Session, event: Json) -> None:
+        session = parent.connection.session(event["sessionId"])
+        frame_id = event["targetInfo"]["targetId"]
+        self.frame_sessions[frame_id] = session
+        self._expire(frame_id)
+        self._listen(session)
+        session.handlers["Inspector.targetCrashed"] = lambda _: session.interrupt(DetachedError())
+        session.tell("Runtime.runIfWaitingForDebugger")
+
+    def _on_frame_session_end(self, event: Json) -> None:
+        for frame_id, session in list(self.frame_sessions.items()):
+            if session.id == event["sessionId"]:
+                del self.frame_sessions[frame_id]
+                self._expire(frame_id)
+                session.end(DetachedError())
+
+    def _expire(self, frame_id: str) -> None:
+        if document := self._documents.get(frame_id):
+            document.expire()
+
+    def _on_detached(self, event: Json) -> None:
+        if event["reason"] == "remove":
+            self.frame_ids.discard(event["frameId"])
+            self._documents.pop(event["frameId"], None)
+            self._on_stopped(event)
+
+    def _on_leaving(self, event: Json) -> None:
+        if event.get("disposition", "currentTab") == "currentTab":
+            self.arriving.add(event["frameId"])
+            self.loading |= event["frameId"] == self.frame_id
+
+    def _on_commit(self, event: Json) -> None:
+        frame = event["frame"]
+        self._expire(frame["id"])
+        if frame["id"] == self.frame_id:
+            self.commits += 1
+            self.health.has_hung = False
+            self._documents = {self.frame_id: self.top}
+            self.frame_ids = {self.frame_id}
+            self.arriving, self.loading = {self.frame_id}, True
+            self._requests.clear()
+            self._reach("commit")
+
+    def _on_moved(self, event: Json) -> None:
+        # A script's own pushState says nothing of a navigation that is under way.
+        if event.get("navigationType") != "historyApi":
+            self.arriving.discard(event["frameId"])
+            self.changes.notify()
+
+    def _on_parsed(self, _: Json) -> None:
+        self.arriving.discard(self.frame_id)
+        self._reach("domcontentloaded")
+        self.listener.on_document()
+
+    def _reach(self, stage: LoadStage) -> None:
+        self._stage = _STAGES[stage]
+        self.changes.notify()
+
+    def _on_stopped(self, event: Json) -> None:
+        self.arriving.discard(event["frameId"])
+        self.loading &= event["frameId"] != self.frame_id
+        self.changes.notify()
+
+    def _on_dialog(self, event: Json) -> None:
+        unloading = event["type"] == "beforeunload"
+        accept = (unloading and self._leaving) or self.listener.on_dialog(event["type"], event["message"])
+        self.session.tell(
+            "Page.handleJavaScriptDialog", accept=accept, promptText=event.get("defaultPrompt", "")
+        )
+        if unloading and not accept:
+            self._on_stopped({"frameId": self.frame_id})
+
+    def _on_crash(self, _: Json) -> None:
+        self.health.on_crash()
+        self._expire(self.frame_id)
+        self._on_stopped({"frameId": self.frame_id})
+
+    def _on_request(self, event: Json) -> None:
+        if event.get("type") in ("Fetch", "XHR", "Script"):
+            self._requests[event["requestId"]] = trio.current_time()
+
+    def _on_response(self, event: Json) -> None:
+        if event["type"] == "Document" and event.get("frameId") == self.frame_id:
+            self._status = event["response"]["status"]

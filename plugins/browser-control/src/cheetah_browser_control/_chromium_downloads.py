@@ -1,0 +1,177 @@
+"""Downloads in the launched browser. One that no command is waiting for is cancelled.
+
+A URL is fetched by sending a spare tab to it and marking the response as an attachment. The request
+so has the browser's cookies, and each hop meets the same policy as any navigation.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from cheetah_core import ActionError, Origins
+
+from ._cdp import Changes, Json, Session
+from ._cdp_page import CdpPage
+from ._driver import Downloaded
+
+_IDLE_S = 60
+_MAX_HOPS = 10
+
+
+def _failed(why: str) -> ActionError:
+    return ActionError("download_failed", why)
+
+
+class _Transfer:
+    def __init__(self, page: CdpPage, folder: Path) -> None:
+        self.pages = [page]  # The one that asked, then those that it has opened since.
+        self.guid = self.url = self.name = ""
+        self.size = self.hops = 0
+        self.done = False
+        self.error: ActionError | None = None
+        self.changes = Changes()
+        self._folder = folder
+
+    def fail(self, error: ActionError) -> None:
+        if not self.done:
+            self.error = self.error or error
+            self.changes.notify()
+
+    async def begun(self) -> None:
+        await self.changes.until(lambda: self.guid or self.error)
+        if self.error:
+            raise self.error
+
+    async def finished(self, max_bytes: int | None) -> Downloaded:
+        while True:
+            if self.error:
+                raise self.error
+            if max_bytes is not None and self.size > max_bytes:
+                raise ActionError("too_large", f"the file is over max_bytes, {max_bytes:,}")
+            if self.done:
+                return Downloaded(self.url, self.name, self._folder / self.guid)
+            with trio.move_on_after(_IDLE_S) as idle:
+                await self.changes.until(partial(self._has_moved, self.size))
+            if idle.cancelled_caught:
+                raise _failed(f"nothing arrived for {_IDLE_S} s")
+
+    def _has_moved(self, size: int) -> bool:
+        return self.size != size or self.done or self.error is not None
+
+
+class Downloads:
+    def __init__(
+        self,
+        root: Session,
+        folder: Path,
+        origins: Origins,
+        open_hidden: Callable[[], AbstractAsyncContextManager[CdpPage]],
+    ) -> None:
+        self._root = root
+        self._folder = folder
+        self._origins = origins
+        self._open_hidden = open_hidden
+        self._transfers: list[_Transfer] = []
+        root.handlers["Browser.downloadWillBegin"] = self._on_begin
+        root.handlers["Browser.downloadProgress"] = self._on_progress
+        root.tell(
+            "Browser.setDownloadBehavior",
+            behavior="allowAndName",
+            downloadPath=str(folder),
+            eventsEnabled=True,
+        )
+
+    @asynccontextmanager
+    async def expect(self, page: CdpPage) -> AsyncIterator[_Transfer]:
+        transfer = _Transfer(page, self._folder)
+        self._transfers.append(transfer)
+        try:
+            yield transfer
+        finally:
+            self._transfers.remove(transfer)
+            if transfer.guid:
+                self._discard(transfer.guid)
+
+    @asynccontextmanager
+    async def fetch(self, page: CdpPage, url: str) -> AsyncIterator[_Transfer]:
+        async with self._open_hidden() as spare, self.expect(spare) as transfer:
+            session = spare.session
+            session.handlers["Fetch.requestPaused"] = partial(self._on_response, session, transfer)
+            session.tell("Network.setBypassServiceWorker", bypass=True)
+            await session.call("Fetch.enable", patterns=[{"requestStage": "Response"}])
+            referrer = {"referrer": page.url} if page.url.startswith("http") else {}
+            with trio.move_on_after(_IDLE_S):
+                answer = await session.call(
+                    "Page.navigate", url=url, referrerPolicy="strictOriginWhenCrossOrigin", **referrer
+                )
+                if spare.blocked:
+                    raise spare.blocked
+                if not answer.get("isDownload"):
+                    transfer.fail(_failed(f"the request failed: {answer.get('errorText', 'no file came')}"))
+                await transfer.begun()
+            if not transfer.guid:
+                raise _failed(f"nothing arrived for {_IDLE_S} s")
+            yield transfer
+
+    def inherit(self, page: CdpPage, opener: CdpPage) -> None:
+        for transfer in self._transfers:
+            if opener in transfer.pages:
+                transfer.pages.append(page)
+
+    def on_page_end(self, page: CdpPage, reason: ActionError) -> None:
+        for transfer in self._transfers:
+            if page is transfer.pages[0]:
+                transfer.fail(ActionError(reason.code, reason.message))
+
+    def _on_response(self, session: Session, transfer: _Transfer, event: Json) -> None:
+        request, status = event["requestId"], event.get("responseStatusCode")
+        headers = {header["name"].lower(): header["value"] for header in event.get("responseHeaders", ())}
+        transfer.hops += 1
+        if status is None or (300 <= status < 400 and "location" in headers and transfer.hops <= _MAX_HOPS):
+            session.tell("Fetch.continueRequest", requestId=request)
+        elif status >= 300:
+            if "location" in headers and status < 400:
+                transfer.fail(ActionError("too_many_redirects", f"more than {_MAX_HOPS} redirects"))
+            else:
+                transfer.fail(ActionError("http_error", f"HTTP {status}", details={"status": status}))
+            session.tell("Fetch.failRequest", requestId=request, errorReason="Aborted")
+        else:
+            kind, _, rest = headers.get("content-disposition", "").partition(";")
+            headers["content-disposition"] = f"attachment;{kind + ';' if '=' in kind else ''}{rest}"
+            listed = [{"name": name, "value": value} for name, value in headers.items()]
+            session.tell(
+                "Fetch.continueResponse", requestId=request, responseCode=status, responseHeaders=listed
+            )
+
+    def _on_begin(self, event: Json) -> None:
+        for transfer in self._transfers:
+            if not transfer.guid and any(event["frameId"] in page.frame_ids for page in transfer.pages):
+                transfer.guid, transfer.url = event["guid"], event["url"]
+                transfer.name = event["suggestedFilename"]
+                try:
+                    if not transfer.url.startswith("data:"):
+                        self._origins.check(transfer.url.removeprefix("blob:"))
+                except ActionError as denial:
+                    transfer.fail(denial)
+                transfer.changes.notify()
+                return
+        self._discard(event["guid"])
+
+    def _on_progress(self, event: Json) -> None:
+        transfer = next((each for each in self._transfers if each.guid == event["guid"]), None)
+        if transfer is None:
+            if event["state"] == "completed":
+                self._discard(event["guid"])
+            return
+        if event["state"] == "canceled":
+            transfer.fail(_failed("the transfer broke off"))
+        transfer.size, transfer.done = int(event["receivedBytes"]), event["state"] == "completed"
+        transfer.changes.notify()
+
+    def _discard(self, guid: str) -> None:
+        self._root.tell("Browser.cancelDownload", guid=guid)
+        with suppress(OSError):
+            (self._folder / guid).unlink()

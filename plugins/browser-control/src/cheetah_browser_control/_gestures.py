@@ -1,0 +1,147 @@
+"""Page actions that use the pointer or the keyboard: real input if the driver has it, else made-up events."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Literal
+
+import trio
+from pydantic import Field
+
+from cheetah_core import ActionContext, ActionError, Params, Payload
+
+from ._common import DialogParams, ElementParams, Milliseconds, ScopeParams, Selector, page_action
+from ._downloading import Batch, SaveParams
+from ._keys import parse_key
+from ._reading import wait_until
+from ._tab import POLL_S, Tab
+
+_ARRIVAL_S = 10
+_NOT_YET = ("element_not_found", "element_not_interactable", "frame_not_found")
+
+
+class WaitFor(Params):
+    selector: Selector
+    state: Literal["visible", "gone", "changed"] = "visible"
+    timeout_ms: Milliseconds = 5000
+
+
+class HoverParams(ElementParams, DialogParams):
+    timeout_ms: Milliseconds = Field(2000, description="How long to wait until the element can be hit.")
+
+
+class ClickParams(HoverParams, SaveParams):
+    download: bool = Field(False, description="Wait for the file that the click starts, and save it.")
+    wait_for: WaitFor | None = Field(None, description="What the click must bring about.")
+
+
+class KeyParams(ScopeParams, DialogParams):
+    key: str = Field(min_length=1, max_length=64, description="Such as Enter, a or Control+a.")
+
+
+@contextmanager
+def _despite(*codes: str) -> Iterator[None]:
+    try:
+        yield
+    except ActionError as error:
+        if error.code not in codes:
+            raise
+
+
+@asynccontextmanager
+async def following(tab: Tab, frame: list[str]) -> AsyncIterator[None]:
+    """Put around an input. If that starts a navigation, the new document is waited for, within reason."""
+    document = await tab.document(frame)
+    yield
+    # The input has had its effect, even if that was to close the tab or remove the frame.
+    with _despite("tab_closed"), trio.move_on_after(_ARRIVAL_S):
+        with _despite("page_changed", "policy_denied"):
+            await tab.call(document, "tick", {}, top=not frame)
+        await document.arrive()
+        await tab.page.top.arrive()
+
+
+async def _aim(tab: Tab, params: HoverParams, *, enabled: bool) -> tuple[float, float]:
+    deadline = trio.current_time() + params.timeout_ms / 1000
+    frames = params.frames
+    while True:
+        try:
+            point = await tab.read("aim", **params.pick("selector"), enabled=enabled)
+            for depth in reversed(range(len(frames))):
+                point = await tab.read("lift", frame=frames[:depth], selector=frames[depth], **point)
+            if frames and tab.page.input:
+                # The browser routes input to frames by the picture that it last drew, which may be old.
+                await tab.page.input.move(point["x"], point["y"])
+                await tab.read("confirm_hover", **params.pick("selector"))
+            return point["x"], point["y"]
+        except ActionError as error:
+            if error.code not in _NOT_YET or trio.current_time() >= deadline:
+                raise
+        await trio.sleep(POLL_S)
+
+
+@page_action("Click an element once it is visible, still and not covered.")
+async def click(ctx: ActionContext, params: ClickParams) -> Payload:
+    tab: Tab = ctx.target
+    payload: Payload = {"clicked": True, "opened_tab_ids": []}
+    wanted, before = params.wait_for, None
+    point = await _aim(tab, params, enabled=True)
+    if wanted:
+        before = (await tab.read("observe", frame=params.frames, selector=wanted.selector, content=True))[
+            "content"
+        ]
+    async with AsyncExitStack() as stack:
+        download = await stack.enter_async_context(tab.page.download(None)) if params.download else None
+        async with following(tab, params.frames):
+            if tab.page.input:
+                with _despite("tab_closed"):
+                    await tab.page.input.click(*point)
+            else:
+                await tab.change("imitate_click", **params.pick("selector"))
+        try:
+            if download:
+                batch = await Batch.begin(ctx, params, [""])
+                await batch.save(0, download, params.filename)
+                payload |= batch.finish()
+            if wanted and not await wait_until(
+                tab, params.frames, wanted.selector, wanted.state, wanted.timeout_ms, before
+            ):
+                why = f"{wanted.selector!r} was not {wanted.state} within {wanted.timeout_ms} ms"
+                raise ActionError("timeout", f"the click was made, but {why}")
+        except ActionError as error:
+            error.payload = {**payload, **(error.payload or {})}
+            raise
+    return payload
+
+
+@page_action("Move the pointer over an element.")
+async def hover(ctx: ActionContext, params: HoverParams) -> Payload:
+    tab: Tab = ctx.target
+    point = await _aim(tab, params, enabled=False)
+    if tab.page.input:
+        await tab.page.input.move(*point)
+    else:
+        await tab.change("imitate_hover", **params.pick("selector"))
+    return {"hovered": True}
+
+
+@page_action("Press a key, on an element or wherever the focus is.")
+async def press_key(ctx: ActionContext, params: KeyParams) -> Payload:
+    tab: Tab = ctx.target
+    key = parse_key(params.key)
+    if params.selector and not (await tab.change("focus", **params.pick("selector")))["focused"]:
+        raise ActionError("element_not_interactable", f"{params.selector!r} cannot take the focus")
+    # Real keys go wherever the focus is, which could be a frame that policy does not allow.
+    if not (await tab.read("holds_keys", **params.pick()))["holds"]:
+        raise ActionError("element_not_interactable", "the focus is in another frame; give frame or selector")
+    async with following(tab, params.frames):
+        if tab.page.input:
+            with _despite("tab_closed"):
+                await tab.page.input.press(key)
+        else:
+            await tab.change(
+                "imitate_key", **params.pick(), key=key.key, code=key.code, modifiers=key.modifiers
+            )
+    return {"pressed": True}
+
+
+ACTIONS = [click, hover, press_key]

@@ -1,0 +1,144 @@
+"""Chromium as a process, and every POSIX call of this package.
+
+Chromium exits when its debugging pipe closes, so it cannot outlive the agent, however that ends.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import trio
+
+from cheetah_core import ActionError, open_lock, private_dir
+
+from ._gate import NOWHERE
+from ._settings import Settings
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+# Chromium wants its pipes on descriptors 3 and 4.
+_SHIM = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
+_UNWANTED_FEATURES = (
+    "AimEnabled",
+    "AimServerEligibilityEnabled",
+    "AutofillServerCommunication",
+    "BackForwardCache",
+    "HttpsUpgrades",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PreconnectToSearch",
+    "Prerender2",
+    "Translate",
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+)
+_FLAGS = (
+    "--remote-debugging-pipe",
+    "--no-startup-window",
+    "--no-first-run",
+    "--no-default-browser-check",
+    "--password-store=basic",
+    "--disable-extensions",
+    "--disable-component-extensions-with-background-pages",
+    "--disable-default-apps",
+    "--disable-search-engine-choice-screen",
+    "--disable-hang-monitor",
+    "--disable-breakpad",
+    "--hide-crash-restore-bubble",
+    # Covered tabs work and draw as the front one does.
+    "--enable-features=CDPScreenshotNewSurface",
+    "--disable-background-timer-throttling",
+    "--disable-backgrounding-occluded-windows",
+    "--disable-renderer-backgrounding",
+    # No traffic but the pages' own.
+    "--disable-background-networking",
+    "--disable-client-side-phishing-detection",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-field-trial-config",
+    "--disable-sync",
+    "--no-pings",
+    f"--disable-features={','.join(_UNWANTED_FEATURES)}",
+    f"--component-updater=url-source=https://{NOWHERE}/",
+    f"--gaia-url=https://{NOWHERE}/",
+    f"--gcm-checkin-url=https://{NOWHERE}/",
+    # No way around the gate.
+    "--proxy-bypass-list=<-loopback>",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-quic",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+)
+
+
+def find_chromium(settings: Settings) -> str:
+    """Raises ``browser_not_found``."""
+    names = [os.path.expanduser(settings.executable)] if settings.executable else _PROGRAMS
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return found
+    missing = f"{settings.executable} is not a program" if settings.executable else "Chromium is not on PATH"
+    raise ActionError(
+        "browser_not_found",
+        f"{missing}; install Chromium (on Debian: sudo apt-get install chromium), or give its path as "
+        "`executable` under [plugins.browser-control] in agent.toml",
+    )
+
+
+def command_line(program: str, settings: Settings, profile: Path, gate_port: int) -> list[str]:
+    return [
+        program,
+        *_FLAGS,
+        f"--user-data-dir={profile}",
+        f"--proxy-server=socks5://127.0.0.1:{gate_port}",
+        f"--window-size={settings.width},{settings.height}",
+        *(["--headless", "--disable-gpu", "--mute-audio"] if settings.headless else []),
+        # Chromium refuses to start as root with its sandbox on.
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+        *settings.args,
+    ]
+
+
+@contextmanager
+def open_folders(state_dir: Path, profile_name: str | None) -> Iterator[tuple[Path, Path]]:
+    """The profile and a folder for downloads. What a killed agent left behind is removed first."""
+    runs = private_dir(state_dir / "runs")
+    with ExitStack() as stack:
+        with open_lock(state_dir / "runs.lock", wait=True):
+            for old in runs.iterdir():
+                with suppress(OSError), open_lock(old / "lock"):
+                    shutil.rmtree(old)
+            run = Path(tempfile.mkdtemp(dir=runs))
+            stack.enter_context(open_lock(run / "lock"))
+        stack.callback(shutil.rmtree, run, ignore_errors=True)
+        profile = private_dir(state_dir / "profiles" / profile_name if profile_name else run / "profile")
+        try:
+            stack.enter_context(open_lock(profile / "cheetah.lock"))
+        except BlockingIOError:
+            raise ActionError("profile_in_use", f"another agent is using profile {profile_name!r}") from None
+        yield profile, private_dir(run / "downloads")
+
+
+@asynccontextmanager
+async def open_process(arguments: list[str]) -> AsyncIterator[trio.Process]:
+    """CDP is on its stdin and stdout. On the way out, it and all its children are killed."""
+    process = await trio.lowlevel.open_process(
+        [*_SHIM, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={name: value for name, value in os.environ.items() if not name.startswith("CHEETAH_")},
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with trio.CancelScope(shield=True):
+            await process.wait()
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                await pipe.aclose()

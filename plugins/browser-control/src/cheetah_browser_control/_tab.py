@@ -1,0 +1,155 @@
+"""A tab as a target: a driver's page, with the origin policy in front of every use of it.
+
+Each request to the page script lists the sites that policy has approved, and the script declines to
+work anywhere else. The check and the action so meet the same document, and share one round trip.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from cheetah_core import ActionError, Origins, OutcomeUnknown, Payload, PolicyDenied, shorten
+
+from ._driver import Document, DocumentGone, Listener, Page
+
+if TYPE_CHECKING:
+    from ._tabs import Tabs
+
+QUIET_MS = 100
+POLL_S = 0.02
+
+# Blank pages that belong to nobody, and the browser's own "cannot be reached" page.
+_NO_SITE = ("about:", "chrome-error:")
+_MAX_SITES = 16
+_MAX_NOTES = 20
+_MAX_TEXT = 2000
+
+
+class Tab(Listener):
+    """The handle of a ``tab_id`` target."""
+
+    def __init__(self, tab_id: int, page: Page, tabs: "Tabs", origins: Origins) -> None:
+        self.id = tab_id
+        self.page = page
+        self.command_id: str | None = None
+        self.accept_dialogs = False
+        self.next_reference = 1
+        self.closed = False
+        self._tabs = tabs
+        self._origins = origins
+        self._sites: list[str] = []
+        self._notes: dict[str, list[Any]] = {}
+        page.listener = self
+
+    def summary(self) -> Payload:
+        """With no address or title if policy does not allow the page."""
+        page = self.page
+        url, title = shorten(page.url, _MAX_TEXT), shorten(page.title, _MAX_TEXT)
+        shown: Payload = {"url": url, "title": title}
+        try:
+            if not page.url.startswith("about:"):
+                self._origins.check(page.url.removeprefix("blob:"))
+        except ActionError:
+            shown = {"url": None, "title": None}
+        return {"id": self.id, **shown, "window_id": page.window_id, "worker": self is self._tabs.worker}
+
+    async def read(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
+        """Run an operation of the page script that is safe to repeat, again if a navigation cuts it off."""
+        while True:
+            with suppress(DocumentGone):
+                return await self.call(await self.document(frame), operation, params, top=not frame)
+            await trio.sleep(POLL_S)
+
+    async def change(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
+        """Run an operation of the page script at most once."""
+        while True:
+            document = await self.document(frame)
+            try:
+                return await self.call(document, operation, params, top=not frame)
+            except DocumentGone as gone:
+                if gone.ran:
+                    raise OutcomeUnknown(gone.code, gone.message) from None
+            await trio.sleep(POLL_S)
+
+    async def document(self, frame: Sequence[str]) -> Document:
+        """Follow selectors of frames, each inside the one before."""
+        while True:
+            with suppress(DocumentGone):
+                document = self.page.top
+                for depth, selector in enumerate(frame):
+                    await self._choose_frame(document, selector, top=not depth)
+                    document = await document.enter()
+                return document
+            await trio.sleep(POLL_S)
+
+    async def settle(self, timeout_s: float, *, quiet_ms: int = QUIET_MS) -> bool:
+        """Wait until the page is loaded, has no request open, and keeps its content for ``quiet_ms``."""
+        with trio.move_on_after(timeout_s):
+            while True:
+                was_busy = self.page.busy
+                answer = await self.read("quiet", quiet_ms=0 if was_busy else quiet_ms)
+                if answer["quiet"] and not was_busy and not self.page.busy:
+                    return True
+                await trio.sleep(POLL_S)
+        return False
+
+    def note(self, key: str, value: Any) -> None:
+        """Keep something for the payload of this tab's current or next command."""
+        if len(notes := self._notes.setdefault(key, [])) < _MAX_NOTES:
+            notes.append(value)
+
+    def take_notes(self) -> Payload:
+        notes, self._notes = self._notes, {}
+        return notes
+
+    def on_change(self) -> None:
+        self._tabs.changed()
+
+    def on_document(self) -> None:
+        self._tabs.restore_banner(self)
+
+    def on_dialog(self, kind: str, message: str) -> bool:
+        shown = shorten(message, _MAX_TEXT) if self.summary()["url"] else None
+        self.note("dialogs", {"type": kind, "message": shown, "accepted": self.accept_dialogs})
+        return self.accept_dialogs
+
+    def on_blocked(self, denial: ActionError) -> None:
+        self.note("blocked", denial.message)
+
+    def on_close(self, reason: ActionError) -> None:
+        self.closed = True
+        self._tabs.forget(self, reason)
+
+    async def _choose_frame(self, document: Document, selector: str, *, top: bool) -> None:
+        try:
+            await self.call(document, "choose_frame", {"selector": selector}, top=top)
+        except ActionError as error:
+            if error.code == "element_not_found":
+                raise ActionError("frame_not_found", error.message) from None
+            raise
+
+    async def call(self, document: Document, operation: str, params: Payload, *, top: bool) -> Payload:
+        """One try at an operation, if policy allows the document. May raise `DocumentGone`."""
+        request = {
+            "operation": operation,
+            "params": params,
+            "banner": self._tabs.banner(self) if top else None,
+        }
+        while "site" in (reply := await document.call({**request, "sites": [*_NO_SITE, *self._sites]})):
+            await self._approve(reply["site"])
+        if "error" in reply:
+            raise ActionError(reply["error"]["code"], reply["error"]["message"])
+        value: Payload = reply["value"]
+        return value
+
+    async def _approve(self, site: str) -> None:
+        if not site.startswith(("http://", "https://")):
+            raise PolicyDenied(f"{site} pages have no origin that could be allowed", rule="policy.origins")
+        if not self._origins.is_named(self._origins.check(site)):
+            try:
+                await self._origins.resolve(site)
+            except OSError:
+                raise ActionError("navigation_failed", f"cannot look up the address of {site}") from None
+        self._sites = [*self._sites[-_MAX_SITES:], site]

@@ -1,0 +1,103 @@
+"""Every tab of one agent, whichever driver it came from. No id is used twice."""
+
+import itertools
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from cheetah_core import ActionError, Host, TargetId
+
+from ._driver import Driver, Page
+from ._tab import Tab
+
+_BANNER_S = 5
+
+
+class Tabs:
+    """The provider of ``tab_id`` targets, and the plugin's state."""
+
+    kind = "tab_id"
+    driver: Driver  # Opens new tabs. Any driver may `adopt` pages.
+
+    def __init__(self, host: Host, nursery: trio.Nursery, max_tabs: int) -> None:
+        self.open: dict[TargetId, Tab] = {}
+        self.worker: Tab | None = None
+        self.overlay: str | None = None
+        self.changed = host.targets_changed
+        self._host = host
+        self._nursery = nursery
+        self._max_tabs = max_tabs
+        self._ids = itertools.count(1)
+        self._making_worker = trio.Lock()
+
+    @property
+    def full(self) -> bool:
+        return len(self.open) >= self._max_tabs
+
+    def adopt(self, page: Page, *, opener: Page | None = None) -> Tab:
+        """Make a page a target, until its driver calls ``page.listener.on_close``."""
+        tab = Tab(next(self._ids), page, self, self._host.origins)
+        self.open[tab.id] = tab
+        if opener and isinstance(opener.listener, Tab):
+            opener.listener.note("opened_tab_ids", tab.id)
+        self.changed()
+        return tab
+
+    async def create(self, *, new_window: bool, active: bool = True) -> Tab:
+        if self.full:
+            raise ActionError(
+                "too_many_tabs", f"{self._max_tabs} tabs are open; close some, or raise max_tabs"
+            )
+        page = await self.driver.open_page(new_window=new_window, active=active)
+        assert isinstance(page.listener, Tab)
+        return page.listener
+
+    def forget(self, tab: Tab, reason: ActionError) -> None:
+        del self.open[tab.id]
+        if tab is self.worker:
+            self.worker = None
+        # The running command hears from the driver, which can tell whether it caused this itself.
+        self._host.revoke_lease(self.kind, tab.id, reason.message, spare=tab.command_id)
+        self.changed()
+
+    def set_worker(self, tab: Tab) -> None:
+        self.worker = tab
+        self.changed()
+        if self.overlay:
+            self.set_overlay(self.overlay)
+
+    def set_overlay(self, text: str | None) -> None:
+        self.overlay = text
+        for tab in self.open.values():
+            self._nursery.start_soon(self._refresh, tab)
+
+    def banner(self, tab: Tab) -> str | None:
+        """What the overlay says on this tab, if it shows there."""
+        return self.overlay if self.worker and tab.page.window_id == self.worker.page.window_id else None
+
+    def restore_banner(self, tab: Tab) -> None:
+        if self.banner(tab):
+            self._nursery.start_soon(self._refresh, tab)
+
+    async def default(self) -> TargetId:
+        async with self._making_worker:
+            tab = self.worker or await self.create(new_window=True)
+            if tab is not self.worker and not tab.closed:
+                self.set_worker(tab)
+            return tab.id
+
+    async def resolve(self, target_id: TargetId) -> Tab:
+        if tab := self.open.get(target_id):
+            await tab.page.ready()
+        if tab is None or tab.closed:
+            raise ActionError("target_not_found", f"there is no open tab {target_id!r}; see list_tabs")
+        return tab
+
+    def state(self) -> list[dict[str, Any]]:
+        return [tab.summary() for tab in self.open.values()]
+
+    async def _refresh(self, tab: Tab) -> None:
+        """Every request carries the banner, so any will do."""
+        with trio.move_on_after(_BANNER_S), suppress(ActionError):
+            await tab.read("address")

@@ -1,0 +1,71 @@
+// The page script's entry points. It holds no policy: it only declines to work on a site that the agent has not approved.
+
+import { editing } from "./edit.js";
+import { Fault, find } from "./find.js";
+import { pointing } from "./point.js";
+import { reading } from "./read.js";
+import { outlining } from "./snapshot.js";
+
+/** @type {Element | null} */
+let frame = null;
+
+// The banner is a style sheet and no element, so neither the DOM nor the text shows it and it takes no clicks.
+const bannerSheet = new CSSStyleSheet();
+/** @type {string | null} */
+let bannerText = null;
+
+/** @param {string | null} text */
+function showBanner(text) {
+  if (text === bannerText && (!text || document.adoptedStyleSheets.includes(bannerSheet))) return;
+  bannerText = text;
+  const others = document.adoptedStyleSheets.filter((sheet) => sheet !== bannerSheet);
+  bannerSheet.replaceSync(`:root::after {
+    all: initial !important; content: "${CSS.escape(text ?? "")}" !important;
+    position: fixed !important; inset: 0 0 auto !important; z-index: 2147483647 !important;
+    padding: 6px !important; background: #ffc233 !important; color: #1a1a1a !important;
+    font: 600 13px/16px system-ui, sans-serif !important; text-align: center !important;
+    pointer-events: none !important;
+  }`);
+  document.adoptedStyleSheets = text ? [...others, bannerSheet] : others;
+}
+
+/** Whose content this is: an origin, or else the kind of address. */
+function site() {
+  if (/^https?:$/.test(location.protocol)) return location.origin;
+  return /^https?:/.test(self.origin) ? self.origin : location.protocol;
+}
+
+/** @type {Record<string, (params: any) => object | Promise<object>>} */
+const operations = {
+  ...reading,
+  ...editing,
+  ...pointing,
+  ...outlining,
+
+  /** @param {{selector: string}} params */
+  choose_frame({ selector }) {
+    frame = find(selector);
+    if (!frame.matches("iframe, frame")) throw new Fault("frame_not_found", `${JSON.stringify(selector)} is not a frame`);
+    return {};
+  },
+};
+
+/** The element that `choose_frame` last found, for the driver to enter. */
+export function chosenFrame() {
+  return frame;
+}
+
+/**
+ * Run one operation. The reply has `value`, `error`, or the `site` that is not among `sites`.
+ * @param {{operation: string, params: object, sites: string[], banner: string | null}} request
+ */
+export async function handle({ operation, params, sites, banner }) {
+  if (!sites.includes(site())) return { site: site() };
+  try {
+    showBanner(banner);
+    return { value: await operations[operation](params) };
+  } catch (error) {
+    if (error instanceof Fault) return { error: { code: error.code, message: error.message } };
+    return { error: { code: "page_error", message: `the page made ${operation} fail: ${error}` } };
+  }
+}

@@ -1,0 +1,124 @@
+// A compact outline of what a person can see and use. Each control gets a reference that works as a selector.
+
+import { cut, find, references } from "./find.js";
+
+const MAX_INDENT = 20;
+const MAX_NAME = 200;
+const ROLES = new Map(
+  Object.entries({
+    article: "article", aside: "complementary", button: "button", dialog: "dialog", fieldset: "group",
+    footer: "contentinfo", form: "form", h1: "heading", h2: "heading", h3: "heading", h4: "heading",
+    h5: "heading", h6: "heading", header: "banner", iframe: "iframe", img: "img", li: "listitem", main: "main",
+    nav: "navigation", ol: "list", select: "combobox", summary: "button", table: "table", td: "cell",
+    textarea: "textbox", th: "columnheader", tr: "row", ul: "list",
+  }),
+);
+const INPUT_ROLES = new Map(
+  Object.entries({
+    button: "button", checkbox: "checkbox", file: "button", image: "button", number: "spinbutton",
+    radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
+  }),
+);
+const NAMED_BY_CONTENT = ["button", "checkbox", "heading", "link", "menuitem", "option", "radio", "switch", "tab"];
+const STRUCTURE = ["cell", "columnheader", "list", "listitem", "row"];
+const OPAQUE = "iframe, select, textarea";
+
+/** @type {WeakMap<Element, string>} */
+const named = new WeakMap();
+
+/** @param {string | null | undefined} text */
+function tidy(text) {
+  return (text ?? "").replace(/\s+/g, " ").trim();
+}
+
+/** @param {Element} element */
+function roleOf(element) {
+  const stated = element.getAttribute("role")?.match(/[a-z-]+/)?.[0];
+  if (stated) return ["none", "presentation"].includes(stated) ? undefined : stated;
+  if (element instanceof HTMLInputElement) return INPUT_ROLES.get(element.type) ?? "textbox";
+  if (element.matches("a[href]")) return "link";
+  if (element.matches("[contenteditable]:read-write")) return "textbox";
+  return ROLES.get(element.localName) ?? (element.matches("[onclick], [tabindex='0']") ? "generic" : undefined);
+}
+
+/** @param {Element} element @param {string} role */
+function nameOf(element, role) {
+  const root = /** @type {Document | ShadowRoot} */ (element.getRootNode());
+  const field = /** @type {HTMLInputElement} */ (element);
+  const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
+  const candidates = [
+    ids.map((id) => root.getElementById(id)?.textContent).join(" "),
+    element.getAttribute("aria-label"),
+    [...(field.labels ?? [])].map((label) => label.innerText).join(" "),
+    element.getAttribute("alt"),
+    element.matches("input:is([type=button], [type=reset], [type=submit])") ? field.value : "",
+    NAMED_BY_CONTENT.includes(role) ? field.innerText || element.querySelector("[alt]")?.getAttribute("alt") : "",
+    element.getAttribute("placeholder"),
+    element.getAttribute("title"),
+  ];
+  return cut(candidates.map(tidy).find(Boolean) ?? "", MAX_NAME);
+}
+
+/** @param {Element} element @param {string} role */
+function statesOf(element, role) {
+  const field = /** @type {HTMLInputElement} */ (element);
+  const quoted = (/** @type {string} */ text) => JSON.stringify(cut(text, MAX_NAME));
+  const holdsText = element.matches("input, select, textarea") && !NAMED_BY_CONTENT.includes(role);
+  return [
+    /^h[1-6]$/.test(element.localName) && `level=${element.localName[1]}`,
+    element.matches(":checked, [aria-checked=true]") && "checked",
+    element.matches("[aria-selected=true]") && "selected",
+    element.matches("[aria-expanded=true], details[open] > summary") && "expanded",
+    element.matches(":disabled, [aria-disabled=true]") && "disabled",
+    holdsText && field.value && (field.type === "password" ? "filled" : `value=${quoted(field.value)}`),
+    element instanceof HTMLSelectElement &&
+      `options=${JSON.stringify([...element.options].slice(0, 50).map((option) => cut(option.label, MAX_NAME)))}`,
+    element.matches("a[href]") && `href=${quoted(element.getAttribute("href") ?? "")}`,
+  ].filter(Boolean);
+}
+
+/** @param {Element} element @returns {Node[]} */
+function drawnChildren(element) {
+  if (element.matches("details:not([open])")) return [...element.querySelectorAll(":scope > summary")];
+  const slotted = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
+  return slotted.length ? slotted : [...(element.shadowRoot ?? element).childNodes];
+}
+
+export const outlining = {
+  /** @param {{selector: string | null, max_chars: number, next_reference: number}} params */
+  get_snapshot({ selector, max_chars, next_reference }) {
+    const start = selector ? find(selector) : (document.body ?? document.documentElement);
+    /** @type {{node: Node, depth: number, said: boolean}[]} */
+    const stack = start ? [{ node: start, depth: 0, said: false }] : [];
+    let snapshot = "";
+    for (let item; snapshot.length <= max_chars && (item = stack.pop()); ) {
+      let { node, depth, said } = item;
+      const indent = "  ".repeat(Math.min(depth, MAX_INDENT));
+      if (node instanceof Text && !said && tidy(node.data)) snapshot += `${indent}- ${JSON.stringify(tidy(node.data))}\n`;
+      if (!(node instanceof Element) || node.matches("[aria-hidden=true], noscript")) continue;
+      const style = getComputedStyle(node);
+      if (style.display === "none" || style.visibility !== "visible") continue;
+      const role = roleOf(node);
+      if (role) {
+        const name = nameOf(node, role);
+        const words = [role, name && JSON.stringify(name), ...statesOf(node, role)];
+        if (!STRUCTURE.includes(role)) {
+          const reference = named.get(node) ?? `@e${next_reference++}`;
+          named.set(node, reference);
+          references.set(reference, new WeakRef(node));
+          words.push(reference);
+        }
+        snapshot += `${indent}- ${words.filter(Boolean).join(" ")}\n`;
+        depth += 1;
+        said ||= Boolean(name) && NAMED_BY_CONTENT.includes(role);
+      }
+      if (node.matches(OPAQUE)) continue;
+      said ||= node instanceof HTMLLabelElement && node.control !== null;
+      for (const child of drawnChildren(node).reverse()) stack.push({ node: child, depth, said });
+    }
+    const truncated = snapshot.length > max_chars;
+    // Cut between lines: half a reference would name another element.
+    if (truncated) snapshot = snapshot.slice(0, snapshot.lastIndexOf("\n", max_chars - 1) + 1);
+    return { snapshot, truncated, url: location.href, title: document.title, next_reference };
+  },
+};
