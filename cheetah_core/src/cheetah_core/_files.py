@@ -9,7 +9,7 @@ Every method blocks: call it from a thread. Paths go in and come out as `path_to
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -30,10 +30,22 @@ def _inside(path: str, folder: str) -> bool:
 
 def _own_location(path: str | Path) -> str:
     """Where a name itself lives, even if it is a link."""
-    folder, name = os.path.split(path)
+    folder, name = os.path.split(os.fspath(path).rstrip("/") or "/")
     if name in ("", ".", ".."):
         return os.path.realpath(path)
     return os.path.join(os.path.realpath(folder), name)
+
+
+def _links_on_the_way(path: Path) -> set[str]:
+    """Every link that opening ``path`` follows. Replacing one would change what ``path`` means."""
+    links: set[str] = set()
+    paths = [path.absolute()]
+    for whole in paths:
+        for link in map(_own_location, (whole, *whole.parents)):
+            if link not in links and os.path.islink(link):
+                links.add(link)
+                paths.append(Path(link).parent / os.readlink(link))
+    return links
 
 
 class Files:
@@ -51,7 +63,9 @@ class Files:
         writable |= {os.path.realpath(workdir / root): False for root in read_only_roots}
         # The innermost root decides.
         self._roots = sorted(writable.items(), key=lambda root: -len(root[0]))
-        self._protected = {place(path) for path in protected for place in (os.path.realpath, _own_location)}
+        self._protected = {
+            place for path in protected for place in (os.path.realpath(path), *_links_on_the_way(path))
+        }
 
     def resolve(self, path: str | os.PathLike[str], *, write: bool = False, follow: bool = True) -> str:
         """The absolute path, free of links, that ``path`` leads to, if policy allows it there.
@@ -62,7 +76,8 @@ class Files:
         if "\0" in text or len(text) > _MAX_PATH:
             raise ActionError("invalid_param", f"a path holds no NUL and at most {_MAX_PATH} characters")
         full = os.path.join(self.workdir, path_from_text(text))
-        real = os.path.realpath(full) if follow else _own_location(full)
+        place: Callable[[str], str] = os.path.realpath if follow else _own_location
+        real = place(full)
         # A denial shows the path as it was asked for: where a link leads is itself something to hide.
         shown = path_to_text(full)
         if any(_inside(real, place) for place in self._protected) or _is_own_process(real):
@@ -71,7 +86,8 @@ class Files:
                 rule="protected",
             )
         writable = next((writable for root, writable in self._roots if _inside(real, root)), None)
-        if writable is None:
+        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
+        if writable is None or real != place(real):
             raise PolicyDenied(
                 f"{shown} leads outside the allowed folders; add its folder to policy.roots in agent.toml, "
                 "or start the agent with --root",
@@ -154,6 +170,8 @@ class Files:
 def require_regular(status: os.stat_result, path: str | os.PathLike[str]) -> None:
     if stat.S_ISDIR(status.st_mode):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+    if stat.S_ISLNK(status.st_mode):  # Only a loop is still a link once resolved.
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), os.fspath(path))
     if not stat.S_ISREG(status.st_mode):
         raise ActionError("not_regular_file", f"{os.fspath(path)} is not a regular file")
 

@@ -11,6 +11,8 @@ from typing import Self
 
 from ._paths import path_from_text
 
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
 
 class StagedFile:
     """A temporary file beside its destination, made by `Files.stage`. Every method blocks.
@@ -24,13 +26,9 @@ class StagedFile:
         self._check = check
         self._hash = hashlib.sha256()
         self._name = f".cheetah-{os.urandom(8).hex()}.part"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        self._file = os.fdopen(os.open(self._name, flags, 0o666, dir_fd=folder), "wb")
+        # Its owner's alone from the start: whoever opened it even once could read all that follows.
+        self._file = os.fdopen(os.open(self._name, _CREATE, 0o600, dir_fd=folder), "wb")
         self._folder = os.dup(folder)
-        # What the umask and the folder give a new file. Until published, it is its owner's alone.
-        self._new_mode = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
-        with suppress(PermissionError):
-            os.fchmod(self._file.fileno(), 0o600)
 
     @property
     def sha256(self) -> str:
@@ -71,7 +69,7 @@ class StagedFile:
         return path
 
     def _take_on_attributes(self, final: str, mode: int | None, overwrite: bool) -> None:
-        descriptor, kept = self._file.fileno(), self._new_mode
+        descriptor = self._file.fileno()
         with suppress(FileNotFoundError):
             old = os.stat(final, dir_fd=self._folder, follow_symlinks=False)
             if overwrite and stat.S_ISREG(old.st_mode):
@@ -80,9 +78,23 @@ class StagedFile:
                     raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
                 new = os.fstat(descriptor)
                 if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                kept = stat.S_IMODE(old.st_mode)
-        os.fchmod(descriptor, kept if mode is None else mode)
+                    try:
+                        os.fchown(descriptor, old.st_uid, old.st_gid)
+                    except PermissionError:
+                        why = "the agent cannot give a replacement this file's owner and group"
+                        raise PermissionError(errno.EPERM, why) from None
+                mode = stat.S_IMODE(old.st_mode) if mode is None else mode
+        os.fchmod(descriptor, self._default_mode() if mode is None else mode)
+
+    def _default_mode(self) -> int:
+        """What the umask and the folder's default ACL give a new file, found by making an empty one."""
+        name = f"{self._name}.mode"
+        probe = os.open(name, _CREATE, 0o666, dir_fd=self._folder)
+        try:
+            return stat.S_IMODE(os.fstat(probe).st_mode)
+        finally:
+            os.close(probe)
+            os.unlink(name, dir_fd=self._folder)
 
     @staticmethod
     def sync_folder(folder: int) -> None:
