@@ -4,6 +4,7 @@ Dispatch and advertisement both read the one `Composition`, and nothing can add 
 """
 
 import inspect
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -13,13 +14,15 @@ from typing import Any
 from ._action import Action
 from ._config import AgentConfig
 from ._discovery import HOOKS, Plugin, blaming, hook_manager, installed
-from ._errors import ActionError, ConfigError, ungrouped
+from ._errors import ActionError, CheetahError, ConfigError, root_cause, ungrouped
 from ._host import Host
 from ._json import decode, encode
 from ._model import Model
 from ._providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
 from ._settings import check_settings
 from ._text import did_you_mean
+
+log = logging.getLogger("cheetah.agent")
 
 # For each hook: what it must return, and the keys under which no two contributions may meet.
 _KINDS: Mapping[str, tuple[Any, Callable[[Any], Sequence[Any]]]] = {
@@ -66,25 +69,64 @@ async def open_plugins(
     managers = [hook_manager(plugin) for plugin in plugins]
     tables = [_settings(plugin, config, source) for plugin in plugins]
     opened: dict[str, OpenPlugin] = {}
+    hook_names = [_hook_names(plugin) for plugin in plugins]
+    answers: list[tuple[Plugin, str, Any, list[Any]]] = []
     with ungrouped():
         async with AsyncExitStack() as stack:
             for plugin, manager, settings in zip(plugins, managers, tables, strict=True):
                 required = {name: opened[name].state for name in plugin.requires}
                 own_host = replace(host, state_dir=host.state_dir / plugin.name, required=required)
-                arguments = {"settings": settings, "host": own_host, "state": None}
-                if opener := getattr(plugin.module, "open_plugin", None):
-                    with blaming(plugin, "open"):
-                        extra = {"host": own_host} if "host" in inspect.signature(opener).parameters else {}
-                        arguments["state"] = await stack.enter_async_context(opener(settings, **extra))
-                with blaming(plugin, "register"):
-                    contributions = {
-                        hook.removeprefix("cheetah_register_"): tuple(
-                            item for answer in getattr(manager.hook, hook)(**arguments) for item in answer
-                        )
-                        for hook in HOOKS
-                    }
-                opened[plugin.name] = OpenPlugin(plugin, settings, arguments["state"], contributions)
+                state = await stack.enter_async_context(_open(plugin, settings, own_host))
+                contributions: dict[str, tuple[Any, ...]] = {}
+                for hook in HOOKS:
+                    items: list[Any] = []
+                    with blaming(plugin, f"answer {hook}"):
+                        for answer in getattr(manager.hook, hook)(
+                            settings=settings, state=state, host=own_host
+                        ):
+                            items += (given := list(answer))
+                            answers.append((plugin, hook, answer, given))
+                    contributions[hook.removeprefix("cheetah_register_")] = tuple(items)
+                opened[plugin.name] = OpenPlugin(plugin, settings, state, contributions)
+            # Either kind of late registration would otherwise be dropped without a word.
+            for plugin, before in zip(plugins, hook_names, strict=True):
+                for hook in _hook_names(plugin) - before:
+                    raise ConfigError(f"plugin {plugin} registers too late: {hook} was added after import")
+            for plugin, hook, answer, given in answers:
+                if isinstance(answer, list) and answer != given:
+                    raise ConfigError(f"plugin {plugin} registers too late: the list from {hook} has changed")
             yield list(opened.values())
+
+
+def _hook_names(plugin: Plugin) -> set[str]:
+    return set(HOOKS).intersection(dir(plugin.module))
+
+
+@asynccontextmanager
+async def _open(plugin: Plugin, settings: Any, host: Host) -> AsyncIterator[Any]:
+    """A plugin's ``open_plugin``. Its own faults name it, and those of others pass through."""
+    opener = getattr(plugin.module, "open_plugin", None)
+    passing: Exception | None = None
+    try:
+        async with AsyncExitStack() as stack:
+            try:
+                state = None
+                if opener is not None:
+                    with blaming(plugin, "open"):
+                        extra = {"host": host} if "host" in inspect.signature(opener).parameters else {}
+                        state = await stack.enter_async_context(opener(settings, **extra))
+                yield state
+            except Exception as error:
+                passing = error
+                raise
+    except Exception as error:
+        if passing is None:  # From one of its tasks, or from closing it.
+            log.exception("plugin %s failed", plugin)
+            raise CheetahError("plugin_failed", f"plugin {plugin} failed: {root_cause(error)!r}") from error
+        if root_cause(error) is not root_cause(passing):
+            log.exception("plugin %s also failed to close", plugin)
+    if passing is not None:  # Even if the plugin caught it.
+        raise passing
 
 
 def _settings(plugin: Plugin, config: AgentConfig, source: str) -> Any:
@@ -106,7 +148,9 @@ def gather(plugins: Sequence[OpenPlugin], kind: str) -> dict[Any, tuple[Any, Ope
                     f"plugin {owner.plugin}: cheetah_register_{kind} returned {item!r}, "
                     f"which is no {expected.__name__}"
                 )
-            for key in keys_of(item):
+            with blaming(owner.plugin, f"name one of its {kind.replace('_', ' ')}"):
+                keys = dict.fromkeys(keys_of(item))
+            for key in keys:
                 if key in found:
                     what = f"action {key[0]!r}" if kind == "actions" else f"{kind[:-1]} {key!r}"
                     raise ConfigError(

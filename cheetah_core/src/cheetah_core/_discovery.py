@@ -28,7 +28,10 @@ class Plugin:
 
     @property
     def requires(self) -> Sequence[str]:
-        return tuple(getattr(self.module, "requires", ()))
+        names = getattr(self.module, "requires", ())
+        if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+            raise ConfigError(f"plugin {self}: `requires` must be a list of plugin names, not {names!r}")
+        return names
 
     def __str__(self) -> str:
         return f"{self.name} ({self.distribution} {self.version})" if self.distribution else self.name
@@ -68,9 +71,9 @@ def select(enable: Iterable[str] | None, extra: Iterable[Any] = ()) -> list[Plug
             raise ConfigError(f"two plugins are named {plugin.name!r}; give one a `name` attribute")
     chosen: dict[str, Plugin] = {}
 
-    def add(name: str, needed_by: tuple[str, ...]) -> None:
-        if name in needed_by:
-            raise ConfigError(f"plugins require each other: {' -> '.join((*needed_by, name))}")
+    def add(name: str, needed_by: tuple[Plugin, ...]) -> None:
+        if any(plugin.name == name for plugin in needed_by):
+            raise ConfigError(f"plugins require each other: {' -> '.join(map(str, (*needed_by, name)))}")
         if name in chosen:
             return
         if name not in given and name not in points:
@@ -78,7 +81,7 @@ def select(enable: Iterable[str] | None, extra: Iterable[Any] = ()) -> list[Plug
             raise ConfigError(f"{who} {name!r}, which is not installed{did_you_mean(name, points)}")
         plugin = given.get(name) or _import(points[name])
         for required in plugin.requires:
-            add(required, (*needed_by, name))
+            add(required, (*needed_by, plugin))
         chosen[name] = plugin
 
     for name in (*(points if enable is None else enable), *given):
