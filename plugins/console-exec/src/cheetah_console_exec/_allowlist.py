@@ -2,23 +2,25 @@
 
 import fnmatch
 import json
+import re
 from typing import Annotated
 
-import trio
 from pydantic import Field
 
-from cheetah_core import Command, Guard, Host, Model, PolicyDenied, hookimpl, shorten
+from cheetah_core import Command, Guard, Model, PolicyDenied, hookimpl, shorten
 
 from ._params import ExecParams
 
 _RULE = "plugins.console-exec.programs"
+_CLIMB = re.compile(r"\.\.(?:/|$)")
 
 
 class Settings(Model):
     """``[plugins.console-exec]``."""
 
     programs: list[Annotated[list[str], Field(min_length=1)]] | None = Field(
-        default=None, description="If set, only these argument vectors run: no shell, and no caller's env."
+        default=None,
+        description="If set, only these argument vectors run: no shell, and no caller's env or cwd.",
     )
     max_output_bytes: int = Field(
         default=4 * 1024**3, gt=0, description="A program that prints more is stopped, to spare the disks."
@@ -30,20 +32,20 @@ def _matches(pattern: str, argument: str) -> bool:
     if "*" not in pattern:
         return pattern == argument
     # A wildcard stands for a value. It must not become an option, or climb out of a folder.
-    if (argument.startswith("-") and not pattern.startswith("-")) or ".." in argument.replace("=", "/").split(
-        "/"
-    ):
+    if argument.startswith("-") and not pattern.startswith("-"):
+        return False
+    if len(_CLIMB.findall(argument)) > len(_CLIMB.findall(pattern)):
         return False
     return fnmatch.fnmatchcase(argument, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 @hookimpl
-def cheetah_register_guards(settings: Settings, host: Host) -> list[Guard]:
+def cheetah_register_guards(settings: Settings) -> list[Guard]:
     programs = settings.programs
     if programs is None:
         return []
 
-    async def only_listed_programs(command: Command, params: object) -> None:
+    def only_listed_programs(command: Command, params: object) -> None:
         if not isinstance(params, ExecParams):
             return
         argv = params.argv
@@ -53,9 +55,7 @@ def cheetah_register_guards(settings: Settings, host: Host) -> list[Guard]:
             raise PolicyDenied(f"{_RULE} is set, so callers cannot give env", rule=_RULE)
         if not any(len(allowed) == len(argv) and all(map(_matches, allowed, argv)) for allowed in programs):
             raise PolicyDenied(f"{shorten(json.dumps(argv), 300)} is not listed in {_RULE}", rule=_RULE)
-        if params.cwd is not None:
-            if "/" in argv[0] and not argv[0].startswith("/"):
-                raise PolicyDenied(f"cwd would change which program {argv[0]!r} in {_RULE} is", rule=_RULE)
-            await trio.to_thread.run_sync(host.files.resolve, params.cwd, abandon_on_cancel=True)
+        if params.cwd is not None:  # It would choose which ./script, Makefile or .git/config is meant.
+            raise PolicyDenied(f"{_RULE} is set, so callers cannot give cwd", rule=_RULE)
 
     return [only_listed_programs]

@@ -21,7 +21,7 @@ from cheetah_core import (
 
 from ._output import Output, share, summarize
 from ._params import ExecParams
-from ._posix import ID_VARIABLE, Pipe, end_all, mark, signal_name
+from ._posix import ID_VARIABLE, Pipe, end_all, marker, signal_name
 
 _RECOVERY_KILL_AFTER_S = 2
 
@@ -74,8 +74,8 @@ async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: P
         cwd=cwd,
         env={**inherited, "PWD": os.path.abspath(cwd), **(params.env or {}), ID_VARIABLE: ctx.command.id},
         start_new_session=True,  # So it has no terminal, and none of the agent's signals.
+        preexec_fn=marker(ctx.command.id),
     )
-    mark(process.pid, ctx.command.id)
     stdout.close_child_end()
     stderr.close_child_end()
     return process
@@ -95,7 +95,7 @@ async def _observe(
         while chunk := await pipe.read():
             if event := output.add(chunk):
                 await ctx.progress(event)
-            if sum(output.size for output in outputs) > ctx.settings.max_output_bytes:
+            if _too_much(ctx, outputs):
                 raise ActionError(
                     "output_too_large",
                     f"the program was ended for printing over {ctx.settings.max_output_bytes:,} bytes "
@@ -111,6 +111,43 @@ async def _observe(
         nursery.cancel_scope.cancel()
 
 
+async def _stop(
+    ctx: ActionContext, process: trio.Process, pipes: list[Pipe], outputs: list[Output]
+) -> list[int]:
+    """End every process, reading on meanwhile so that a full pipe cannot block a clean exit."""
+
+    async def pump(pipe: Pipe, output: Output) -> None:
+        while not _too_much(ctx, outputs) and (chunk := await pipe.read()):
+            await _queue(ctx, output.add(chunk))
+
+    async with trio.open_nursery() as nursery:
+        for pipe, output in zip(pipes, outputs, strict=True):
+            nursery.start_soon(pump, pipe, output)
+        # Shielded from a pump's failure, and with its own limiter: nothing may keep this from running.
+        with trio.CancelScope(shield=True):
+            survivors = await trio.to_thread.run_sync(
+                end_all,
+                ctx.command.id,
+                process.pid,
+                ctx.settings.kill_after_s,
+                limiter=trio.CapacityLimiter(1),
+            )
+        nursery.cancel_scope.cancel()
+    return survivors
+
+
+def _too_much(ctx: ActionContext, outputs: list[Output]) -> bool:
+    limit: int = ctx.settings.max_output_bytes
+    return sum(output.size for output in outputs) > limit
+
+
+async def _queue(ctx: ActionContext, event: dict[str, str] | None) -> None:
+    """Send progress without waiting for a slow link."""
+    if event:
+        with trio.move_on_after(0):
+            await ctx.progress(event)
+
+
 async def _conclude(
     ctx: ActionContext,
     params: ExecParams,
@@ -120,17 +157,10 @@ async def _conclude(
     *,
     exited: bool,
 ) -> Payload:
-    survivors = []
-    if not exited:
-        # Its own limiter: stopping must not wait for a thread that others hold.
-        survivors = await trio.to_thread.run_sync(
-            end_all, ctx.command.id, process.pid, ctx.settings.kill_after_s, limiter=trio.CapacityLimiter(1)
-        )
+    survivors = [] if exited else await _stop(ctx, process, pipes, outputs)
     for pipe, output in zip(pipes, outputs, strict=True):
         for event in [*map(output.add, pipe.read_rest()), output.add(b"", last=True)]:
-            if event:
-                with trio.move_on_after(0):  # Queue it, without waiting for a slow link.
-                    await ctx.progress(event)
+            await _queue(ctx, event)
         if exited:
             await pipe.leave_to_background()
 

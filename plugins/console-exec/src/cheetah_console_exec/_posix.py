@@ -15,7 +15,9 @@ import subprocess
 import sys
 import termios
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -75,6 +77,7 @@ class Pipe:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
+                    env={"PATH": os.environ.get("PATH", os.defpath)},
                     start_new_session=True,
                     check=False,
                 )
@@ -95,10 +98,14 @@ def _tag(command_id: str) -> int:
     return int(command_id[-15:], 16) | 1 << 60
 
 
-def mark(pid: int, command_id: str) -> None:
-    if sys.platform == "linux":
-        with suppress(OSError, ValueError):  # It has exited, or changed user. The other marks remain.
-            resource.prlimit(pid, _RLIMIT_LOCKS, (_tag(command_id), resource.RLIM_INFINITY))
+def marker(command_id: str) -> Callable[[], None] | None:
+    """A ``preexec_fn`` that sets the mark. Set from outside, it could come after the program's first fork.
+
+    It is one C call that takes no lock, which keeps it safe in a process that has threads.
+    """
+    if sys.platform != "linux" or resource.getrlimit(_RLIMIT_LOCKS)[1] != resource.RLIM_INFINITY:
+        return None
+    return partial(resource.setrlimit, _RLIMIT_LOCKS, (_tag(command_id), resource.RLIM_INFINITY))
 
 
 def _is_marked(process: "psutil.Process", command_id: str, session: int | None) -> bool:
