@@ -55,6 +55,8 @@ class Flows:
         self._host.targets_changed()
 
     async def default(self) -> TargetId:
+        if self._default.status == "closed":
+            self._default = self.create("default", worker=False)
         return self._default.id
 
     async def resolve(self, target_id: TargetId) -> Flow:

@@ -4,15 +4,25 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from cheetah_core import Action, ActionContext, Host, NoParams, Params, Payload, action, hookimpl
+from cheetah_core import Action, ActionContext, Host, NoParams, Params, Payload, action, encode, hookimpl
 
 from ._flows import Flows
 
 
+def _fits_in_a_report(name: str) -> str:
+    # Every active flow is reported in one message, so the limit is on bytes as they are sent.
+    if len(encode(name)) - 2 > 256:
+        raise ValueError("a name takes at most 256 bytes")
+    return name
+
+
+_Name = Annotated[str, Field(max_length=256), AfterValidator(_fits_in_a_report)]
+
+
 class CreateFlowParams(Params):
-    name: Annotated[str, Field(max_length=256)] | None = Field(None, description="Default: flow-N.")
+    name: _Name | None = Field(None, description="Default: flow-N.")
     worker: bool = False
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, ClassVar, Literal
@@ -36,6 +37,14 @@ Mode = Annotated[
 
 def mode_bits(mode: Mode | None) -> int | None:
     return None if mode is None else int(mode)
+
+
+_LOCKS = [threading.Lock() for _ in range(64)]
+
+
+def path_lock(path: str) -> threading.Lock:
+    """Changes to one path take turns, so that no other command gets between if_sha256 and its write."""
+    return _LOCKS[hash(path) % len(_LOCKS)]
 
 
 READ_CODES = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.EISDIR: "is_directory"}

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import Field
 
-from cheetah_core import ActionContext, Payload, StagedFile, action, path_to_text
+from cheetah_core import ActionContext, Files, Payload, PolicyDenied, StagedFile, action, path_to_text
 
-from ._common import PathParams, os_errors
+from ._common import PathParams, os_errors, path_lock
 
 _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
@@ -66,13 +66,21 @@ def delete_file(ctx: ActionContext, params: DeleteParams) -> Payload:
     path = ctx.files.resolve(params.path, write=True, follow=False)
     codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.ENOTEMPTY: "not_empty"}
     with (
+        path_lock(path),
         os_errors(path, "delete_error", codes),
         ctx.files.open_parent(path, write=True, follow=False) as (folder, name),
     ):
         if stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
-            ctx.files.resolve(posixpath.dirname(path), write=True)  # A root itself is not for deleting.
+            _spare_roots(ctx.files, path)
             os.rmdir(name, dir_fd=folder)
         else:
             os.unlink(name, dir_fd=folder)
         StagedFile.sync_folder(folder)
     return {"path": path, "deleted": True}
+
+
+def _spare_roots(files: Files, folder: str) -> None:
+    try:
+        files.resolve(posixpath.dirname(folder), write=True)
+    except PolicyDenied:
+        raise PolicyDenied(f"{folder} is itself one of policy.roots", rule="policy.roots") from None

@@ -5,14 +5,23 @@ import os
 import posixpath
 import stat
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import IO, Annotated, Self
 
 import trio
 from pydantic import Field, model_validator
 
-from cheetah_core import ActionContext, ActionError, Files, Payload, Sha256, action, path_from_text
+from cheetah_core import (
+    ActionContext,
+    ActionError,
+    Files,
+    Payload,
+    Sha256,
+    StagedFile,
+    action,
+    path_from_text,
+)
 
-from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors
+from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors, path_lock
 
 _CHUNK_BYTES = 1024 * 1024
 _PROGRESS_EVERY_S = 0.2
@@ -89,13 +98,27 @@ async def send_file(ctx: ActionContext, params: SendParams) -> Payload:
 
         blob = await ctx.blobs.upload(read)
         after = os.fstat(file.fileno())
-    if after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size:
-        raise ActionError("file_changed", f"{path} was rewritten while it was being read")
+        touched = (after.st_ctime_ns, after.st_size) != (before.st_ctime_ns, before.st_size)
+        # Only reading it again tells a file that was appended to from one that was rewritten.
+        if touched and (meter.done < before.st_size or await _digest(file, meter.done) != digest.digest()):
+            raise ActionError("file_changed", f"{path} was rewritten while it was being read")
     if blob.sha256 != digest.hexdigest():
         raise ActionError(
             "checksum_mismatch", f"the server did not store the bytes that were read from {path}"
         )
     return {"path": path, **blob.model_dump(), "mode": f"{stat.S_IMODE(before.st_mode) & 0o777:04o}"}
+
+
+async def _digest(file: IO[bytes], size: int) -> bytes:
+    """Of the first ``size`` bytes, as they are now."""
+    digest = hashlib.sha256()
+
+    def add(offset: int) -> None:
+        digest.update(os.pread(file.fileno(), min(_CHUNK_BYTES, size - offset), offset))
+
+    for offset in range(0, size, _CHUNK_BYTES):
+        await trio.to_thread.run_sync(add, offset)
+    return digest.digest()
 
 
 @action(
@@ -107,7 +130,7 @@ async def send_file(ctx: ActionContext, params: SendParams) -> Payload:
 async def receive_file(ctx: ActionContext, params: ReceiveParams) -> Payload:
     path = await trio.to_thread.run_sync(_destination, ctx.files, params)
     with os_errors(path, "write_error"):
-        if params.sha256 is None:
+        if params.directory or params.sha256 is None:
             await trio.to_thread.run_sync(_make_folder, ctx.files, path, mode_bits(params.mode))
             return {"path": path}
         with await trio.to_thread.run_sync(ctx.files.stage, path) as staged:
@@ -130,8 +153,13 @@ async def receive_file(ctx: ActionContext, params: ReceiveParams) -> Payload:
                     "checksum_mismatch", f"the bytes received for {path} are not those asked for"
                 )
             await trio.to_thread.run_sync(staged.sync)
-            await trio.to_thread.run_sync(lambda: staged.publish(mode=mode_bits(params.mode)))
+            await trio.to_thread.run_sync(_publish, staged, mode_bits(params.mode))
     return {"path": path, "size": staged.size, "sha256": staged.sha256}
+
+
+def _publish(staged: StagedFile, mode: int | None) -> None:
+    with path_lock(staged.path):
+        staged.publish(mode=mode)
 
 
 def _destination(files: Files, params: ReceiveParams) -> str:
@@ -146,6 +174,7 @@ def _destination(files: Files, params: ReceiveParams) -> str:
 def _make_folder(files: Files, path: str, mode: int | None) -> None:
     with files.open_parent(path, write=True, create=True) as (parent, name), suppress(FileExistsError):
         os.mkdir(name, 0o777 if mode is None else 0o700, dir_fd=parent)
+        StagedFile.sync_folder(parent)
     with files.open_dir(path) as folder:
         if mode is not None:
             os.fchmod(folder, mode)

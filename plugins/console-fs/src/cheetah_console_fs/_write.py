@@ -3,17 +3,13 @@
 import base64
 import hashlib
 import os
-import threading
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action
 
-from ._common import Encoding, Mode, PathParams, mode_bits, os_errors
-
-# Writes to one path take turns, so that no other command gets between if_sha256 and its write.
-_LOCKS = [threading.Lock() for _ in range(64)]
+from ._common import Encoding, Mode, PathParams, mode_bits, os_errors, path_lock
 
 
 class WriteParams(PathParams):
@@ -27,14 +23,27 @@ class WriteParams(PathParams):
         None, description="Write only if the file now has this digest."
     )
 
+    @model_validator(mode="after")
+    def _decodable(self) -> Self:
+        self.content_bytes()
+        return self
+
+    def content_bytes(self) -> bytes:
+        if self.encoding == "utf-8":
+            return self.content.encode()
+        try:
+            return base64.b64decode(self.content, validate=True)
+        except ValueError as error:
+            raise ValueError(f"content is not unbroken, padded base64: {error}") from None
+
 
 @action(summary="Replace a file atomically, or append to it.", target="flow_id", log_params=["path"])
 def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
     path = ctx.files.resolve(params.path, write=True)
     if params.path.endswith("/"):
         raise ActionError("write_error", f"{params.path} names a folder; give the file's name too")
-    data = _content(params)
-    with _LOCKS[hash(path) % len(_LOCKS)], os_errors(path, "write_error"):
+    data = params.content_bytes()
+    with path_lock(path), os_errors(path, "write_error"):
         if params.if_sha256 is not None:
             _require_digest(ctx.files, path, params.if_sha256.lower())
         if params.append:
@@ -45,15 +54,6 @@ def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
     return {"path": path, "size": len(data), "sha256": staged.sha256}
 
 
-def _content(params: WriteParams) -> bytes:
-    if params.encoding == "utf-8":
-        return params.content.encode()
-    try:
-        return base64.b64decode(params.content, validate=True)
-    except ValueError as error:
-        raise ActionError("invalid_param", f"content is not unbroken, padded base64: {error}") from None
-
-
 def _require_digest(files: Files, path: str, expected: str) -> None:
     try:
         with files.open(path, "rb") as file:
@@ -61,7 +61,7 @@ def _require_digest(files: Files, path: str, expected: str) -> None:
     except FileNotFoundError:
         raise ActionError("conflict", f"{path} does not exist, so it cannot match if_sha256") from None
     if found != expected:
-        raise ActionError("conflict", f"{path} has changed: its SHA-256 is now {found}")
+        raise ActionError("conflict", f"{path} has changed: it does not match if_sha256")
 
 
 def _append(files: Files, path: str, data: bytes, mode: int | None) -> int:
