@@ -1,0 +1,138 @@
+"""Disk, memory and process facts. psutil is imported on first use, so an idle agent does not pay for it."""
+
+import os
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Literal
+
+import trio
+from pydantic import Field
+
+from cheetah_core import (
+    Action,
+    ActionContext,
+    ActionError,
+    Model,
+    NoParams,
+    Params,
+    Payload,
+    action,
+    hookimpl,
+    path_to_text,
+)
+
+
+class Settings(Model):
+    """``[plugins.example-plugin]``."""
+
+    low_disk_percent: float = Field(default=10, ge=0, le=100, description="Less free space than this is low.")
+    sample_every_s: float = Field(default=60, ge=1, description="The time between samples of memory.")
+    samples_kept: int = Field(default=60, ge=1, le=10_000)
+    show_arguments: bool = Field(default=False, description="List command lines, which can hold passwords.")
+
+
+class MemoryHistory:
+    """The held resource: samples that one task takes between commands."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.samples: deque[dict[str, int]] = deque(maxlen=settings.samples_kept)
+        self.wanted = trio.Event()
+        self._every_s = settings.sample_every_s
+
+    async def serve(self) -> None:
+        await self.wanted.wait()
+        import psutil
+
+        while True:
+            await trio.sleep(self._every_s)
+            available = psutil.virtual_memory().available
+            self.samples.append({"timestamp": time.time_ns() // 1_000_000, "available_bytes": available})
+
+
+@asynccontextmanager
+async def open_plugin(settings: Settings) -> AsyncIterator[MemoryHistory]:
+    """What this yields is ``ctx.state``. The task ends with the agent."""
+    history = MemoryHistory(settings)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(history.serve)
+        yield history
+        nursery.cancel_scope.cancel()
+
+
+@action(summary="Report memory and swap, with recent samples of available memory.", read_only=True)
+async def memory_usage(ctx: ActionContext, params: NoParams) -> Payload:
+    import psutil
+
+    history: MemoryHistory = ctx.state
+    history.wanted.set()
+    memory = psutil.virtual_memory()
+    return {
+        "total_bytes": memory.total,
+        "available_bytes": memory.available,
+        "swap_used_bytes": psutil.swap_memory().used,
+        "samples": list(history.samples),
+    }
+
+
+class DiskParams(Params):
+    path: str = Field(".", min_length=1, description="A folder inside the roots. Default: the workdir.")
+
+
+@action(summary="Report the space on the file system of a folder.", read_only=True, log_params=["path"])
+def disk_usage(ctx: ActionContext, params: DiskParams) -> Payload:
+    # A plain def runs in a thread, so a slow mount holds up no other command.
+    path = ctx.files.resolve(params.path)
+    try:
+        with ctx.files.open_dir(path) as folder:
+            disk = os.fstatvfs(folder)
+    except OSError as error:
+        code = "not_found" if isinstance(error, FileNotFoundError) else "disk_error"
+        raise ActionError(code, f"{path}: {error.strerror}") from None
+    return {
+        "path": path,
+        "total_bytes": disk.f_blocks * disk.f_frsize,
+        "free_bytes": disk.f_bavail * disk.f_frsize,
+        "total_inodes": disk.f_files,
+        "free_inodes": disk.f_favail,
+        "low": disk.f_bavail * 100 < disk.f_blocks * ctx.settings.low_disk_percent,
+    }
+
+
+class ProcessParams(Params):
+    sort: Literal["memory", "cpu"] = Field("memory", description="Resident memory, or CPU time so far.")
+    limit: int = Field(10, ge=1, le=10_000)
+
+
+@action(summary="List the processes that use the most memory or CPU time.", read_only=True)
+def list_processes(ctx: ActionContext, params: ProcessParams) -> Payload | None:
+    import psutil
+
+    found: list[dict[str, Any]] = []
+    for pid in psutil.pids():
+        if ctx.cancelled:  # Nothing can interrupt a thread, so it has to look.
+            return None
+        try:
+            process = psutil.Process(pid)
+            times = process.cpu_times()
+            facts = {
+                "pid": pid,
+                "name": path_to_text(process.name()),  # Like a file's name, it need not be UTF-8.
+                "user": process.username(),
+                "memory_bytes": process.memory_info().rss,
+                "cpu_ms": round((times.user + times.system) * 1000),
+            }
+            if ctx.settings.show_arguments:
+                facts["argv"] = [path_to_text(argument) for argument in process.cmdline()]
+        except psutil.Error:  # It has exited, or is not ours to see.
+            continue
+        found.append(facts)
+    key = "memory_bytes" if params.sort == "memory" else "cpu_ms"
+    found.sort(key=lambda facts: facts[key], reverse=True)
+    return {"total": len(found), "processes": found[: params.limit]}
+
+
+@hookimpl
+def cheetah_register_actions() -> list[Action]:
+    return [disk_usage, memory_usage, list_processes]
