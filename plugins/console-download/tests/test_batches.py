@@ -8,6 +8,8 @@ import sys
 import pytest
 import trio
 
+from cheetah_core.testing import check_actions, check_guards
+
 
 async def test_one_url_lands_in_downloads_under_the_workdir(site, download, folder, saved):
     url = site.add("/files/a.txt?v=1", b"hello", content_type="text/plain")
@@ -169,3 +171,13 @@ async def test_a_link_under_the_name_is_not_followed(site, download, folder, ove
 def test_importing_the_plugin_does_not_load_httpx():
     code = "import sys, cheetah_console_download; print('httpx' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"
+
+
+async def test_the_plugin_passes_the_conformance_checks(site, agent):
+    params = {"url": site.add("/a", b"a")}
+    async with agent() as harness:
+        await check_actions(harness)
+        outside = {**params, "suggested_dir": ".."}
+        await check_guards(
+            harness, allowed=[("download_files", params)], refused=[("download_files", outside)]
+        )

@@ -1,5 +1,6 @@
 """Agents with bridges, which are real programs."""
 
+import itertools
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,11 @@ import trio
 
 import cheetah_native_bridge
 from cheetah_core.testing import open_harness
+
+
+@pytest.fixture(autouse=True)
+def prompt_restarts(monkeypatch):
+    monkeypatch.setattr("cheetah_native_bridge._bridge.backoff", lambda: itertools.repeat(0.01))
 
 
 @pytest.fixture

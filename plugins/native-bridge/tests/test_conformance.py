@@ -10,6 +10,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+from cheetah_core.testing import check_actions, check_capture_providers, check_targets
 from cheetah_native_bridge._cli import bridge
 
 ADAPTERS = Path(__file__).parents[1] / "adapters"
@@ -55,13 +56,19 @@ def test_the_node_adapter_conforms(logs):
 @pytest.mark.parametrize(
     ("flaws", "failures"),
     [
-        (["deaf", "lingers", "gif"], ["capture", "cancel", "shutdown"]),
-        (["chatty"], ["examples"]),
+        (["gif", "chatty", "deaf"], ["examples", "capture", "cancel"]),
         (["wrong_code"], ["unknown messages", "large request", "examples", "concurrency", "cancel", "crash"]),
     ],
 )
 def test_a_flawed_bridge_fails_the_checks_that_concern_it(puppet, flaws, failures):
-    assert check([*puppet, *flaws], "--grace", "0.2") == (1, dict.fromkeys(failures, "fail"))
+    assert check([*puppet, *flaws], "--grace", "0.3") == (1, dict.fromkeys(failures, "fail"))
+
+
+def test_a_bridge_that_outstays_its_input_fails():
+    offer = {"name": "a", "summary": "", "schema": None}
+    answer = json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"protocol": 1, "actions": [offer]}})
+    script = f"read _; echo '{answer}'; read _ && exit; sleep 60"
+    assert check(["sh", "-c", script], "--grace", "0.05")[1]["shutdown"] == "fail"
 
 
 def test_a_program_that_is_no_bridge_fails_with_its_output():
@@ -119,3 +126,10 @@ async def test_logs_are_tailed_captured_and_followed_through_rotation(agent, log
     assert tail.payload["lines"] == ["two", "<b>&"]
     assert "<li>&lt;b>&amp;</li>" in evidence["dom_content"]
     assert [error["code"] for error in evidence["capture_errors"]] == ["unsupported"]
+
+
+async def test_the_plugin_passes_the_conformance_checks(agent, logs, sysmon):
+    async with agent({"sysmon": {"command": sysmon}}, command=logs) as harness:
+        await check_actions(harness)
+        await check_targets(harness)
+        await check_capture_providers(harness)
