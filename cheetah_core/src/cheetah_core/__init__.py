@@ -5,10 +5,10 @@ from ._agent import Agent
 from ._agent_commands import load_config, policy_options, run_until_signalled
 from ._blobs import Blobs, BlobWriter
 from ._capture_options import MAX_DEFINITION_BYTES, Capture, ParserName, ParserRequest
-from ._cli import echo_json, log_to_stderr
+from ._cli import echo_json
 from ._config import AgentConfig, PolicyConfig
 from ._context import ActionContext
-from ._core_actions import NoParams
+from ._core_actions import LEASE_ACTIONS, QUERIES, NoParams
 from ._credentials import Credential, find_login, is_loopback, login_path
 from ._enrolment import AGENT_NAME, enroll, host_name
 from ._errors import (
@@ -28,10 +28,12 @@ from ._hookspecs import hookimpl
 from ._host import Host
 from ._json import MAX_DEPTH, MAX_MESSAGE_BYTES, check_size, decode, encode, server_error, take_frame
 from ._link import backoff
+from ._logs import log_to_stderr
 from ._masking import MASK, mask_params
 from ._messages import (
     MAX_PAYLOAD_BYTES,
     PROTOCOL,
+    ActionName,
     Blob,
     Command,
     CommandId,
@@ -42,6 +44,8 @@ from ._messages import (
     Record,
     Result,
     Sha256,
+    Tag,
+    Target,
     TargetId,
     new_command_id,
 )
@@ -66,21 +70,24 @@ from ._settings import check_settings, read_toml
 from ._staging import StagedFile
 from ._state import home, open_lock, private_dir, sync_dir, write_private
 from ._status import FINAL, TRANSITIONS, Status, sources
-from ._text import did_you_mean, explain, printable, shorten
+from ._text import did_you_mean, duration_ms, explain, printable, shorten
 
 __all__ = [
     "AGENT_NAME",
     "FINAL",
+    "LEASE_ACTIONS",
     "MASK",
     "MAX_DEFINITION_BYTES",
     "MAX_DEPTH",
     "MAX_MESSAGE_BYTES",
     "MAX_PAYLOAD_BYTES",
     "PROTOCOL",
+    "QUERIES",
     "TRANSITIONS",
     "Action",
     "ActionContext",
     "ActionError",
+    "ActionName",
     "Agent",
     "AgentConfig",
     "Artifact",
@@ -124,6 +131,8 @@ __all__ = [
     "Sha256",
     "StagedFile",
     "Status",
+    "Tag",
+    "Target",
     "TargetId",
     "TargetProvider",
     "Transport",
@@ -135,6 +144,7 @@ __all__ = [
     "check_size",
     "decode",
     "did_you_mean",
+    "duration_ms",
     "echo_json",
     "encode",
     "enroll",

@@ -10,8 +10,9 @@ import trio
 
 from ._config import AgentConfig
 from ._credentials import Credential
-from ._enrolment import CREDENTIAL_FILE, agent_dir, transport_for
+from ._enrolment import CREDENTIAL_FILE, agent_dir
 from ._errors import ConfigError, ungrouped
+from ._failover import open_failover
 from ._job import Job
 from ._jobs import Jobs
 from ._journal import Journal
@@ -54,6 +55,7 @@ class Agent:
         self._resolver = resolver
         self._durable = durable
         self._link: Link | None = None
+        self.restart_requested = False
         self._stopping = trio.Event()
         self._patience = trio.CancelScope()
 
@@ -62,11 +64,6 @@ class Agent:
         self._stopping.set()
         if not drain:
             self._patience.cancel()
-
-    async def until_idle(self) -> None:
-        """Wait until the server has the result of every command. For use once `run` has started."""
-        assert self._link is not None
-        await self._link.jobs.until_acknowledged()
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Serve until `stop`, reconnecting as needed. With ``nursery.start``, it has started once connected.
@@ -101,18 +98,23 @@ class Agent:
                     jobs=table,
                     targets_changed=self._report_targets,
                 ) as runtime,
-                transport_for(runtime.composition, credential.url).open_endpoint(credential) as endpoint,
+                open_failover(runtime.composition, credential, self._config.servers) as endpoint,
                 trio.open_nursery() as nursery,
             ):
                 for warning in policy_warnings(runtime):
                     log.warning("%s", warning)
                 jobs = stack.enter_context(closing(Jobs(runtime, table, journal, spool, endpoint, nursery)))
+                runtime.restart = self._restart
                 await jobs.recover()
                 self._link = Link(runtime, jobs, endpoint, journal.id)
                 nursery.start_soon(self._link.serve, task_status.started)
                 await self._stopping.wait()
                 await self._drain(self._link)
                 nursery.cancel_scope.cancel()
+
+    def _restart(self) -> None:
+        self.restart_requested = True
+        self.stop()
 
     def _report_targets(self) -> None:
         if self._link and self._link.session:

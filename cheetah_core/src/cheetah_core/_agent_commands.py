@@ -12,16 +12,18 @@ import trio
 
 from . import _enrolment
 from ._agent import Agent
-from ._cli import log_to_stderr
 from ._config import AgentConfig
-from ._core_actions import QUERIES
+from ._core_actions import LEASE_ACTIONS, QUERIES
 from ._credentials import Credential
 from ._errors import CheetahError, ConfigError, ungrouped
+from ._logs import log_to_stderr
 from ._policy import denial
 from ._runtime import open_runtime, policy_warnings
 from ._state import home
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_RESTART_STATUS = 75  # EX_TEMPFAIL: not zero, so that every restart policy starts the agent again.
 
 log = logging.getLogger("cheetah.agent")
 
@@ -75,6 +77,8 @@ async def run_until_signalled(agent: Agent) -> None:
             nursery.start_soon(listen)
             await agent.run()
             nursery.cancel_scope.cancel()
+    if agent.restart_requested:
+        sys.exit(_RESTART_STATUS)
 
 
 @click.command()
@@ -82,8 +86,18 @@ async def run_until_signalled(agent: Agent) -> None:
 @click.option("--name", help="The agent's name.  [default: the one enrolled here, or the host's]")
 @policy_options
 @click.option("--check", is_flag=True, help="Load the settings and plugins, report and exit.")
+@click.option("--server", "servers", multiple=True, metavar="URL", help="An address to fail over between.")
+@click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
 @click.option("-v", "--verbose", is_flag=True, help="Log pings and other queries too.")
-def agent(join: str | None, name: str | None, check: bool, verbose: bool, **policy: Any) -> None:
+def agent(
+    join: str | None,
+    name: str | None,
+    check: bool,
+    servers: tuple[str, ...],
+    log_json: bool,
+    verbose: bool,
+    **policy: Any,
+) -> None:
     """Run commands on this machine, as far as its policy allows.
 
     Nothing is allowed by default. Each command is logged to stderr.
@@ -95,11 +109,12 @@ def agent(join: str | None, name: str | None, check: bool, verbose: bool, **poli
       cheetah agent --config agent.toml --check
     """
     config = load_config(**policy)
+    config = config.model_copy(update={"servers": list(servers) or config.servers})
     name = name or config.name
     if check:
         trio.run(_check, config, name)
         return
-    log_to_stderr(verbose=verbose)
+    log_to_stderr(verbose=verbose, as_json=log_json)
     if join is not None:
         trio.run(_join, join, name)
     trio.run(run_until_signalled, Agent(config, state_dir=_enrolment.agent_dir(name)))
@@ -123,7 +138,7 @@ async def _check(config: AgentConfig, name: str | None) -> None:
         allowed = {
             action: any(denial(config.policy, action, h.owner.plugin.name) is None for h in handlers)
             for action, handlers in composition.handlers.items()
-            if action not in QUERIES and not action.endswith("_lease")
+            if action not in QUERIES | LEASE_ACTIONS
         }
         report = {
             "settings": [str(config.file or "defaults")],

@@ -59,13 +59,14 @@ class Blobs:
 
     def __init__(self, command_id: str, spool: Path, endpoint: Endpoint) -> None:
         self.spooled = False
+        self.used = False
         self._command_id = command_id
         self._spool = spool
         self._endpoint = endpoint
 
     def create(self) -> BlobWriter:
         """Begin a blob in the spool, where it outlasts any outage. Blocks, and may raise `OSError`."""
-        self.spooled = True
+        self.spooled = self.used = True
         return BlobWriter(self._spool / self._command_id)
 
     async def put(self, data: bytes) -> Blob:
@@ -80,6 +81,7 @@ class Blobs:
 
     async def upload(self, read: Read) -> Blob:
         """Stream straight to the server, using no disk. An outage raises ``transfer_failed``."""
+        self.used = True
         try:
             return await self._endpoint.upload(self._command_id, read)
         except (Refused, Unreachable) as error:

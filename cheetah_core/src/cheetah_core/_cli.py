@@ -1,7 +1,6 @@
 """The ``cheetah`` script. Each subcommand is an entry point, imported only when it is used."""
 
 import json
-import logging
 import os
 import sys
 from typing import Any
@@ -83,9 +82,3 @@ def main() -> None:
 def echo_json(value: Any) -> None:
     """Print what ``--json`` asks for. ASCII only, so that nothing in it can steer a terminal."""
     click.echo(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
-
-
-def log_to_stderr(*, verbose: bool = False) -> None:
-    """Set up the log of a long-running command."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("cheetah").setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -45,6 +45,7 @@ class AgentConfig(Model):
     name: _Name | None = None
     workdir: _Path | None = None
     enable: list[_Name] | None = None
+    servers: list[_Name] = []  # The addresses to try in turn, in place of the one enrolled at.
     max_commands: int = Field(default=256, ge=1, le=10_000)
     drain_s: float = Field(default=10, ge=0)
     policy: PolicyConfig = Field(default_factory=PolicyConfig)

@@ -1,13 +1,15 @@
-"""The actions that every agent has: five queries, ``capture``, and leases held across commands."""
+"""The actions that every agent has: queries, ``capture``, ``restart_agent`` and held leases."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import importlib_metadata
 from pydantic import Field
 
 from ._action import Params, Secret, action
+from ._capture_options import Capture
 from ._composition import Composition, OpenPlugin, gather
 from ._config import AgentConfig
 from ._context import ActionContext
@@ -16,7 +18,7 @@ from ._errors import ActionError
 from ._files import Files
 from ._job import Job
 from ._leases import Leases
-from ._messages import Command, Payload
+from ._messages import ActionName, Command, Payload, Target
 from ._origins import Origins
 from ._paths import path_to_text
 from ._policy import denial
@@ -24,7 +26,8 @@ from ._policy import denial
 CORE = Plugin("core", None, "cheetah-core", importlib_metadata.version("cheetah-core"))
 
 # Bounded, and harmless to the machine, so they pass local policy and never capture.
-QUERIES = frozenset({"ping", "get_actions", "get_capabilities", "get_state", "get_policy"})
+QUERIES = frozenset({"ping", "get_actions", "get_capabilities", "get_state", "get_policy", "check_policy"})
+LEASE_ACTIONS = frozenset({"acquire_lease", "renew_lease", "release_lease"})
 
 
 @dataclass
@@ -37,10 +40,13 @@ class Runtime:
     leases: Leases
     jobs: Mapping[str, Job]
     composition: Composition = field(init=False)
+    # The agent fills these in once it has a dispatcher.
+    vet: Callable[[Command], Awaitable[object]] = field(init=False)
+    restart: Callable[[], None] = field(init=False)
 
     def compose(self, plugins: Sequence[OpenPlugin]) -> None:
         """Add the core's actions to the plugins' and freeze them all."""
-        actions = [ping, get_actions, get_capabilities, get_state, get_policy]
+        actions = [ping, get_actions, get_capabilities, get_state, get_policy, check_policy, restart_agent]
         targets = gather(plugins, "targets")
         kinds = [kind for kind in gather(plugins, "capture_providers") if kind in targets]
         actions += [replace(capture, target=kind, default_target=True) for kind in kinds] or [capture]
@@ -51,7 +57,7 @@ class Runtime:
     def implies(self, command: Command) -> bool:
         """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""
         if command.action != "acquire_lease":
-            return command.action in ("renew_lease", "release_lease")
+            return command.action in LEASE_ACTIONS
         return any(
             handler.action.target in (command.target or ())
             and denial(self.config.policy, name, handler.owner.plugin.name) is None
@@ -102,6 +108,30 @@ async def get_policy(ctx: ActionContext, params: NoParams) -> Payload:
         for key in ("roots", "read_only_roots")
     }
     return {**dict(policy), **folders, "workdir": path_to_text(ctx.files.workdir)}
+
+
+class CheckParams(Params):
+    action: ActionName
+    params: Secret[dict[str, Any]] = {}
+    target: Target | None = None
+    capture: Capture | None = None
+
+
+@action(summary="Say whether a command would pass this agent's checks, without running it.", read_only=True)
+async def check_policy(ctx: ActionContext, params: CheckParams) -> Payload:
+    try:
+        await ctx.state.vet(ctx.command.model_copy(update=dict(params)))
+    except ActionError as error:
+        return {"allowed": False, "code": error.code, "reason": error.message}
+    return {"allowed": True, "code": None, "reason": "local policy allows it"}
+
+
+@action(
+    summary="Answer, let running commands finish, and exit so that the service manager starts the agent anew."
+)
+async def restart_agent(ctx: ActionContext, params: NoParams) -> Payload:
+    ctx.state.restart()
+    return {"restarting": True}
 
 
 @action(summary="Do nothing but hold the target while the capture options are carried out.", read_only=True)

@@ -28,6 +28,7 @@ from ._journal import Journal, JournalError
 from ._leases import Line
 from ._messages import Command, Payload, TargetId
 from ._policy import denial
+from ._providers import CaptureProvider
 from ._results import Verdict
 
 log = logging.getLogger("cheetah.agent")
@@ -53,6 +54,7 @@ class Dispatcher:
         self._journal = journal
         self._parsers = Parsers(self._composition.parser_engines)
         self._arrivals: defaultdict[str, Line] = defaultdict(Line)
+        runtime.vet = self._vet
         self._threads = trio.CapacityLimiter(self._config.max_commands)
 
     def admit(self, job: Job, command: Command) -> None:
@@ -84,14 +86,10 @@ class Dispatcher:
         action = handler.action
         attempt.limit_s = (command.timeout_ms or 0) / 1000 or action.timeout_s or math.inf
         job.deadline = job.scope.deadline = trio.current_time() + attempt.limit_s
-        kind = _kind(command) or action.target
-        if capture and kind:
-            capture.provider = self._composition.capture_providers.get(kind, INERT)
+        if capture:
+            capture.provider = self._capture_provider(command, handler)
 
-        params = action.check_params(command.params)
-        await self._authorize(
-            handler, command, params, capturing=bool(capture and capture.provider is not INERT)
-        )
+        params = await self._vet(command)
 
         if capture:
             await capture.preflight(self._parsers, job.blobs)
@@ -117,13 +115,20 @@ class Dispatcher:
             elif attempt.returned:
                 capture.provider = INERT
 
-    async def _authorize(self, handler: Handler, command: Command, params: Any, *, capturing: bool) -> None:
+    def _capture_provider(self, command: Command, handler: Handler) -> CaptureProvider:
+        return self._composition.capture_providers.get(_kind(command) or handler.action.target or "", INERT)
+
+    async def _vet(self, command: Command) -> Any:
+        """Check a command's params, then local policy, then the guards. Returns the checked params."""
+        handler = self._composition.find(command.action, _kind(command))
+        params = handler.action.check_params(command.params)
         if command.action in QUERIES:
-            return
+            return params
         policy = self._config.policy
         implied = handler.owner.plugin is CORE and self._runtime.implies(command)
         if refusal := denial(policy, command.action, handler.owner.plugin.name, implied=implied):
             raise refusal
+        capturing = command.capture and self._capture_provider(command, handler) is not INERT
         if capturing and (refusal := denial(policy, "capture", CORE.name)):
             raise refusal
         for guard, owner in self._composition.guards:
@@ -139,6 +144,7 @@ class Dispatcher:
                 raise PolicyDenied(f"the {rule} raised {type(error).__name__}", rule=rule) from None
             if reason is not None:
                 raise PolicyDenied(f"the {rule} refuses: {reason}", rule=rule)
+        return params
 
     async def _take_lease(self, job: Job, command: Command, handler: Handler) -> None:
         if job.admission:

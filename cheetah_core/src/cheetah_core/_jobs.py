@@ -150,20 +150,18 @@ class Jobs:
 
     async def _run(self, job: Job, command: Command, refusal: ActionError | None) -> None:
         level = logging.DEBUG if command.action in QUERIES else logging.INFO
+        about = {"command": job.id, "action": job.action, "caller": command.caller}
         if log.isEnabledFor(level):
-            log.log(level, "command %s: %s", command.id, self._summary(command))
+            log.log(level, "command %s: %s", job.id, self._summary(command), extra=about)
         verdict = (
             Verdict(job.id, False, refusal) if refusal else await self._dispatcher.dispatch(job, command)
         )
         with trio.CancelScope(shield=True):
             verdict, result = await seal(verdict, job.blobs)
         job.result = result
+        code = f" ({verdict.error.code})" if verdict.error else ""
         log.log(
-            level,
-            "command %s: %s%s",
-            job.id,
-            verdict.status,
-            f" ({verdict.error.code})" if verdict.error else "",
+            level, "command %s: %s%s", job.id, verdict.status, code, extra={**about, "status": verdict.status}
         )
         job.kept = None
         verdict = Verdict(job.id, verdict.started, verdict.error, None, verdict.stopped)
@@ -176,6 +174,9 @@ class Jobs:
         finally:
             if not job.acknowledged.is_set():
                 await self._keep(job, result, verdict)
+        if command.sensitive:
+            await job.acknowledged.wait()
+            await self._journal.scrub()
 
     async def _keep(self, job: Job, result: bytes, verdict: Verdict) -> None:
         job.journalled = True
@@ -204,7 +205,8 @@ class Jobs:
 
     def _summary(self, command: Command) -> str:
         words = [command.action]
-        for handler in self._runtime.composition.handlers.get(command.action, ())[:1]:
+        if not command.sensitive and (handlers := self._runtime.composition.handlers.get(command.action)):
+            handler = handlers[0]
             logged = {key: command.params[key] for key in handler.action.log_params if key in command.params}
             words += [f"{key}={value!r}" for key, value in mask_params(logged, handler.descriptor).items()]
         return printable(f"{shorten(' '.join(words), 1000)} from {command.caller}")

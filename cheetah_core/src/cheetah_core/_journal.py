@@ -3,8 +3,11 @@
 A write returns once it is on disk. Writers that arrive during a commit share the next one.
 """
 
+import hashlib
 import os
+import socket
 import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,7 @@ FORMAT = 1
 REMEMBERED = 10_000  # How many acknowledged ids stay known, so that none of them can run again.
 _RESERVED_BYTES = 1024  # Claimed with each start, so that a filling disk refuses commands, not outcomes.
 
+_SCRUB = "SELECT 1"  # Stands for a checkpoint, which has to come after the commit.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE journal (id TEXT NOT NULL);
@@ -66,7 +70,13 @@ class Journal:
             raise ConfigError(f"cannot open the journal {path}: {error}") from None
 
     def _prepare(self) -> str:
-        for pragma in ("locking_mode=EXCLUSIVE", "journal_mode=WAL", "synchronous=FULL", "cache_size=-256"):
+        for pragma in (
+            "locking_mode=EXCLUSIVE",
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "cache_size=-256",
+            "secure_delete=ON",
+        ):
             self._db.execute(f"PRAGMA {pragma}")
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
@@ -75,7 +85,10 @@ class Journal:
             )
         if found == 0:
             self._db.executescript(_SCHEMA)
-        return str(self._db.execute("SELECT id FROM journal").fetchone()[0])
+        (stored,) = self._db.execute("SELECT id FROM journal").fetchone()
+        # A copy of this file knows nothing of what the original went on to run, so it is another journal.
+        place = f"{socket.gethostname()} {self._path.stat().st_ino}" if self._path else ""
+        return hashlib.sha256(f"{stored} {place}".encode()).hexdigest()[:32]
 
     def entries(self) -> list[tuple[str, str, str, bytes | None]]:
         """Each command's id, action, state and result, oldest first. For startup, before any write."""
@@ -98,6 +111,11 @@ class Journal:
         """Drop a result with the next commit. If that never comes, the result is merely sent again."""
         statement = "UPDATE commands SET state = 'acknowledged', result = NULL WHERE id = ?"
         self._writes.append(_Write(statement, (command_id,)))
+
+    async def scrub(self) -> None:
+        """Drop acknowledged results now, leaving no copy in the write-ahead log."""
+        with suppress(JournalError):
+            await self._write(_SCRUB, ())
 
     def close(self) -> None:
         self._commit(self._writes)
@@ -130,6 +148,8 @@ class Journal:
                         "DELETE FROM commands WHERE seq <= ? AND state = 'acknowledged'",
                         (newest - REMEMBERED,),
                     )
+            if any(write.statement is _SCRUB for write in batch):
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.Error as error:
             failure = str(error)
         for write in batch:

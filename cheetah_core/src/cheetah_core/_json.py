@@ -29,7 +29,7 @@ def encode(value: Any, *, max_depth: int | None = None) -> bytes:
     return data
 
 
-def decode(data: bytes | str) -> Any:
+def decode(data: bytes | bytearray | str) -> Any:
     """Parse JSON. Raises `Refused` with the position of the fault."""
     try:
         return from_json(data, allow_inf_nan=False, cache_strings="keys")

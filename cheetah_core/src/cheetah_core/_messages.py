@@ -22,6 +22,7 @@ ActionName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[A-Za
 TargetId = int | Annotated[str, Field(max_length=256)]
 Target = Annotated[dict[ActionName, TargetId], Field(max_length=1)]
 Payload = dict[str, Any]
+Tag = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
 
 _ShortText = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -37,18 +38,20 @@ class _Order(Model):
     target: Target | None = None
     capture: Capture | None = None
     timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS)] | None = None
+    sensitive: bool = Field(default=False, description="Erase params, payload and blobs once they are read.")
     lease: _ShortText | None = Field(default=None, description="The token of a lease held across commands.")
 
 
 class CommandRequest(_Order):
     """What a caller asks of the server."""
 
-    agent: _ShortText
+    agent: Tag
     id: CommandId | None = Field(
         default=None, description="Chosen by the caller, it makes sending again safe."
     )
     queue_ms: Annotated[int, Field(ge=0, le=MAX_MS)] | None = None
     idempotency_key: _ShortText | None = None
+    tags: list[Tag] = Field(default=[], max_length=16)
     blobs: list[Sha256] = Field(
         default=[], max_length=64, description="Uploaded blobs that the agent may read."
     )
@@ -87,6 +90,7 @@ class Result(Model):
     error: Error | None = None
     payload: Payload | None = None
     payload_blob: Blob | None = None
+    has_blobs: bool = False
     payload_lost: bool = False
     cancel_requested: bool = False
     lease_lost: bool = False
@@ -107,6 +111,7 @@ class Outcome(Model):
     cancel_requested: bool = False
     lease_lost: bool = False
     payload_lost: bool = False
+    exit_code: int | None = Field(default=None, description="The program's, if the action was exec.")
 
 
 class Record(Outcome):
@@ -118,6 +123,13 @@ class Record(Outcome):
     capture: dict[str, Any] | None = None
     timeout_ms: int | None = None
     payload: Payload | None = None
+    blobs: list[Blob] = []
+    tags: list[str] = []
+    job_id: str | None = None
+    approved_by: str | None = None
+    sensitive: bool = False
+    erased: dict[str, Any] | None = Field(default=None, description="The hashes of what was erased.")
     created_at: int
     sent_at: int | None = None
+    started_at: int | None = None
     finished_at: int | None = None

@@ -53,22 +53,23 @@ class Verdict:
 
 async def seal(verdict: Verdict, blobs: Blobs) -> tuple[Verdict, bytes]:
     """The final verdict and its message. A large payload is moved to the spool."""
+    flags = {"has_blobs": True} if blobs.used else {}
     if verdict.payload is None:
-        return verdict, verdict.message()
+        return verdict, verdict.message(**flags)
     try:
         payload = encode(verdict.payload, max_depth=MAX_DEPTH)
     except Refused as error:
         invalid = ActionError("invalid_payload", f"the handler's payload cannot be sent: {error}")
         return await seal(replace(verdict, error=verdict.error or invalid, payload=None), blobs)
     if len(payload) <= MAX_INLINE_PAYLOAD_BYTES:
-        return verdict, b'%s,"payload":%s}' % (verdict.message()[:-1], payload)
+        return verdict, b'%s,"payload":%s}' % (verdict.message(**flags)[:-1], payload)
     try:
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise OSError(f"it is over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
-        return verdict, verdict.message(payload_blob=(await blobs.put(payload)).model_dump())
+        return verdict, verdict.message(payload_blob=(await blobs.put(payload)).model_dump(), **flags)
     except OSError as error:
         log.error("command %s: its payload of %d bytes is lost: %s", verdict.id, len(payload), error)
-        return verdict, verdict.message(payload_lost=True)
+        return verdict, verdict.message(payload_lost=True, **flags)
 
 
 def _error(error: ActionError) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Builds a runtime from settings: the owner's confinement, then the plugins inside it."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +80,9 @@ def policy_warnings(runtime: Runtime) -> list[str]:
 @asynccontextmanager
 async def open_parser_engines() -> AsyncIterator[Mapping[str, ParserEngine]]:
     """The installed parser engines by name, for tools that parse outside an agent."""
-    enable = [
-        plugin.name for plugin in select(None) if hasattr(plugin.module, "cheetah_register_parser_engines")
-    ]
+    enable = []
+    for name in installed():
+        with suppress(ConfigError):  # `cheetah plugins` reports a broken one, which need not be an engine.
+            enable += [name] if hasattr(select([name])[-1].module, "cheetah_register_parser_engines") else []
     async with open_runtime(AgentConfig(enable=enable), home() / "tools", with_transports=False) as runtime:
         yield runtime.composition.parser_engines

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Literal, get_args
 
 FinalStatus = Literal["applied", "failed", "denied", "cancelled", "expired", "unknown"]
-Status = Literal["queued", "sent", "running"] | FinalStatus
+Status = Literal["pending_approval", "queued", "sent", "running"] | FinalStatus
 
 FINAL: frozenset[str] = frozenset(get_args(FinalStatus))
 
 TRANSITIONS: Mapping[str, frozenset[str]] = {
+    "pending_approval": frozenset({"queued", "denied", "cancelled", "expired"}),
     "queued": frozenset({"sent", "cancelled", "expired"}),
     # Back to "queued" only once the agent has said that the command never arrived.
     "sent": FINAL | {"running", "queued"},
