@@ -1,0 +1,128 @@
+"""Routes for the server itself, its agents, its tokens and its parsers."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import prometheus_client as prometheus
+from fastapi import Query
+from pydantic import Field
+from starlette.responses import Response
+
+from cheetah_core import Model
+
+from .. import _access, _agents, _audit, _parsers
+from .._selector import LabelKey, LabelValue, SelectorText
+from .common import Cursor, Limit, Name, TheCaller, ThisNode, json_response, new_router
+
+router = new_router("administration")
+
+
+class LabelChanges(Model):
+    labels: dict[LabelKey, LabelValue | None] = Field(description="Null removes a label.")
+
+
+@router.get("/healthz")
+async def health(node: ThisNode) -> Response:
+    """Liveness. It needs no token, and carries the server's own CA for clients to check against their pin."""
+    return json_response({"status": "ok", **({"ca": node.authority.pem} if node.authority else {})})
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics(node: ThisNode, caller: TheCaller) -> Response:
+    """This node's metrics, for Prometheus."""
+    caller.require("viewer", "reading metrics", unscoped=True)
+    node.metrics.agents.set(len(node.links))
+    return Response(
+        prometheus.generate_latest(node.metrics.registry), media_type=prometheus.CONTENT_TYPE_LATEST
+    )
+
+
+@router.get("/v1/whoami")
+async def whoami(caller: TheCaller) -> Response:
+    """The token's name, role and scope."""
+    return json_response(asdict(caller))
+
+
+@router.get("/v1/agents")
+async def list_agents(
+    node: ThisNode, caller: TheCaller, on: Annotated[SelectorText | None, Query()] = None
+) -> Response:
+    """`agents`, by name. Those with the same `description` have the same actions."""
+    found = await _agents.select(node, caller, on, with_targets=True)
+    return json_response({"agents": [await _agents.view(node, agent) for agent in found]})
+
+
+@router.get("/v1/agents/{name}")
+async def get_agent(node: ThisNode, caller: TheCaller, name: Name) -> Response:
+    """One agent, with the descriptors of its `actions`."""
+    return json_response(await _agents.view(node, await _agents.get(node, caller, name), with_actions=True))
+
+
+@router.patch("/v1/agents/{name}")
+async def label_agent(node: ThisNode, caller: TheCaller, name: Name, changes: LabelChanges) -> Response:
+    """Set or remove labels, and return them all."""
+    caller.require("admin", "editing labels")
+    return json_response({"labels": await _agents.relabel(node, caller, name, changes.labels)})
+
+
+@router.delete("/v1/agents/{name}", status_code=204)
+async def revoke_agent(node: ThisNode, caller: TheCaller, name: Name) -> None:
+    """Void the agent's credential, cut its connection and free its name."""
+    caller.require("admin", "revoking an agent")
+    await _agents.revoke(node, caller, name)
+
+
+@router.post("/v1/join-strings", status_code=201)
+async def create_join_string(node: ThisNode, caller: TheCaller, request: _access.JoinRequest) -> Response:
+    """Make a `join` string. It is shown only now."""
+    caller.require("admin", "making a join string")
+    return json_response(await _access.create_join_string(node, caller.name, request), 201)
+
+
+@router.post("/v1/tokens", status_code=201)
+async def create_token(node: ThisNode, caller: TheCaller, request: _access.TokenRequest) -> Response:
+    """Make a `token`. It is shown only now."""
+    caller.require("admin", "making a token")
+    return json_response(await _access.create_token(node, caller.name, request), 201)
+
+
+@router.get("/v1/tokens")
+async def list_tokens(node: ThisNode, caller: TheCaller) -> Response:
+    """The `tokens` and join strings that still work."""
+    caller.require("admin", "listing tokens")
+    return json_response({"tokens": await _access.list_tokens(node)})
+
+
+@router.delete("/v1/tokens/{name_or_id}")
+async def revoke_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
+    """Revoke one token by id, or all of one name, and cut their connections."""
+    caller.require("admin", "revoking a token")
+    return json_response({"tokens": await _access.revoke_tokens(node, caller.name, name_or_id)})
+
+
+@router.get("/v1/audit")
+async def list_audit(node: ThisNode, caller: TheCaller, limit: Limit = 50, cursor: Cursor = None) -> Response:
+    """`events`, newest first, and a `next_cursor` if there may be more."""
+    caller.require("admin", "reading the audit trail")
+    events = await _audit.page(node, limit=limit, before=cursor)
+    return json_response(
+        {"events": events, "next_cursor": events[-1]["seq"] if len(events) == limit else None}
+    )
+
+
+@router.post("/v1/parsers", status_code=201)
+async def add_parser(node: ThisNode, caller: TheCaller, parser: _parsers.NewParser) -> Response:
+    """Add a definition. A version never changes afterwards."""
+    return json_response(await _parsers.add(node, caller, parser), 201)
+
+
+@router.get("/v1/parsers")
+async def list_parsers(node: ThisNode) -> Response:
+    """The registry's `parsers`."""
+    return json_response({"parsers": await _parsers.listing(node)})
+
+
+@router.get("/v1/parsers/{engine}/{parser_id}/{version}")
+async def get_parser(node: ThisNode, engine: Name, parser_id: Name, version: Name) -> Response:
+    """One definition."""
+    return json_response(await _parsers.definition(node, engine, parser_id, version))

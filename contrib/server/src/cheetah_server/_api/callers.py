@@ -1,0 +1,188 @@
+"""The callers' WebSocket: many requests at once over one connection, each with exactly one reply.
+
+A bad request gets an error of its own and disturbs no other. A caller that reads slowly is itself
+read slowly, and is sent outcomes without payloads until it catches up.
+"""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from fastapi import WebSocket, WebSocketDisconnect
+
+from cheetah_core import (
+    FINAL,
+    CheetahError,
+    CommandId,
+    CommandRequest,
+    Model,
+    Refused,
+    Unreachable,
+    encode,
+    validate,
+)
+
+from .. import _access, _commands, _moves, _records
+from .._access import Caller
+from .._node import Node
+from .._store.tables import Row
+from .._wire import Budget, Closed, Outbox, Socket, lines, read_message
+from .commands import progress_fields
+from .common import StarletteSocket, TheCaller, ThisNode, new_router
+
+MAX_OPEN_REQUESTS = 20_000
+_RIDE_ALONG_BYTES = 512 * 1024
+_PROGRESS_WAIT_S = 60
+_REQUEST_COST = 4096
+_RECHECK_S = 30
+
+router = new_router("commands")
+log = logging.getLogger("cheetah.server")
+
+
+class _About(Model):
+    id: CommandId
+    after: int = -1
+
+
+@router.websocket("/v1/ws")
+async def connect(node: ThisNode, caller: TheCaller, websocket: WebSocket) -> None:
+    await websocket.accept()
+    with node.metrics.callers.track_inprogress():
+        reason = await _Connection(node, caller, StarletteSocket(websocket)).serve()
+    with suppress(WebSocketDisconnect, RuntimeError):
+        await websocket.close(1008 if reason else 1000, reason)
+
+
+class _Connection:
+    def __init__(self, node: Node, caller: Caller, socket: Socket) -> None:
+        self._node = node
+        self._caller = caller
+        self._socket = socket
+        self._outbox = Outbox(socket)
+        self._uncommitted = Budget()
+        self._last_commit: asyncio.Future[Row] | None = None
+        self._open: set[asyncio.Task[Any]] = set()
+
+    async def serve(self) -> str:
+        """Returns why the token stopped being good, or nothing if the caller left."""
+        tasks = [
+            asyncio.create_task(work) for work in (self._read(), self._outbox.serve(), self._watch_token())
+        ]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        except Closed:
+            pass
+        except Refused as error:
+            return error.message
+        finally:
+            for task in (*tasks, *self._open):
+                task.cancel()
+        return ""
+
+    async def _watch_token(self) -> None:
+        database, expires_at = self._node.database, self._caller.expires_at
+        while True:
+            with self._node.signals.listen("access", "") as changed:
+                with suppress(Unreachable):
+                    await database.read(_access.caller_by_id, self._caller.token_id, database.now())
+                left_s = _RECHECK_S if expires_at is None else max((expires_at - database.now()) / 1000, 0.05)
+                await asyncio.wait([changed], timeout=min(left_s, _RECHECK_S))
+
+    async def _read(self) -> None:
+        while True:
+            for line in lines(await self._socket.receive()):
+                ref = None
+                try:
+                    message = read_message(line)
+                    ref = message.pop("ref", None)
+                    if type(ref) is not int or abs(ref) >= 2**53:
+                        ref = None
+                        raise Refused("invalid_request", "each request needs an integer 'ref'")
+                    await self._begin(ref, message, len(line))
+                except CheetahError as error:
+                    self._fail(ref, error)
+                await self._uncommitted.until_room()
+                await self._outbox.budget.until_room()
+
+    async def _begin(self, ref: int, message: dict[str, Any], size: int) -> None:
+        node, caller, op = self._node, self._caller, message.pop("op", None)
+        if len(self._open) >= MAX_OPEN_REQUESTS:
+            raise Refused("too_many_requests", f"{MAX_OPEN_REQUESTS:,} requests are open on this connection")
+        work: Coroutine[Any, Any, bytes]
+        if op in ("send", "call"):
+            # Looked up and queued here, in turn, so that commands are stored in the order that they came.
+            arrival = await _commands.prepare(node, caller, validate(CommandRequest, message.get("request")))
+            committing = self._last_commit = _commands.commit(node, arrival)
+            self._uncommitted.used += size + _REQUEST_COST
+            committing.add_done_callback(lambda _: self._uncommitted.give_back(size + _REQUEST_COST))
+            work = self._sent(arrival, committing, wait=op == "call")
+        elif op == "wait":
+            work = self._wait(validate(_About, message).id)
+        elif op == "progress":
+            work = self._progress(validate(_About, message))
+        elif op == "cancel":
+            work = self._cancel(validate(_About, message).id)
+        else:
+            raise Refused("invalid_request", "'op' must be send, call, wait, progress or cancel")
+        task = asyncio.create_task(work)
+        self._open.add(task)
+        task.add_done_callback(lambda done: self._answer(ref, done))
+
+    def _answer(self, ref: int, task: asyncio.Task[Any]) -> None:
+        self._open.discard(task)
+        if task.cancelled():
+            return
+        if (error := task.exception()) is None:
+            self._outbox.put(b'{"ref":%d,%s}' % (ref, task.result()))
+        elif isinstance(error, CheetahError):
+            self._fail(ref, error)
+        else:
+            log.error("a request failed", exc_info=error)
+            self._fail(ref, Refused("internal_error", "the server failed; its log has the traceback"))
+
+    def _fail(self, ref: int | None, error: CheetahError) -> None:
+        fault = {"code": error.code, "message": error.message, "temporary": isinstance(error, Unreachable)}
+        self._outbox.put({"ref": ref, "error": fault})
+
+    async def _sent(self, arrival: _moves.Arrival, committing: asyncio.Future[Row], *, wait: bool) -> bytes:
+        with self._node.signals.listen("command", arrival.row["id"]) as ended:
+            row = await _commands.accepted(self._node, arrival, committing)
+            if not wait:
+                return self._outcome(row)
+            # A new command cannot end before this listens. One that repeats an earlier one can.
+            is_new = not committing.exception()
+            if is_new and row["status"] not in FINAL and (final := await ended):
+                return await self._record(final)
+        return await self._wait(row["id"])
+
+    async def _wait(self, command_id: str) -> bytes:
+        return await self._record(await _commands.wait(self._node, self._caller, command_id, None))
+
+    async def _cancel(self, command_id: str) -> bytes:
+        if self._last_commit:  # It may be the very command to cancel.
+            await asyncio.wait([self._last_commit])
+        return self._outcome(await _commands.cancel(self._node, self._caller, command_id))
+
+    async def _progress(self, about: _About) -> bytes:
+        after = min(max(about.after, -1), 2**53)
+        page = await _commands.next_progress(self._node, self._caller, about.id, after, _PROGRESS_WAIT_S)
+        if self._outbox.budget.full:
+            page = [], after, False  # The caller asks again, once it has read what is waiting.
+        return progress_fields(*page)
+
+    def _outcome(self, row: Row) -> bytes:
+        return b'"outcome":' + encode(_records.outcome(row, self._caller))
+
+    async def _record(self, row: Row) -> bytes:
+        """A small record rides along. For a large one the caller goes to history."""
+        if not (row["payload_blob"] or self._outbox.budget.full):
+            blobs = await self._node.blobs.list_held(("command", row["id"])) if row["has_blobs"] else []
+            record = _records.record(row, self._caller, blobs)
+            if len(record) <= _RIDE_ALONG_BYTES:
+                return b'"record":' + record
+        return self._outcome(row)

@@ -1,0 +1,114 @@
+"""Routes for commands, history and blobs."""
+
+from typing import Annotated
+
+from fastapi import Query, Request
+from starlette.background import BackgroundTask
+from starlette.responses import Response
+
+from cheetah_core import FINAL, Blob, CommandRequest, Outcome, Record, Refused
+
+from .. import _commands, _history, _records
+from .common import Name, TheCaller, ThisNode, WaitMs, blob_response, json_response, new_router
+
+router = new_router("commands")
+
+
+@router.post("/v1/commands", status_code=202, response_model=Outcome)
+async def send_command(node: ThisNode, caller: TheCaller, request: CommandRequest) -> Response:
+    """Accept a command, also one that policy denies, and return its outcome so far."""
+    return json_response(_records.outcome(await _commands.submit(node, caller, request), caller), 202)
+
+
+@router.get("/v1/commands/{id}", response_model=Outcome)
+async def get_outcome(node: ThisNode, caller: TheCaller, id: Name, wait_ms: WaitMs = 0) -> Response:
+    """The outcome, once it is final or `wait_ms` has passed."""
+    return json_response(_records.outcome(await _commands.wait(node, caller, id, wait_ms / 1000), caller))
+
+
+@router.get("/v1/commands/{id}/progress")
+async def get_progress(
+    node: ThisNode,
+    caller: TheCaller,
+    id: Name,
+    after: Annotated[int, Query(ge=-1, lt=2**53)] = -1,
+    wait_ms: WaitMs = 0,
+) -> Response:
+    """`events`, the cursor to pass as `after` next time, and whether the command is `done`."""
+    return json_response(
+        b"{%s}" % progress_fields(*await _commands.next_progress(node, caller, id, after, wait_ms / 1000))
+    )
+
+
+def progress_fields(events: list[bytes], cursor: int, done: bool) -> bytes:
+    return b'"events":[%s],"after":%d,"done":%s' % (b",".join(events), cursor, b"true" if done else b"false")
+
+
+@router.post("/v1/commands/{id}/cancel", response_model=Outcome)
+async def cancel_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
+    """Ask for the command to stop. Its final status says whether it did."""
+    return json_response(_records.outcome(await _commands.cancel(node, caller, id), caller))
+
+
+@router.post("/v1/commands/{id}/approve", response_model=Outcome)
+async def approve_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
+    """Release someone else's held command."""
+    return json_response(_records.outcome(await _commands.decide(node, caller, id, approve=True), caller))
+
+
+@router.post("/v1/commands/{id}/reject", response_model=Outcome)
+async def reject_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
+    """Deny someone else's held command."""
+    return json_response(_records.outcome(await _commands.decide(node, caller, id, approve=False), caller))
+
+
+@router.post("/v1/commands/{id}/received", status_code=204)
+async def confirm_receipt(node: ThisNode, caller: TheCaller, id: Name, with_blobs: bool = False) -> None:
+    """Have a sensitive command erased: now, or in five minutes if its blobs are still to be fetched."""
+    await _history.note_received(node, caller, await _commands.get(node, caller, id), with_blobs=with_blobs)
+
+
+@router.get("/v1/history")
+async def list_history(
+    node: ThisNode, caller: TheCaller, query: Annotated[_history.HistoryQuery, Query()]
+) -> Response:
+    """`commands`, newest first and without payloads, and a `next_cursor` if there are more."""
+    return json_response(await _history.page(node, caller, query))
+
+
+@router.get("/v1/history/{id}", response_model=Record)
+async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = False) -> Response:
+    """The whole record. A sensitive one is erased once its caller has read it, unless `keep` is set."""
+    row = await _commands.get(node, caller, id)
+    blobs = await node.blobs.list_held(("command", id))
+    record = _records.record(row, caller, blobs)
+    then = None
+    if (
+        row["options"].get("sensitive")
+        and row["caller"] == caller.name
+        and row["status"] in FINAL
+        and not keep
+    ):
+        then = BackgroundTask(_history.note_received, node, caller, row, with_blobs=False)
+    for blob in blobs:
+        if blob["sha256"] == row["payload_blob"] and not _records.is_withheld(row, caller):
+            around = record.removesuffix(b"null}"), b"}"
+            return await blob_response(node, blob, around=around, media_type="application/json", then=then)
+    return Response(record, media_type="application/json", background=then)
+
+
+@router.get("/v1/commands/{id}/blobs/{sha256}", response_class=Response)
+async def get_blob(node: ThisNode, caller: TheCaller, id: Name, sha256: Name) -> Response:
+    """The bytes of one of the command's blobs."""
+    if _records.is_withheld(await _commands.get(node, caller, id), caller):
+        raise Refused("forbidden", "the command is sensitive, so only its caller reads its blobs")
+    return await blob_response(node, await node.blobs.find(("command", id), sha256))
+
+
+@router.post("/v1/blobs", status_code=201)
+async def put_blob(node: ThisNode, caller: TheCaller, request: Request) -> Blob:
+    """Store the body, for a command to list in its `blobs` within a day."""
+    caller.require("operator", "uploading")
+    if caller.read_only:
+        raise Refused("forbidden", "the token is read-only, so it cannot upload")
+    return await node.blobs.put(("caller", caller.name), request.stream())

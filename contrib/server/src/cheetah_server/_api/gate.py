@@ -1,0 +1,59 @@
+"""The one door. Every request but ``/healthz`` has its Host, Origin and credential checked here.
+
+It stands in front of routing, so a new route is protected without doing anything.
+"""
+
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from cheetah_core import CheetahError, Refused
+
+from .. import _access, _agents
+from .._node import Node
+from .errors import error_response
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, node: Node, hosts: Collection[str]) -> None:
+        self._app = app
+        self._node = node
+        self._hosts = hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] != "/healthz":
+            headers = Headers(scope=scope)
+            try:
+                self._check_site(scope, headers)
+                scope.setdefault("state", {})["identity"] = await self._identify(scope["path"], headers)
+            except CheetahError as error:
+                return await error_response(error)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def _check_site(self, scope: Scope, headers: Headers) -> None:
+        """Loopback is no protection from a web page, which can point its own name at it."""
+        host = headers.get("host", "")
+        try:
+            name = urlsplit(f"//{host}").hostname
+        except ValueError:
+            name = None
+        if name not in self._hosts and name != scope["server"][0]:
+            raise Refused(
+                "forbidden",
+                f"the Host {host[:100]!r} is not this server's; set --public-url or allowed_hosts",
+            )
+        own = f"{'https' if scope['scheme'] in ('https', 'wss') else 'http'}://{host}"
+        if headers.get("origin") not in (None, own, self._node.public_url):
+            raise Refused("forbidden", "requests from another site's pages are not accepted")
+
+    async def _identify(self, path: str, headers: Headers) -> object:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not (secret := secret.strip()):
+            raise Refused("unauthorized", "a token is needed, as `Authorization: Bearer TOKEN`")
+        if path == "/v1/enroll":
+            return await _access.find_token(self._node, secret, "join")
+        if path.startswith("/v1/agent/"):
+            return await _agents.authenticate(self._node, secret)
+        return _access.Caller.of(await _access.find_token(self._node, secret, "caller"))

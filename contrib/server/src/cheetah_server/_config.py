@@ -1,0 +1,110 @@
+"""The server's settings: server.toml, with the command line over it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from cheetah_core import Model, check_settings, duration_ms, is_loopback, read_toml
+
+from ._selector import SelectorText
+
+_Milliseconds = Annotated[int, BeforeValidator(lambda value: duration_ms(str(value)))]
+_Glob = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:@*?\[\]!-]+$")]
+
+
+def _host_and_port(listen: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{listen}")
+        if parts.hostname and parts.port is not None:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"{listen!r} is not an address and port, such as 127.0.0.1:8470 or [::]:8470")
+
+
+def _check_listen(listen: str) -> str:
+    _host_and_port(listen)
+    return listen
+
+
+def _check_public_url(url: str) -> str:
+    parts = urlsplit(url)
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.port == 0
+        or parts.path.strip("/")
+    ):
+        raise ValueError(f"{url!r} is not a scheme, host and port, such as https://cheetah.example.com:8470")
+    if parts.scheme == "http" and not is_loopback(parts.hostname):
+        raise ValueError("off loopback, the address must start with https://")
+    return url.rstrip("/")
+
+
+class _Table(Model):
+    model_config = ConfigDict(strict=False)
+
+
+class ApprovalRule(_Table):
+    """Commands that match every key given wait for a second person."""
+
+    actions: list[_Glob] = Field(default=["*"], min_length=1)
+    on: SelectorText = "*"
+    callers: list[_Glob] = Field(default=["*"], min_length=1)
+    expires: _Milliseconds = 3_600_000
+
+
+class Retention(_Table):
+    """How long to keep finished commands and their blobs. Unset means for ever."""
+
+    history: _Milliseconds | None = None
+    blobs: _Milliseconds | None = None
+
+
+class ServerConfig(_Table):
+    """The keys of server.toml."""
+
+    listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:8470"
+    public_url: Annotated[str, AfterValidator(_check_public_url)] | None = None
+    allowed_hosts: list[str] = []
+    tls: bool = False
+    certificate: Path | None = None
+    key: Path | None = None
+    database: str | None = None
+    blobs: str | None = None
+    heartbeat: _Milliseconds = 10_000
+    agent_lost_after: _Milliseconds = 60_000
+    max_queued: int = Field(default=10_000, ge=1)
+    retention: Retention = Field(default_factory=Retention)
+    approvals: list[ApprovalRule] = []
+
+    @model_validator(mode="after")
+    def _whole_certificate(self) -> Self:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("give both certificate and key, or neither")
+        return self
+
+    @classmethod
+    def load(cls, path: Path | None, **overrides: Any) -> Self:
+        """Raises `ConfigError`. Overrides that are None or False are ignored."""
+        table = read_toml(path) if path else {}
+        check_settings(cls, table, str(path))
+        for key in ("certificate", "key"):
+            if path and key in table:
+                table[key] = path.parent / table[key]
+        given = {key: value for key, value in overrides.items() if value not in (None, False)}
+        return check_settings(cls, table | given, "command line")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return _host_and_port(self.listen)
+
+    @property
+    def pins_own_ca(self) -> bool:
+        return self.serves_tls and self.certificate is None
+
+    @property
+    def serves_tls(self) -> bool:
+        return self.tls or self.certificate is not None or not is_loopback(self.address[0])

@@ -1,0 +1,332 @@
+"""The server's side of one agent's connection.
+
+A command is committed as ``sent`` before its frame is written, and a result is committed before it
+is acknowledged. Whenever it is in doubt whether a write happened, the link closes: the agent
+reconnects, and reconciliation finds out.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cheetah_core import (
+    MAX_DEPTH,
+    CheetahError,
+    Model,
+    Refused,
+    Result,
+    Unreachable,
+    encode,
+    printable,
+    validate,
+)
+
+from . import _moves, _records, _results
+from ._node import Node
+from ._store.tables import Row, agents
+from ._wire import Budget, Closed, Outbox, Socket, lines, read_message
+
+T = TypeVar("T")
+
+_MISSED_HEARTBEATS = 3
+_PROBE_S = 3
+_MIN_TRANSIT_MS = 2000
+_MAX_FAULTS = 100
+_MESSAGE_COST = 512  # What a waiting message takes in memory beyond its own bytes.
+_REPLACED = "a newer connection has taken over"
+
+log = logging.getLogger("cheetah.server")
+
+
+class _State(Model):
+    targets: dict[str, list[dict[str, Any]]]
+
+
+class AgentLink:
+    def __init__(
+        self, node: Node, agent: Row, session: _moves.Session, socket: Socket, *, credits: int, clock_ms: int
+    ) -> None:
+        self.agent = agent
+        self.session = session
+        self.with_agent: dict[str, Row] = {}  # The only commands that this connection may speak of.
+        self._node = node
+        self._socket = socket
+        self._outbox = Outbox(socket)
+        self._uncommitted = Budget()
+        self._loop = asyncio.get_running_loop()
+        self._closed: asyncio.Future[str] = self._loop.create_future()
+        self._credits = credits
+        self._reserved = 0
+        self._being_queued = 0
+        self._ready = False
+        self._backlog = True  # Whether commands may be queued that a new one must not overtake.
+        self._woken = False
+        self._pumping = False
+        self._faults = 0
+        self._heard_at = self._loop.time()
+        self._probe: asyncio.Future[None] | None = None
+        self._agent_clock = (clock_ms, self._loop.time())
+        self._progress: list[Row] = []
+
+    async def serve(self) -> None:
+        node, name = self._node, self.agent["name"]
+        if previous := node.links.get(self.session.agent_id):
+            previous.close(_REPLACED)
+        node.links[self.session.agent_id] = self
+        if self.agent["realm"] == node.realm:
+            node.links_by_name[name] = self
+        log.info("agent %s connected", name, extra={"agent": name})
+        self._outbox.put({"type": "welcome", "name": name, "heartbeat_ms": node.config.heartbeat})
+        tasks = [self._loop.create_task(work) for work in (self._read(), self._outbox.serve())]
+        for task in tasks:
+            task.add_done_callback(self._close_on_failure)
+        try:
+            await asyncio.shield(self._closed)
+        finally:
+            self.close("the server is stopping")
+            for task in tasks:
+                task.cancel()
+            log.info("agent %s disconnected: %s", name, self._closed.result(), extra={"agent": name})
+
+    def close(self, reason: str) -> None:
+        if not self._closed.done():
+            self._closed.set_result(reason)
+            self._ready = False
+            for links, key in (
+                (self._node.links, self.session.agent_id),
+                (self._node.links_by_name, self.agent["name"]),
+            ):
+                if links.get(key) is self:
+                    del links[key]
+
+    def check_pulse(self) -> None:
+        silence_s = _MISSED_HEARTBEATS * self._node.config.heartbeat / 1000
+        if self._loop.time() - self._heard_at > silence_s:
+            self.close(f"it has been silent for {silence_s:g} s")
+
+    async def answers(self) -> bool:
+        """Whether a process is still at the other end."""
+        self._probe = self._probe or self._loop.create_future()
+        probe = self._probe
+        self._outbox.put({"type": "probe"})
+        either: list[asyncio.Future[Any]] = [probe, self._closed]
+        await asyncio.wait(either, timeout=_PROBE_S, return_when=asyncio.FIRST_COMPLETED)
+        return probe.done()
+
+    # Delivering
+
+    @property
+    def _room(self) -> int:
+        return self._credits - len(self.with_agent) - self._reserved
+
+    def reserve(self) -> _moves.Session | None:
+        """The session to store a new command under if it can go out at once, else None."""
+        if (
+            self._ready
+            and self._room > 0
+            and not (self._backlog or self._being_queued or self._outbox.budget.full)
+        ):
+            self._reserved += 1
+            return self.session
+        self._being_queued += 1
+        return None
+
+    def reservation_settled(
+        self, session: _moves.Session | None, row: Row | None, error: BaseException | None
+    ) -> None:
+        if session is None:
+            self._being_queued -= 1
+            return
+        self._reserved -= 1
+        if row and row["status"] == "sent":
+            self._deliver(row)
+        elif row or isinstance(error, Unreachable):
+            self.close(str(error or _REPLACED))
+
+    def wake(self) -> None:
+        """There may be something queued or cancelled for this agent."""
+        self._backlog = self._woken = True
+        if self._ready and not self._pumping:
+            self._pumping = True
+            self._loop.create_task(self._pump()).add_done_callback(self._close_on_failure)
+
+    async def _pump(self) -> None:
+        database = self._node.database
+        while self._woken and self._ready:
+            self._woken = False
+            room = 0 if self._outbox.budget.full else max(self._room, 0)
+            if (claimed := await database.write(_moves.claim, self.session, room, database.now())) is None:
+                self.close(_REPLACED)
+                return
+            deliveries, cancelled = claimed
+            for row in deliveries:
+                self._deliver(row)
+            for command_id in cancelled:
+                self._outbox.put({"type": "cancel", "id": command_id})
+                self.with_agent.get(command_id, {})["cancel_requested"] = True
+            self._backlog = self._woken or len(deliveries) == room
+        self._pumping = False
+
+    def _deliver(self, row: Row) -> None:
+        # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
+        reading_ms, read_at = self._agent_clock
+        agent_now_ms = reading_ms + int((self._loop.time() - read_at) * 1000)
+        window_ms = max(row["deadline"] - self._node.database.now(), _MIN_TRANSIT_MS)
+        self._outbox.put(_records.for_agent(self._node, row, agent_now_ms + window_ms))
+        self.with_agent[row["id"]] = {**row, "sealed": None}
+
+    # Receiving
+
+    async def _read(self) -> None:
+        while True:
+            frame = await self._socket.receive()
+            self._heard_at = self._loop.time()
+            if self._probe:
+                self._probe.set_result(None)
+                self._probe = None
+            for line in lines(frame):
+                try:
+                    await self._handle(read_message(line), len(line))
+                except (Refused, KeyError, TypeError) as error:
+                    self._complain(
+                        error if isinstance(error, Refused) else Refused("invalid_request", "malformed")
+                    )
+                await self._uncommitted.until_room()
+                await self._outbox.budget.until_room()
+            self._commit_progress()
+
+    async def _handle(self, message: dict[str, Any], size: int) -> None:
+        match message.pop("type"):
+            case "result":
+                self._commit_progress()
+                await self._finish(message, size)
+            case "progress":
+                self._mine(message["id"])
+                event = encode(message["event"], max_depth=MAX_DEPTH)
+                self._progress.append(
+                    {"command_id": message["id"], "seq": _whole(message["seq"]), "event": event}
+                )
+                self._start(message["id"])
+            case "started":
+                self._start(message["id"])
+            case "heartbeat":
+                self._agent_clock = (_whole(message["clock_ms"]), self._loop.time())
+                self._outbox.put({"type": "heartbeat"})
+            case "inventory" if not self._ready:
+                await self._reconcile(set(message["ids"]))
+            case "state":
+                self._store_targets(validate(_State, message).targets, size)
+            case "draining":
+                self._credits = 0
+            case _:
+                raise Refused("invalid_request", "the message's type is unknown or out of turn")
+
+    def _mine(self, command_id: str) -> Row:
+        if command_id not in self.with_agent:
+            raise Refused("not_found", f"this agent has no unfinished command {str(command_id)[:24]}")
+        return self.with_agent[command_id]
+
+    async def _reconcile(self, inventory: set[str]) -> None:
+        database = self._node.database
+        if (
+            settled := await database.write(_moves.reconcile, self.session, inventory, database.now())
+        ) is None:
+            raise Unreachable(_REPLACED)
+        held, ended = settled
+        self.with_agent = {row["id"]: row for row in held}
+        for row in ended:
+            self._node.announce_end(row)
+        self._ready = not self._closed.done()
+        self._outbox.put({"type": "ready"})
+        self.wake()
+
+    def _start(self, command_id: str) -> None:
+        row, database = self._mine(command_id), self._node.database
+        if row["started_at"] is None:
+            row["started_at"] = now = database.now()
+            self._then(database.write_bulk(_moves.start, (self.session, command_id, now), lazy=True), 0)
+
+    def _commit_progress(self) -> None:
+        events, self._progress = self._progress, []
+        latest = {event["command_id"]: event["seq"] for event in events}
+        for command_id, seq in latest.items():
+            self.with_agent.get(command_id, {})["progress_bytes"] = seq
+
+        def acknowledge(_: None) -> None:
+            for command_id, seq in latest.items():
+                self._outbox.put({"type": "progress_ack", "id": command_id, "seq": seq})
+                self._node.signals.fire("progress", command_id)
+
+        if events:
+            size = sum(len(event["event"]) + _MESSAGE_COST for event in events)
+            self._then(self._node.database.write_bulk(_moves.add_progress, events), size, acknowledge)
+
+    async def _finish(self, message: dict[str, Any], size: int) -> None:
+        if not self._ready:
+            raise Refused("invalid_request", "a result came before the inventory")
+        result = validate(Result, message)
+        row = self.with_agent.get(result.id)
+        if row is None:
+            # It is final already, or never was this agent's. Either way the agent need not keep it.
+            self._outbox.put({"type": "ack", "id": result.id})
+            self._mine(result.id)
+        elif result.payload_blob:
+            self._then(self._loop.create_task(self._commit_result(row, result, size)), size)
+        else:
+            await self._commit_result(row, result, size)
+
+    async def _commit_result(self, row: Row, result: Result, size: int) -> None:
+        change = await _results.columns(self._node, row, result)
+
+        def acknowledge(accepted: bool) -> None:
+            if not accepted:
+                self.close(_REPLACED)
+                return
+            self._outbox.put({"type": "ack", "id": result.id})
+            if self.with_agent.pop(result.id, None):
+                self._node.announce_end(row | change, whole=True)
+            if self._backlog:
+                self.wake()
+
+        self._then(self._node.database.write_bulk(_moves.finish, (self.session, change)), size, acknowledge)
+
+    def _store_targets(self, targets: Any, size: int) -> None:
+        encode(targets, max_depth=MAX_DEPTH)
+        latest = (agents.c.id == self.session.agent_id) & (agents.c.epoch == self.session.epoch)
+        change = agents.update().where(latest).values(targets=targets)
+        self._then(self._node.database.write(lambda connection: connection.execute(change).rowcount), size)
+
+    def _then(self, write: asyncio.Future[T], size: int, follow: Callable[[T], None] | None = None) -> None:
+        """Go on reading while a write commits, within the budget."""
+        self._uncommitted.used += size + _MESSAGE_COST
+
+        def done(_: object) -> None:
+            self._uncommitted.give_back(size + _MESSAGE_COST)
+            if not self._close_on_failure(write) and follow:
+                follow(write.result())
+
+        write.add_done_callback(done)
+
+    def _complain(self, error: Refused) -> None:
+        self._faults += 1
+        if self._faults > _MAX_FAULTS and error.code != "not_found":
+            raise Unreachable("it keeps sending messages that make no sense")
+        if self._faults <= _MAX_FAULTS:
+            log.warning("refused a message from agent %s: %s", self.agent["name"], printable(error.message))
+        self._outbox.put({"type": "error", "code": error.code, "message": f"refused a message: {error}"})
+
+    def _close_on_failure(self, work: asyncio.Future[Any]) -> bool:
+        error = Closed() if work.cancelled() else work.exception()
+        if error is None:
+            return False
+        if not isinstance(error, Closed | CheetahError):
+            log.error("the link to agent %s failed", self.agent["name"], exc_info=error)
+        self.close(str(error) or "the connection closed")
+        return True
+
+
+def _whole(value: Any) -> int:
+    if type(value) is not int or abs(value) >= 2**53:
+        raise TypeError
+    return value

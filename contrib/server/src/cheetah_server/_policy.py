@@ -1,0 +1,98 @@
+"""Central policy: what a token may send, and what must wait for a second person.
+
+It can only narrow. Whatever it lets through still has to pass the agent's local policy.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from cheetah_core import LEASE_ACTIONS, QUERIES, CommandRequest, Refused
+
+from ._access import Caller
+from ._config import ServerConfig
+from ._selector import parse_selector
+from ._store.tables import Row
+
+log = logging.getLogger("cheetah.server")
+
+
+@dataclass(frozen=True)
+class Decision:
+    effect: Literal["allow", "deny", "hold"]
+    rule: str
+    reason: str
+    hold_ms: int = 0
+
+
+ALLOW = Decision("allow", "token.role", "the token's role and scope allow it")
+
+
+def descriptor_for(actions: Mapping[str, Any], request: CommandRequest) -> Any:
+    descriptor = actions.get(request.action)
+    if descriptor and request.target:
+        return descriptor.get("by_target", {}).get(next(iter(request.target)), descriptor)
+    return descriptor
+
+
+def is_read_only(descriptor: Any) -> bool:
+    return bool(descriptor and descriptor["metadata"].get("read_only") is True)
+
+
+def decide(
+    config: ServerConfig, caller: Caller, agent: Row | None, request: CommandRequest, descriptor: Any
+) -> Decision:
+    try:
+        return _decide(config, caller, agent, request, descriptor)
+    except Exception:
+        log.exception("central policy could not be evaluated")
+        return Decision("deny", "error", "the policy could not be evaluated; see the server's log")
+
+
+def _any(patterns: Iterable[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _decide(
+    config: ServerConfig, caller: Caller, agent: Row | None, request: CommandRequest, descriptor: Any
+) -> Decision:
+    # Evidence is an action of its own: being allowed to click does not mean being allowed to look.
+    needed = [request.action, *(["capture"] if request.capture and request.action not in QUERIES else [])]
+    if caller.role == "viewer":
+        return Decision("deny", "token.role", f"{caller.name!r} is a viewer, and may not send commands")
+    if agent is None or not caller.sees_agent(agent):
+        return Decision("deny", "token.on", f"the token is only for agents that match {caller.on!r}")
+    for action in needed:
+        # Renewing and releasing need the lease's token, which only a permitted acquire_lease gives.
+        if caller.actions is not None and not _any(
+            caller.actions, "acquire_lease" if action in LEASE_ACTIONS else action
+        ):
+            return Decision(
+                "deny", "token.actions", f"{action!r} is not among the token's actions {caller.actions}"
+            )
+    if caller.read_only and (not is_read_only(descriptor) or request.action in LEASE_ACTIONS):
+        return Decision("deny", "token.read_only", f"the token is read-only, and {request.action!r} is not")
+    for number, rule in enumerate(config.approvals, start=1):
+        # A rule for everything is not meant to hold up a ping, or to let a lease lapse.
+        held = any(
+            action in rule.actions if action in QUERIES | LEASE_ACTIONS else _any(rule.actions, action)
+            for action in needed
+        )
+        if (
+            held
+            and _any(rule.callers, caller.name)
+            and parse_selector(rule.on).matches(agent["name"], agent["labels"])
+        ):
+            return Decision("hold", f"approvals[{number}]", "a second person has to approve it", rule.expires)
+    return ALLOW
+
+
+def check_approver(caller: Caller, held: Row, what: str) -> None:
+    """Raises unless ``caller`` may decide on a held command or job."""
+    caller.require("operator", f"deciding on a {what}", unscoped=True)
+    if held["caller"] == caller.name:
+        raise Refused("forbidden", f"{caller.name!r} sent this {what}, so someone else has to approve it")
+    if held["status"] != "pending_approval":
+        raise Refused("conflict", f"the {what} is {held['status']}, and not waiting for approval")

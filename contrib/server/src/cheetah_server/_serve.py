@@ -1,0 +1,227 @@
+"""Starts and stops a server: its stores, its background work and its port."""
+
+import asyncio
+import errno
+import os
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import sqlalchemy as sa
+import uvicorn
+
+from cheetah_core import (
+    MAX_MESSAGE_BYTES,
+    ConfigError,
+    Credential,
+    Unreachable,
+    open_lock,
+    private_dir,
+    write_private,
+)
+
+from . import _access, _agents, _sweeper, _tls
+from ._api.app import build_app
+from ._config import ServerConfig
+from ._node import Node
+from ._retention import serve_retention
+from ._rollout import serve_jobs
+from ._signals import Signals
+from ._store.blobs import BlobStore
+from ._store.database import Database
+from ._store.engine import create_engine, is_sqlite, migrate, sqlite_url
+from ._store.objects import open_objects
+from ._store.tables import agents, commands, tokens
+from ._vault import Vault, setting
+
+
+@dataclass(frozen=True)
+class Server:
+    """A running server, for the process that started it. Its methods need no token."""
+
+    url: str  # How this machine reaches it.
+    public_url: str
+    _node: Node
+
+    async def create_admin(self, name: str, *, ttl_ms: int | None = None) -> Credential:
+        request = _access.TokenRequest(name=name, role="admin", ttl_ms=ttl_ms)
+        return Credential(self.url, (await _access.create_token(self._node, "server", request))["token"])
+
+    async def enroll(self, name: str) -> Credential:
+        return Credential(self.url, await _agents.enroll(self._node, name, join=None))
+
+    async def recognize(self, credential: Credential) -> Credential | None:
+        """If this server issued a live caller's or agent's credential: the same, for where it now listens."""
+        hashed = _access.digest(credential.token)
+        for table in (tokens, agents):
+            live = sa.select(table.c.id).where(table.c.hash == hashed, table.c.revoked_at.is_(None))
+            if await self._node.database.select(live):
+                authority = self._node.authority
+                secret = credential.token.partition(".")[0]
+                return Credential(self.url, f"{secret}.{authority.fingerprint}" if authority else secret)
+        return None
+
+    async def forget(self, credential: Credential) -> None:
+        """Remove a token or an agent that was only ever for this process. Its history stays."""
+        hashed = _access.digest(credential.token)
+
+        def change(connection: sa.Connection) -> None:
+            for table in (tokens, agents):
+                connection.execute(table.delete().where(table.c.hash == hashed))
+
+        await self._node.database.write(change)
+
+    async def has_unfinished(self, agent: Credential) -> bool:
+        """Whether any of an agent's commands still awaits its result."""
+        query = (
+            sa.select(commands.c.id)
+            .join(agents, agents.c.id == commands.c.agent_id)
+            .where(commands.c.unsettled)
+        )
+        return bool(
+            await self._node.database.select(
+                query.where(agents.c.hash == _access.digest(agent.token)).limit(1)
+            )
+        )
+
+    async def has_tokens(self) -> bool:
+        """Whether a caller's token has ever been made."""
+        return bool(
+            await self._node.database.select(sa.select(tokens.c.id).where(tokens.c.kind == "caller").limit(1))
+        )
+
+
+def store_locations(config: ServerConfig, state_dir: Path) -> tuple[str, str]:
+    """The database's URL and the blob store's."""
+    private_dir(state_dir)
+    return config.database or sqlite_url(state_dir / "cheetah.db"), config.blobs or str(state_dir / "blobs")
+
+
+@asynccontextmanager
+async def open_node(
+    config: ServerConfig, state_dir: Path, public_url: str, realm: str = ""
+) -> AsyncIterator[Node]:
+    """All of a server but its port."""
+    database_url, blobs_url = store_locations(config, state_dir)
+    async with AsyncExitStack() as stack:
+        engine = create_engine(database_url)
+        stack.callback(engine.dispose)
+        if is_sqlite(engine) and not realm:
+            try:
+                stack.enter_context(open_lock(Path(f"{engine.url.database}.lock")))
+            except BlockingIOError:
+                raise ConfigError(
+                    f"another server is using {engine.url.database}; several servers need PostgreSQL"
+                ) from None
+        migrate(engine)
+        database = Database(engine)
+        stack.push_async_callback(database.aclose)
+
+        def load_keys(connection: sa.Connection) -> tuple[Vault, _tls.Authority | None]:
+            setting(connection, "access_version", bytes)
+            ca = setting(connection, "ca", _tls.new_authority) if config.pins_own_ca else None
+            return Vault(connection), _tls.Authority(ca) if ca else None
+
+        node_id = os.urandom(8).hex()
+        blobs = BlobStore(database, open_objects(blobs_url))
+        vault, authority = await database.write(load_keys)
+        node = Node(
+            node_id, realm, config, public_url, database, blobs, Signals(database, node_id), vault, authority
+        )
+        await database.write(_sweeper.register, node)
+        node.spawn(serve_jobs(node))
+        node.spawn(_sweeper.Sweeper(node).serve())
+        node.spawn(serve_retention(node))
+        if not is_sqlite(engine):
+            node.signals.has_peers = True  # Until the first sweep knows better.
+            node.spawn(node.signals.serve_postgres())
+        try:
+            yield node
+        finally:
+            for task in node.tasks:
+                task.cancel()
+            await asyncio.gather(*node.tasks, return_exceptions=True)
+            with suppress(Unreachable):
+                await database.write(_sweeper.unregister, node)
+
+
+@asynccontextmanager
+async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "") -> AsyncIterator[Server]:
+    """Serve on asyncio until the block ends. Raises `ConfigError`, or `Unreachable` for the database.
+
+    Servers with different ``realm`` names may share one SQLite file, and each sees only its own agents.
+    """
+    with _listen(*config.address) as listener:
+        host, port = config.address[0], listener.getsockname()[1]
+        anywhere = host in ("0.0.0.0", "::")
+        url = _url(config, {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+        public_url = config.public_url or (_url(config, socket.gethostname(), port) if anywhere else url)
+        names = ("localhost", "127.0.0.1", "::1", urlsplit(url).hostname, urlsplit(public_url).hostname)
+        hosts = {name.lower() for name in (*names, *config.allowed_hosts) if name}
+        async with open_node(config, state_dir, public_url, realm) as node:
+            tls = None
+            if config.certificate and config.key:
+                tls, url = _tls.given_context(config.certificate, config.key), public_url
+            elif node.authority:
+                tls = node.authority.server_context(hosts, state_dir)
+                write_private(state_dir / "ca.pem", node.authority.pem.encode())
+            web = _Uvicorn(node, hosts, tls)
+            await web.begin(listener)
+            try:
+                yield Server(url, public_url, node)
+            finally:
+                await web.shutdown()
+
+
+def _url(config: ServerConfig, host: str, port: int) -> str:
+    return f"{'https' if config.serves_tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+@contextmanager
+def _listen(host: str, port: int) -> Iterator[socket.socket]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server(
+            (host, port), family=family, backlog=4096, dualstack_ipv6=host == "::"
+        )
+    except OSError as error:
+        reason = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise ConfigError(f"cannot listen on {host}:{port}: {reason}; choose another with --listen") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        yield listener
+
+
+class _Uvicorn(uvicorn.Server):
+    """uvicorn without its own main loop and signal handlers."""
+
+    def __init__(self, node: Node, hosts: set[str], tls: ssl.SSLContext | None) -> None:
+        config = uvicorn.Config(
+            build_app(node, hosts),
+            interface="asgi3",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            backlog=4096,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=1,
+            ws_per_message_deflate=False,
+            # Above the limit on messages, so that one a little too large gets an answer and not a hang-up.
+            ws_max_size=16 * MAX_MESSAGE_BYTES,
+            ws_ping_interval=60,
+            ws_ping_timeout=60,
+        )
+        config.load()
+        config.ssl = tls
+        super().__init__(config)
+
+    async def begin(self, listener: socket.socket) -> None:
+        self.lifespan = self.config.lifespan_class(self.config)
+        await self.startup([listener])

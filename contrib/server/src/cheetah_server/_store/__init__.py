@@ -1,0 +1,1 @@
+"""What the server keeps: the database and the blob store."""

@@ -1,0 +1,85 @@
+"""A WebSocket as the protocol sees it, and the bounded queue in front of its sending side."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from cheetah_core import Refused, check_size, decode, encode, take_frame
+
+_FULL_BYTES = 8 * 1024 * 1024
+
+
+class Closed(Exception):
+    """The other end has gone."""
+
+
+class Socket(Protocol):
+    async def receive(self) -> bytes:
+        """Raises `Closed`."""
+
+    async def send(self, frame: bytes) -> None:
+        """Raises `Closed`."""
+
+
+class Budget:
+    """Counts bytes that are waiting for something slow. Whoever adds to them waits while it is full."""
+
+    def __init__(self) -> None:
+        self.used = 0
+        self._room = asyncio.Event()
+
+    @property
+    def full(self) -> bool:
+        return self.used > _FULL_BYTES
+
+    def give_back(self, size: int) -> None:
+        self.used -= size
+        if not self.full:
+            self._room.set()
+
+    async def until_room(self) -> None:
+        while self.full:
+            self._room.clear()
+            await self._room.wait()
+
+
+class Outbox:
+    """Messages that are put while a frame is being sent share the next one."""
+
+    def __init__(self, socket: Socket) -> None:
+        self.budget = Budget()
+        self._socket = socket
+        self._messages: list[bytes] = []
+        self._filled = asyncio.Event()
+
+    def put(self, message: dict[str, Any] | bytes) -> None:
+        data = message if isinstance(message, bytes) else encode(message)
+        self._messages.append(data)
+        self.budget.used += len(data) + 1
+        self._filled.set()
+
+    async def serve(self) -> None:
+        while True:
+            await self._filled.wait()
+            self._filled.clear()
+            while self._messages:
+                frame = take_frame(self._messages)
+                await self._socket.send(frame)
+                self.budget.give_back(len(frame) + 1)
+
+
+def lines(frame: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(frame):
+        end = frame.find(b"\n", start)
+        end = len(frame) if end < 0 else end
+        yield frame[start:end]
+        start = end + 1
+
+
+def read_message(line: bytes) -> dict[str, Any]:
+    """Raises `Refused`."""
+    message = decode(check_size(line, "the message"))
+    if not isinstance(message, dict):
+        raise Refused("invalid_request", "a message must be a JSON object")
+    return message
