@@ -1,0 +1,158 @@
+"""``cheetah token``, ``login``, ``logout`` and ``audit``."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from cheetah_core import ConfigError, Credential, echo_json, login_path, printable
+from cheetah_sdk import AsyncClient, path_segment
+
+from . import _show
+from ._connect import Duration, asynchronous, json_option
+
+
+@click.group()
+def token() -> None:
+    """Make, list and revoke tokens and join strings.
+
+    \b
+    Examples:
+      cheetah token join --label role=web --uses 10 --ttl 1h
+      cheetah token create deploy-bot --role operator --action exec --on role=web
+    """
+
+
+async def _request(method: str, path: str, body: Any = None, **query: Any) -> Any:
+    async with AsyncClient() as client:
+        return await client.request(method, path, body, query=query)
+
+
+@token.command()
+@click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="Given to each agent that joins.")
+@click.option(
+    "--uses", type=click.IntRange(1), default=1, show_default=True, help="How many agents may use it."
+)
+@click.option("--ttl", "ttl_ms", type=Duration(), default="1h", show_default=True, help="How long it works.")
+@json_option
+@asynchronous
+async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, as_json: bool) -> None:
+    """Print a join string, for `cheetah agent --join` or `cheetah enroll`."""
+    split = [label.partition("=") for entry in labels for label in entry.split(",")]
+    if wrong := [key for key, equals, _ in split if not equals]:
+        raise ConfigError(f"--label {wrong[0]!r} is not KEY=VALUE")
+    body = {"labels": {key.strip(): value.strip() for key, _, value in split}, "uses": uses, "ttl_ms": ttl_ms}
+    made = await _request("POST", "/v1/join-strings", body)
+    echo_json(made) if as_json else click.echo(made["join"])
+
+
+@token.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(["admin", "operator", "viewer"]), required=True)
+@click.option("--action", "actions", multiple=True, metavar="GLOB", help="Only these actions.")
+@click.option("--on", metavar="SELECTOR", help="Only these agents.")
+@click.option("--read-only", is_flag=True, help="Only actions that change nothing.")
+@click.option("--ttl", "ttl_ms", type=Duration(), help="How long it works.  [default: until revoked]")
+@json_option
+@asynchronous
+async def create(actions: tuple[str, ...], as_json: bool, **terms: Any) -> None:
+    """Print a token for a person or a program. It is shown only once."""
+    globs = [glob.strip() for entry in actions for glob in entry.split(",")]
+    made = await _request("POST", "/v1/tokens", {**terms, "actions": globs or None})
+    echo_json(made) if as_json else click.echo(made["token"])
+
+
+def _scope(entry: dict[str, Any]) -> str:
+    terms = {
+        "actions": ",".join(entry.get("actions") or ()),
+        **{key: entry.get(key) for key in ("on", "read_only", "uses_left")},
+    }
+    return _show.pairs({**entry.get("labels", {}), **{key: value for key, value in terms.items() if value}})
+
+
+@token.command("list")
+@json_option
+@asynchronous
+async def list_(as_json: bool) -> None:
+    """List the tokens and join strings that still work."""
+    found = await _request("GET", "/v1/tokens")
+    rows = [
+        (
+            entry["id"],
+            entry["name"],
+            entry.get("role", "join string"),
+            _show.when(entry["expires_at"]) or "never",
+            _scope(entry),
+        )
+        for entry in found["tokens"]
+    ]
+    echo_json(found) if as_json else _show.table(
+        ("ID", "NAME", "ROLE", "EXPIRES", "SCOPE"), rows, empty="None."
+    )
+
+
+@token.command()
+@click.argument("name", metavar="NAME|ID")
+@asynchronous
+async def revoke(name: str) -> None:
+    """Revoke every token of a name, or one token or join string by id, and cut its connections."""
+    for entry in (await _request("DELETE", f"/v1/tokens/{path_segment(name)}"))["tokens"]:
+        click.echo(f"Revoked {entry['name']} ({entry['id']}).")
+
+
+@click.command()
+@click.argument("url", required=False)
+@click.option("--url", "url_option", metavar="URL", hidden=True)
+@click.option("--token", "secret", help="Visible in the process list, so prefer the prompt or stdin.")
+@asynchronous
+async def login(url: str | None, url_option: str | None, secret: str | None) -> None:
+    """Check a token against a server, and store both for later commands.
+
+    \b
+    Examples:
+      cheetah login https://cheetah.example.com:8470
+      cheetah login https://cheetah.example.com:8470 < token.txt
+    """
+    url = url or url_option or os.environ.get("CHEETAH_URL")
+    if not url:
+        raise ConfigError("give the server's address, such as https://cheetah.example.com:8470")
+    secret = secret or os.environ.get("CHEETAH_TOKEN")
+    if secret is None and sys.stdin.isatty():
+        secret = click.prompt("Token", hide_input=True, err=True)
+    credential = Credential(url, secret or sys.stdin.buffer.read(4096).decode("utf-8-sig", "replace"))
+    async with AsyncClient(credential.url, credential.token) as client:
+        me = await client.request("GET", "/v1/whoami")
+    credential.save(login_path())
+    click.echo(printable(f"Logged in to {credential.url} as {me['name']} ({me['role']})."))
+
+
+@click.command()
+def logout() -> None:
+    """Forget the stored login. Its token works until `cheetah token revoke`."""
+    was_there = login_path().exists()
+    login_path().unlink(missing_ok=True)
+    click.echo("Logged out." if was_there else "No login is stored.")
+
+
+@click.command()
+@click.option("-n", "--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+@click.option("--cursor", type=int, help="The next_cursor of the page before.")
+@json_option
+@asynchronous
+async def audit(limit: int, cursor: int | None, as_json: bool) -> None:
+    """Show who administered, approved or cancelled what. `cheetah history` has who ran what."""
+    found = await _request("GET", "/v1/audit", limit=limit, cursor=cursor)
+    rows = [
+        (
+            _show.when(e["at"]),
+            e["actor"],
+            e["event"],
+            e["subject"],
+            _show.pairs({k: v for k, v in e["details"].items() if v}),
+        )
+        for e in found["events"]
+    ]
+    echo_json(found) if as_json else _show.table(
+        ("TIME", "WHO", "DID", "TO", "DETAILS"), rows, empty="Nothing yet."
+    )

@@ -1,0 +1,133 @@
+"""Follows a job: a progress bar, live output under each agent's name, and a summary that groups equal results."""
+
+import asyncio
+import codecs
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import click
+
+from cheetah_core import Refused, echo_json, printable
+from cheetah_sdk import AsyncClient, AsyncCommand, AsyncJob, Record, output_bytes
+
+from . import _show
+from ._connect import on_interrupt
+
+_LONGEST_LINE = 64 * 1024
+_LINES_IN_SUMMARY = 10
+_NAMES_IN_SUMMARY = 50
+_STATES = ("succeeded", "failed", "skipped")
+
+
+async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> int:
+    """Returns 0 if every agent succeeded."""
+    records: dict[str, Record] = {}
+    followed: set[str] = set()
+
+    async def follow(command: AsyncCommand, agent: str, action: str) -> None:
+        if action == "exec" and not as_json:
+            await _relay(command, agent)
+        records[command.id] = await command.result()
+
+    with on_interrupt(job.cancel), _progress_bar(shown=not as_json and sys.stderr.isatty()) as update:
+        async with asyncio.TaskGroup() as tasks:
+            async for view in job.changes():
+                if view["status"] == "pending_approval" and view["version"] == 1 and not followed:
+                    _show.say(f"waiting for someone else to run `cheetah approve {job.id}`")
+                update(view["counts"])
+                for agent in view["agents"]:
+                    for step, command_id in zip(view["steps"], agent["commands"], strict=False):
+                        if command_id not in followed:
+                            followed.add(command_id)
+                            tasks.create_task(
+                                follow(client.command(command_id), agent["name"], step["action"])
+                            )
+    view = await job.get()
+    if as_json:
+        ordered = [records[command_id] for agent in view["agents"] for command_id in agent["commands"]]
+        echo_json({**view, "records": [record.model_dump() for record in ordered]})
+    else:
+        _summarize(view, records)
+    return int(view["status"] != "succeeded")
+
+
+async def _relay(command: AsyncCommand, agent: str) -> None:
+    decoders = defaultdict(lambda: codecs.getincrementaldecoder("utf-8")("backslashreplace"))  # type: ignore[var-annotated]
+    unfinished: defaultdict[str, str] = defaultdict(str)
+
+    def show(stream: str, lines: list[str]) -> None:
+        if lines:
+            text = "\n".join(_show.block(line.removesuffix("\r"), f"{agent} | ") for line in lines)
+            print(text, file=sys.stderr if stream == "stderr" else sys.stdout, flush=True)
+
+    with suppress(Refused):  # Its progress is gone, or is not ours to see. The summary has the rest.
+        async for event in command.progress():
+            with suppress(KeyError, TypeError, ValueError):
+                stream = "stderr" if event["stream"] == "stderr" else "stdout"
+                *lines, rest = (unfinished[stream] + decoders[stream].decode(output_bytes(event))).split("\n")
+                unfinished[stream] = rest if len(rest) < _LONGEST_LINE else ""
+                show(stream, lines if unfinished[stream] == rest else [*lines, rest])
+    for stream, rest in unfinished.items():
+        show(stream, [last] if (last := rest + decoders[stream].decode(b"", True)) else [])
+
+
+@contextmanager
+def _progress_bar(*, shown: bool) -> Iterator[Callable[[dict[str, int]], None]]:
+    if not shown:
+        yield lambda counts: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
+    with Progress(
+        *columns, console=_show.console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("")
+        yield lambda counts: bar.update(
+            task,
+            total=sum(counts.values()),
+            completed=sum(counts[state] for state in _STATES),
+            description=f"{counts['running']} running, {counts['failed']} failed",
+        )
+
+
+def _result(record: Record, step: str) -> tuple[str, str]:
+    """A heading and a body, with nothing in them that is particular to the agent."""
+    if record.error and record.error.code == "agent_offline":
+        return "offline", ""
+    body = _show.payload_text(record)
+    if record.action == "exec":
+        outputs = (str((record.payload or {}).get(stream) or "") for stream in ("stdout", "stderr"))
+        body = _show.block("\n".join(filter(None, outputs)))
+    return step + _show.verdict(record), body
+
+
+def _summarize(view: dict[str, Any], records: dict[str, Record]) -> None:
+    groups: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for agent in view["agents"]:
+        if agent["commands"]:
+            number, total = len(agent["commands"]), len(view["steps"])
+            record = records[agent["commands"][-1]]
+            step = f"step {number} of {total}, {record.action}: " if total > 1 else ""
+            groups[agent["state"], *_result(record, step)].append(agent["name"])
+    for (state, heading, body), names in sorted(
+        groups.items(), key=lambda g: (g[0][0] != "succeeded", -len(g[1]))
+    ):
+        hidden = len(names) - _NAMES_IN_SUMMARY if state == "succeeded" else 0
+        listed = (
+            ", ".join(names[:_NAMES_IN_SUMMARY]) + f" and {hidden} more" if hidden > 0 else ", ".join(names)
+        )
+        colour = {"succeeded": "green", "failed": "red"}.get(state, "yellow")
+        click.echo(f"\n{click.style(listed, bold=True)}: {click.style(printable(heading), fg=colour)}")
+        lines = body.splitlines()
+        # A program's output has just been shown whole.
+        cut = len(lines) - _LINES_IN_SUMMARY if view["steps"][-1]["action"] == "exec" else 0
+        for line in [f"({cut} earlier lines)", *lines[cut:]] if cut > 0 else lines:
+            click.echo(f"  {line}")
+    counts = ", ".join(f"{view['counts'][state]} {state}" for state in _STATES if view["counts"][state])
+    click.echo(f"\nJob {view['id']} {view['status']}: {counts}.")
+    if view["counts"]["failed"]:
+        click.echo(f"To run it again where it failed: cheetah jobs retry {view['id']}")

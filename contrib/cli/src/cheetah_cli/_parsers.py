@@ -1,0 +1,98 @@
+"""``cheetah parsers``."""
+
+import asyncio
+import json
+from typing import Any
+
+import click
+import trio
+
+from cheetah_core import echo_json, shorten
+
+from . import _show
+from ._backtest import backtest_definition
+from ._connect import asynchronous, json_option, local_option, reader
+from ._definitions import load_definitions
+from ._history import filter_options
+
+
+@click.group()
+def parsers() -> None:
+    """Keep parser definitions on the server, and try new ones against past pages.
+
+    \b
+    Examples:
+      cheetah parsers add product.yaml
+      cheetah parsers backtest product.yaml --since 7d
+    """
+
+
+@parsers.command()
+@click.argument("definition")
+@local_option
+@json_option
+@asynchronous
+async def add(definition: str, local: bool, as_json: bool) -> None:
+    """Check a definition and add it to the registry. A version never changes once added."""
+    (parser,) = await load_definitions([definition])
+    async with reader(local) as client:
+        added = await client.add_parser(**parser)
+    echo_json(added) if as_json else click.echo(f"Added {added['parser_id']}@{added['version']}.")
+
+
+@parsers.command("list")
+@local_option
+@json_option
+@asynchronous
+async def list_(local: bool, as_json: bool) -> None:
+    """List the registry."""
+    async with reader(local) as client:
+        found = await client.request("GET", "/v1/parsers")
+    rows = [
+        (p["engine"], p["parser_id"], p["version"], _show.when(p["added_at"]), p["added_by"])
+        for p in found["parsers"]
+    ]
+    headers = ("ENGINE", "ID", "VERSION", "ADDED", "BY")
+    echo_json(found) if as_json else _show.table(headers, rows, empty="The registry is empty.")
+
+
+@parsers.command()
+@click.argument("definition")
+@filter_options
+@click.option("--all", "every_page", is_flag=True, help="Also pages that this parser was never run on.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1), default=200, show_default=True, help="The newest N pages."
+)
+@json_option
+@asynchronous
+async def backtest(
+    definition: str, local: bool, every_page: bool, limit: int, as_json: bool, **filters: Any
+) -> int:
+    """Run a definition over the DOMs in history, and show which fields would change or go missing.
+
+    Each page is compared with what any version of the same parser gave when it was captured.
+    The exit status is 1 if a field would go missing or a parse would fail.
+    """
+    report = await asyncio.to_thread(
+        trio.run, backtest_definition, reader(local), definition, filters, limit, every_page
+    )
+    differences = [(page, change) for page in report["pages"] for change in page["changes"]]
+    if as_json:
+        echo_json(report)
+    elif report["pages"]:
+        rows = [
+            (page["id"], change["path"], change["kind"], _value(change["old"]), _value(change["new"]))
+            for page, change in differences
+        ]
+        _show.table(("COMMAND", "FIELD", "CHANGE", "WAS", "WOULD BE"), rows, empty="No field would change.")
+        differing = sum(bool(page["changes"]) for page in report["pages"])
+        click.echo(f"\n{len(report['pages'])} pages, {differing} with differences.")
+    else:
+        click.echo(
+            "No page in history has a DOM to test on. Capture one with --dom, or Capture(dom_content=True)."
+        )
+    return int(any(change["kind"] in ("missing", "failed") for _, change in differences))
+
+
+def _value(value: Any) -> str:
+    return shorten(json.dumps(value, ensure_ascii=False), 100)

@@ -1,0 +1,222 @@
+"""The blocking client: `AsyncClient` on an event loop in a thread of its own. Threads may share one."""
+
+import atexit
+import functools
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from cheetah_core import ConfigError
+
+from ._client import AsyncClient
+from ._command import AsyncCommand
+from ._history import AsyncHistory
+from ._job import AsyncJob
+from ._lease import AsyncLease
+
+P = ParamSpec("P")
+T = TypeVar("T")
+A = TypeVar("A")
+W = TypeVar("W")
+
+_END: Any = object()
+
+
+class _Loop:
+    """Starts on first use, and opens the client on it."""
+
+    def __init__(self, client: AsyncClient) -> None:
+        self.needs_with = False
+        self._client = client
+        self._stack = ExitStack()
+        self._portal: BlockingPortal | None = None
+        self._starting = threading.Lock()
+
+    @property
+    def portal(self) -> BlockingPortal:
+        with self._starting:
+            if self.needs_with:
+                raise ConfigError("use an embedded client inside `with`, so that its agent is stopped")
+            if self._portal is None:
+                with ExitStack() as stack:
+                    portal = stack.enter_context(start_blocking_portal())
+                    stack.enter_context(portal.wrap_async_context_manager(self._client))
+                    self._portal, self._stack = portal, stack.pop_all()
+                atexit.register(self.close)
+            return self._portal
+
+    def run(self, function: Callable[[], Awaitable[T]]) -> T:
+        unwound = threading.Event()
+
+        async def work() -> T:
+            try:
+                return await function()
+            finally:
+                unwound.set()
+
+        future: Future[T] = self.portal.start_task_soon(work)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            future.cancel()
+            unwound.wait(15)  # Long enough for it to cancel its command.
+            raise
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._portal = None
+        self._stack.close()
+
+
+class _Wrapper(Generic[A]):
+    def __init__(self, loop: _Loop, inner: A) -> None:
+        self._loop = loop
+        self._inner = inner
+
+
+def _blocking(method: Callable[Concatenate[A, P], Awaitable[T]]) -> Callable[Concatenate[_Wrapper[A], P], T]:
+    return _wrapping(method, lambda _, result: result)
+
+
+def _wrapping(
+    method: Callable[Concatenate[A, P], Awaitable[T]], wrap: Callable[[_Loop, T], W]
+) -> Callable[Concatenate[_Wrapper[A], P], W]:
+    @functools.wraps(method)
+    def call(self: _Wrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> W:
+        return wrap(self._loop, self._loop.run(lambda: method(self._inner, *args, **kwargs)))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[A, P], AsyncIterator[T]],
+) -> Callable[Concatenate[_Wrapper[A], P], Iterator[T]]:
+    @functools.wraps(method)
+    def iterate(self: _Wrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items: AsyncIterator[Any] = method(self._inner, *args, **kwargs)
+        while (item := self._loop.run(lambda: anext(items, _END))) is not _END:
+            yield item
+
+    return iterate
+
+
+class Command(_Wrapper[AsyncCommand]):
+    """See `AsyncCommand`."""
+
+    wait = _blocking(AsyncCommand.wait)
+    result = _blocking(AsyncCommand.result)
+    progress = _iterating(AsyncCommand.progress)
+    cancel = _blocking(AsyncCommand.cancel)
+    approve = _blocking(AsyncCommand.approve)
+    reject = _blocking(AsyncCommand.reject)
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+
+def _job(loop: _Loop, job: AsyncJob) -> "Job":
+    return Job(loop, job)
+
+
+class Job(_Wrapper[AsyncJob]):
+    """See `AsyncJob`."""
+
+    get = _blocking(AsyncJob.get)
+    changes = _iterating(AsyncJob.changes)
+    records = _iterating(AsyncJob.records)
+    wait = _blocking(AsyncJob.wait)
+    cancel = _blocking(AsyncJob.cancel)
+    approve = _blocking(AsyncJob.approve)
+    reject = _blocking(AsyncJob.reject)
+    retry = _wrapping(AsyncJob.retry, _job)
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+
+class Lease(_Wrapper[AsyncLease]):
+    """See `AsyncLease`."""
+
+    call = _blocking(AsyncLease.call)
+    send = _wrapping(AsyncLease.send, Command)
+
+    @property
+    def fence(self) -> int:
+        return self._inner.fence
+
+
+class History(_Wrapper[AsyncHistory]):
+    get = _blocking(AsyncHistory.get)
+    list = _iterating(AsyncHistory.list)
+    read_blob = _blocking(AsyncHistory.read_blob)
+
+
+class Client(_Wrapper[AsyncClient]):
+    """`AsyncClient`'s arguments and methods, without ``await``. Use it in ``with``, or `close` it."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, check: bool = False, retry_s: float = 60
+    ) -> None:
+        self._adopt(AsyncClient(url, token, check=check, retry_s=retry_s))
+
+    @classmethod
+    def embedded(cls, *, check: bool = False, **agent: Any) -> Self:
+        """See `AsyncClient.embedded`."""
+        client = cls()
+        client._adopt(AsyncClient.embedded(check=check, **agent))
+        client._loop.needs_with = True
+        return client
+
+    def _adopt(self, inner: AsyncClient) -> None:
+        super().__init__(_Loop(inner), inner)
+        self.history = History(self._loop, inner.history)
+
+    def __enter__(self) -> Self:
+        self._loop.needs_with = False
+        self._loop.portal  # noqa: B018
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._loop.close()
+
+    call = _blocking(AsyncClient.call)
+    send = _wrapping(AsyncClient.send, Command)
+    upload = _blocking(AsyncClient.upload)
+    download = _blocking(AsyncClient.download)
+    start_job = _wrapping(AsyncClient.start_job, _job)
+    fan_out = _iterating(AsyncClient.fan_out)
+    dry_run = _blocking(AsyncClient.dry_run)
+    agents = _blocking(AsyncClient.agents)
+    agent = _blocking(AsyncClient.agent)
+    add_parser = _blocking(AsyncClient.add_parser)
+    request = _blocking(AsyncClient.request)
+
+    def command(self, command_id: str) -> Command:
+        """A handle on a command that was sent earlier."""
+        return Command(self._loop, self._loop.portal.call(self._inner.command, command_id))
+
+    def job(self, job_id: str) -> Job:
+        """Attach to a job that was started earlier."""
+        return Job(self._loop, self._loop.portal.call(self._inner.job, job_id))
+
+    @contextmanager
+    def lease(
+        self, agent: str, target: Mapping[str, int | str], *, ttl_ms: int = 30_000, wait_ms: int | None = None
+    ) -> Iterator[Lease]:
+        """See `AsyncClient.lease`."""
+        with ExitStack() as stack:  # The body's exception stays in this thread.
+            holding = self._loop.portal.wrap_async_context_manager(
+                self._inner.lease(agent, target, ttl_ms=ttl_ms, wait_ms=wait_ms)
+            )
+            lease = holding.__enter__()
+            stack.callback(holding.__exit__, None, None, None)
+            yield Lease(self._loop, lease)

@@ -1,0 +1,171 @@
+"""Requests over one WebSocket, which is dialled on demand and dialled again when it breaks.
+
+Every request is safe to repeat, so all those still unanswered are simply sent again.
+"""
+
+import itertools
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import anyio
+import sniffio
+import trio
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from cheetah_core import (
+    MAX_MESSAGE_BYTES,
+    CheetahError,
+    Refused,
+    Unreachable,
+    backoff,
+    check_size,
+    decode,
+    innermost,
+    server_error,
+    take_frame,
+    ungrouped,
+)
+
+from ._http import CONNECT_S, Server
+
+_MAX_UNANSWERED = 10_000
+_POLICY_VIOLATION = 1008  # How the server closes when the token has stopped being good.
+
+
+class _Request:
+    __slots__ = ("answered", "line", "reply")
+
+    def __init__(self, line: bytes) -> None:
+        self.line = line
+        self.answered = anyio.Event()
+        self.reply: dict[str, Any] | CheetahError = {}
+
+
+class Channel:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._refs = itertools.count(1)
+        self._unanswered: dict[int, _Request] = {}
+        self._room = anyio.Semaphore(_MAX_UNANSWERED, fast_acquire=True)
+        self._unsent: list[bytes] = []
+        self._work = anyio.Event()
+        self._closed = False
+
+    async def ask(self, fields: bytes) -> dict[str, Any]:
+        """Send the JSON members ``fields`` as a request, and return its reply. Requests keep their order."""
+        give_up_at = None
+        while True:
+            reply = await self._exchange(fields)
+            if (error := reply.get("error")) is None:
+                return reply
+            if not error["temporary"]:
+                raise Refused(error["code"], error["message"])
+            give_up_at = give_up_at or anyio.current_time() + self._server.retry_s
+            if anyio.current_time() >= give_up_at:
+                raise Unreachable(error["message"], error["code"])
+            await anyio.sleep(next(backoff(1)))
+
+    async def _exchange(self, fields: bytes) -> dict[str, Any]:
+        ref = next(self._refs)
+        request = _Request(check_size(b'{"ref":%d,%s}' % (ref, fields), "the command"))
+        async with self._room:
+            if self._closed:
+                raise Refused("closed", "the client has been closed")
+            self._unanswered[ref] = request
+            self._unsent.append(request.line)
+            self._work.set()
+            try:
+                await request.answered.wait()
+            finally:
+                self._unanswered.pop(ref, None)
+        if isinstance(request.reply, CheetahError):
+            raise request.reply
+        return request.reply
+
+    async def serve(self) -> None:
+        try:
+            while True:
+                while not self._unanswered:
+                    await self._until_work()
+                try:
+                    async with AsyncExitStack() as stack:
+                        socket = await self._server.patiently(lambda: stack.enter_async_context(self._dial()))
+                        await self._converse(socket)
+                except CheetahError as error:
+                    self._fail_all(error)
+                else:
+                    await anyio.sleep(next(backoff(0.2)))
+        finally:
+            self._closed = True
+            self._fail_all(Refused("closed", "the client was closed before the answer came"))
+
+    async def _until_work(self) -> None:
+        await self._work.wait()
+        self._work = anyio.Event()
+
+    def _fail_all(self, error: CheetahError) -> None:
+        while self._unanswered:
+            _, request = self._unanswered.popitem()
+            request.reply = error
+            request.answered.set()
+
+    @asynccontextmanager
+    async def _dial(self) -> AsyncIterator[Any]:
+        connect: Any
+        if sniffio.current_async_library() == "trio":
+            from websockets.trio.client import connect
+        else:
+            from websockets.asyncio.client import connect
+        credential, tls = self._server.credential, await self._server.tls()
+        dial = connect(
+            f"ws{credential.url.removeprefix('http')}/v1/ws",
+            additional_headers=self._server.headers,
+            proxy=None if credential.is_loopback else True,
+            compression=None,
+            open_timeout=CONNECT_S,
+            close_timeout=1,
+            max_size=4 * MAX_MESSAGE_BYTES,
+            **({"ssl": tls} if tls else {}),
+        )
+        async with AsyncExitStack() as stack:
+            try:
+                with ungrouped():
+                    socket = await stack.enter_async_context(dial)
+            except InvalidStatus as error:
+                raise server_error(
+                    credential.url, error.response.status_code, bytes(error.response.body)
+                ) from None
+            except (
+                OSError,
+                EOFError,
+                WebSocketException,
+                trio.BrokenResourceError,
+                trio.TooSlowError,
+            ) as error:
+                raise Unreachable(f"cannot reach {credential.url}: {innermost(error)}") from error
+            self._server.has_answered = True
+            yield socket
+
+    async def _converse(self, socket: Any) -> None:
+        """Returns when the connection breaks."""
+        self._unsent = [request.line for request in self._unanswered.values()]
+        try:
+            with ungrouped():
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._write, socket)
+                    while True:
+                        for line in (await socket.recv(decode=False)).split(b"\n"):
+                            reply = decode(line)
+                            if request := self._unanswered.pop(reply["ref"], None):
+                                request.reply = reply
+                                request.answered.set()
+        except ConnectionClosed as closed:
+            if closed.rcvd and closed.rcvd.code == _POLICY_VIOLATION:
+                raise Refused("unauthorized", closed.rcvd.reason) from None
+
+    async def _write(self, socket: Any) -> None:
+        while True:
+            while self._unsent:
+                await socket.send(take_frame(self._unsent))
+            await self._until_work()

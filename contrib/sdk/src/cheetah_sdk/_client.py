@@ -1,0 +1,258 @@
+"""The client. Its behaviour is written once, here; the blocking one wraps it."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from dataclasses import replace
+from typing import Any, Self
+
+import anyio
+
+from cheetah_core import ConfigError, Credential, Outcome, find_login, new_command_id, ungrouped, validate
+
+from ._channel import Channel
+from ._command import AsyncCommand, Session
+from ._download import Download
+from ._history import AsyncHistory
+from ._http import Server, path_segment
+from ._job import AsyncJob
+from ._lease import AsyncLease, open_lease
+from ._transfer import OnProgress, Transfer
+from ._types import AgentInfo, Record, SendOptions, Step
+from ._upload import Upload
+
+
+class AsyncClient:
+    """A connection to a server, for use in ``async with`` on asyncio or trio.
+
+    With no ``url`` and ``token`` it uses ``CHEETAH_URL`` and ``CHEETAH_TOKEN``, or the stored login.
+    A command's own failure comes back in its record. A request that the server turns down raises
+    `Refused`, and a server that cannot be reached raises `Unreachable`.
+
+    :param check: Raise `CommandError` for a command that was not applied.
+    :param retry_s: How long to ride out the absence of a server that has answered before.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, check: bool = False, retry_s: float = 60
+    ) -> None:
+        self.history = AsyncHistory(lambda: self._session)
+        self._url, self._token = url, token
+        self._check = check
+        self._retry_s = retry_s
+        self._embed: Callable[[], AbstractContextManager[Credential]] | None = None
+        self._stack = AsyncExitStack()
+        self._open: Session | None = None
+
+    @classmethod
+    def embedded(cls, *, check: bool = False, **agent: Any) -> Self:
+        """A client with its own server, and one agent named ``local``, all in this process.
+
+        The keywords are `cheetah_local.open_embedded`'s: ``allow``, ``roots``, ``origins``, ``plugins``,
+        ``enable``, ``workdir`` and ``config``. With no ``allow``, everything is allowed.
+        """
+        try:
+            from cheetah_local import open_embedded
+        except ImportError:
+            raise ConfigError("running with no server needs the cheetah-local package") from None
+        client = cls(check=check, retry_s=5)
+        client._embed = lambda: open_embedded(**agent)
+        return client
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            if self._embed:
+                embedded = self._embed()
+                with anyio.CancelScope(shield=True):
+                    credential = await anyio.to_thread.run_sync(embedded.__enter__)
+                stack.push_async_callback(
+                    _shielded, anyio.to_thread.run_sync, embedded.__exit__, None, None, None
+                )
+            else:
+                credential = self._credential()
+            server = Server(credential, self._retry_s)
+            stack.push_async_callback(_shielded, server.aclose)
+            self._open = Session(server, Channel(server))
+            tasks = await stack.enter_async_context(anyio.create_task_group())
+            # Shielded, so that a cancelled call can still cancel its command.
+            serving = anyio.CancelScope(shield=True)
+            stack.callback(serving.cancel)
+            tasks.start_soon(_serve, serving, self._open.channel)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # The body's exception is not passed to the task group, which would wrap it.
+        with ungrouped():
+            await self._stack.aclose()
+
+    def _credential(self) -> Credential:
+        if self._url is not None and self._token is not None:
+            return Credential(self._url, self._token)
+        login = find_login()
+        if login is None:
+            raise ConfigError(
+                "no server is configured; run `cheetah login`, set CHEETAH_URL and CHEETAH_TOKEN, "
+                "or give Client a url and a token"
+            )
+        # A stored token goes to its own server and no other.
+        if self._url is not None and self._url.rstrip("/") != login.url:
+            raise ConfigError(f"the stored login is for {login.url}; give a token for {self._url}")
+        return Credential(login.url, login.token if self._token is None else self._token)
+
+    @property
+    def _session(self) -> Session:
+        if self._open is None:
+            raise ConfigError("use the client inside `async with`")
+        return self._open
+
+    async def call(
+        self,
+        agent: str,
+        action: str,
+        params: Mapping[str, Any] | None = None,
+        options: SendOptions | None = None,
+    ) -> Record:
+        """Send a command, wait for its end and return its whole record. Cancelling the call cancels it."""
+        record = await self._session.whole(await self._session.send("call", agent, action, params, options))
+        return record.raise_for_status() if self._check else record
+
+    async def send(
+        self,
+        agent: str,
+        action: str,
+        params: Mapping[str, Any] | None = None,
+        options: SendOptions | None = None,
+    ) -> AsyncCommand:
+        """Return as soon as the server has stored the command."""
+        outcome = validate(
+            Outcome, (await self._session.send("send", agent, action, params, options))["outcome"]
+        )
+        return AsyncCommand(self._session, outcome.id, check=self._check, outcome=outcome)
+
+    def command(self, command_id: str) -> AsyncCommand:
+        """A handle on a command that was sent earlier."""
+        return AsyncCommand(self._session, command_id, check=self._check)
+
+    def lease(
+        self, agent: str, target: Mapping[str, int | str], *, ttl_ms: int = 30_000, wait_ms: int | None = None
+    ) -> AbstractAsyncContextManager[AsyncLease]:
+        """Hold a target for the block, renewing as needed. If this process dies, it is free after ``ttl_ms``.
+
+        Raises `CommandError` if the target is not free within ``wait_ms``, five minutes by default.
+        """
+        return open_lease(self, agent, target, ttl_ms, wait_ms)
+
+    async def upload(
+        self,
+        agent: str,
+        local_path: str | os.PathLike[str],
+        remote_path: str | os.PathLike[str],
+        options: SendOptions | None = None,
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> Transfer:
+        """Copy a file or folder to an agent, keeping modes. Into ``remote_path`` if that is a folder."""
+        return await Upload(self._session, agent, options, on_progress).run(
+            local_path, os.fspath(remote_path)
+        )
+
+    async def download(
+        self,
+        agent: str,
+        remote_path: str | os.PathLike[str],
+        local_path: str | os.PathLike[str],
+        options: SendOptions | None = None,
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> Transfer:
+        """Copy a file or folder from an agent, keeping modes. Into ``local_path`` if that is a folder."""
+        return await Download(self._session, agent, options, on_progress).run(
+            os.fspath(remote_path), local_path
+        )
+
+    async def start_job(
+        self,
+        on: str,
+        steps: Sequence[Step],
+        *,
+        batch: int | None = None,
+        max_failures: int | None = None,
+        queue_ms: int | None = None,
+        tags: Sequence[str] = (),
+        sensitive: bool = False,
+    ) -> AsyncJob:
+        """Run ``steps`` in order on each agent that matches ``on``, stopping there at the first that fails."""
+        body = {"id": new_command_id(), "on": on, "steps": [step.to_json() for step in steps], "batch": batch}
+        rest = {"max_failures": max_failures, "queue_ms": queue_ms, "tags": tags, "sensitive": sensitive}
+        return self.job(
+            (await self._session.server.request("POST", "/v1/jobs", {**body, **rest}, repeatable=True))["id"]
+        )
+
+    def job(self, job_id: str) -> AsyncJob:
+        """Attach to a job that was started earlier."""
+        return AsyncJob(self._session, job_id)
+
+    async def fan_out(
+        self,
+        on: str,
+        action: str,
+        params: Mapping[str, Any] | None = None,
+        options: SendOptions | None = None,
+        *,
+        batch: int | None = None,
+        max_failures: int | None = None,
+    ) -> AsyncIterator[Record]:
+        """Run one action as a job, and yield one record for each matching agent as it ends."""
+        options = options or SendOptions()
+        step = Step(action, params or {}, replace(options, queue_ms=None, tags=(), sensitive=False))
+        job = await self.start_job(
+            on,
+            [step],
+            batch=batch,
+            max_failures=max_failures,
+            queue_ms=options.queue_ms,
+            tags=options.tags,
+            sensitive=options.sensitive,
+        )
+        async for record in job.records():
+            yield record.raise_for_status() if self._check else record
+
+    async def dry_run(self, on: str, steps: Sequence[Step]) -> list[dict[str, Any]]:
+        """For each matching agent and each step, what central and local policy would decide. Nothing runs."""
+        body = {"on": on, "steps": [step.to_json() for step in steps]}
+        return list(
+            (await self._session.server.request("POST", "/v1/dry-run", body, repeatable=True))["agents"]
+        )
+
+    async def agents(self, on: str | None = None) -> list[AgentInfo]:
+        """The agents that this token may see, or those of them that match a selector."""
+        found = await self.request("GET", "/v1/agents", query={"on": on})
+        return [validate(AgentInfo, agent) for agent in found["agents"]]
+
+    async def agent(self, name: str) -> AgentInfo:
+        """One agent, with the descriptors of its actions."""
+        return validate(AgentInfo, await self.request("GET", f"/v1/agents/{path_segment(name)}"))
+
+    async def add_parser(
+        self, engine: str, parser_id: str, version: str, definition: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Put a definition in the server's registry. A version never changes once added."""
+        body = {"engine": engine, "parser_id": parser_id, "version": version, "definition": dict(definition)}
+        return dict(await self._session.server.request("POST", "/v1/parsers", body, repeatable=True))
+
+    async def request(
+        self, method: str, path: str, body: Any = None, *, query: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Call any REST route, such as those for tokens, labels and the audit trail. Returns its JSON."""
+        return await self._session.server.request(method, path, body, query)
+
+
+async def _serve(scope: anyio.CancelScope, channel: Channel) -> None:
+    with scope:
+        await channel.serve()
+
+
+async def _shielded(function: Callable[..., Any], *args: Any) -> None:
+    with anyio.CancelScope(shield=True):
+        await function(*args)

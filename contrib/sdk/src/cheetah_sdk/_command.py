@@ -1,0 +1,134 @@
+"""Sending a command, and what can be done with it afterwards."""
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+
+from cheetah_core import (
+    MAX_DEPTH,
+    Outcome,
+    Refused,
+    Unreachable,
+    check_size,
+    encode,
+    new_command_id,
+    validate,
+)
+
+from ._channel import Channel
+from ._http import Server, path_segment
+from ._types import Record, SendOptions
+
+_CANCEL_S = 3
+
+
+@dataclass(frozen=True)
+class Session:
+    """An open client's two ways to its server."""
+
+    server: Server
+    channel: Channel
+
+    async def send(
+        self, op: str, agent: str, action: str, params: Mapping[str, Any] | None, options: SendOptions | None
+    ) -> dict[str, Any]:
+        command_id = new_command_id()
+        request = {"id": command_id, "agent": agent, "action": action, "params": dict(params or {})}
+        body = encode({**request, **options.to_json()} if options else request, max_depth=MAX_DEPTH + 1)
+        try:
+            check_size(body, "the command")
+        except Refused as error:
+            raise Refused(
+                error.code, f"{error}; move large content with client.upload or `cheetah cp`"
+            ) from None
+        try:
+            return await self.channel.ask(b'"op":"%s","request":%s' % (op.encode(), body))
+        except Unreachable as error:
+            if not self.server.has_answered:
+                raise
+            raise Unreachable(f"{error}; command {command_id} may have been accepted", error.code) from error
+        except anyio.get_cancelled_exc_class():
+            # Nobody has this command's id, so nobody else could stop it.
+            with anyio.move_on_after(_CANCEL_S, shield=True):
+                await self.cancel_quietly(command_id)
+            raise
+
+    async def cancel_quietly(self, command_id: str) -> None:
+        try:
+            await self.about("cancel", command_id)
+        except (Refused, Unreachable):
+            return
+
+    async def about(self, op: str, command_id: str, **more: Any) -> dict[str, Any]:
+        return await self.channel.ask(encode({"op": op, "id": command_id, **more})[1:-1])
+
+    async def whole(self, reply: dict[str, Any]) -> Record:
+        """The record of a command that has ended, fetched from history if it was too large to ride along."""
+        if "record" in reply:
+            return await self.received(validate(Record, reply["record"]))
+        return await self.history(reply["outcome"]["id"])
+
+    async def history(self, command_id: str) -> Record:
+        found = await self.server.request(
+            "GET", f"/v1/history/{path_segment(command_id)}", query={"keep": True}
+        )
+        return await self.received(validate(Record, found))
+
+    async def received(self, record: Record) -> Record:
+        """Only now that the record is here may the server erase it."""
+        if record.sensitive and record.finished_at and not record.erased:
+            try:
+                await self.server.request("POST", f"/v1/commands/{record.id}/received", repeatable=True)
+            except Refused as error:
+                if error.code != "forbidden":  # It is someone else's.
+                    raise
+        return record
+
+
+class AsyncCommand:
+    """A command that the server has accepted. It goes on whether or not anyone waits for it."""
+
+    def __init__(
+        self, session: Session, command_id: str, *, check: bool, outcome: Outcome | None = None
+    ) -> None:
+        self.id = command_id
+        self.accepted = outcome  # Where it stood when it was sent.
+        self._session = session
+        self._check = check
+
+    async def wait(self, timeout_s: float | None = None) -> Outcome:
+        """The final outcome, without the payload. Raises `TimeoutError` if ``timeout_s`` passes first."""
+        with anyio.fail_after(timeout_s):
+            reply = await self._session.about("wait", self.id)
+        return validate(Outcome, reply.get("record") or reply["outcome"])
+
+    async def result(self) -> Record:
+        """Wait, and return the whole record."""
+        record = await self._session.whole(await self._session.about("wait", self.id))
+        return record.raise_for_status() if self._check else record
+
+    async def progress(self) -> AsyncIterator[Any]:
+        """Every progress event, from the first, each once and in order. It ends when the command does."""
+        page: dict[str, Any] = {"after": -1, "done": False}
+        while not page["done"]:
+            page = await self._session.about("progress", self.id, after=page["after"])
+            for event in page["events"]:
+                yield event
+
+    async def cancel(self) -> Outcome:
+        """Ask for the command to stop. `wait` says whether it did."""
+        return validate(Outcome, (await self._session.about("cancel", self.id))["outcome"])
+
+    async def approve(self) -> Outcome:
+        return validate(
+            Outcome,
+            await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/approve"),
+        )
+
+    async def reject(self) -> Outcome:
+        return validate(
+            Outcome,
+            await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reject"),
+        )

@@ -1,0 +1,133 @@
+"""What uploads and downloads share. Paths follow scp's conventions.
+
+Each file is checked against its SHA-256 and published atomically. Links are followed. In a folder,
+a file that cannot be copied does not stop the others, and all such are reported at the end.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from cheetah_core import (
+    CheetahError,
+    PolicyDenied,
+    Refused,
+    Unreachable,
+    path_to_text,
+    ungrouped,
+)
+
+from ._command import AsyncCommand, Session
+from ._types import Record, SendOptions
+
+_FILES_AT_ONCE = 8
+
+# Called with a file's name, how far its copy has come, and its size.
+OnProgress = Callable[[str, int, int], None]
+
+
+@dataclass
+class Transfer:
+    """What was copied: the destination's ``path``, and each file's ``path``, ``size`` and ``sha256``."""
+
+    path: str = ""
+    files: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(file["size"] for file in self.files)
+
+
+class TransferError(CheetahError):
+    """Part of a folder was not copied. ``failures`` says why, and ``transfer`` has what was."""
+
+    def __init__(self, failures: list[CheetahError], transfer: Transfer) -> None:
+        more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
+        super().__init__("transfer_incomplete", f"{failures[0]}{more}")
+        self.failures = failures
+        self.transfer = transfer
+
+
+@contextmanager
+def local_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refused("local_error", f"{path_to_text(path)}: {error.strerror}") from None
+    except PolicyDenied:
+        raise Refused(
+            "local_error", f"{path_to_text(path)} is a link that leads out of the destination"
+        ) from None
+
+
+class Copy:
+    def __init__(
+        self, session: Session, agent: str, options: SendOptions | None, on_progress: OnProgress | None
+    ) -> None:
+        self.done = Transfer()
+        self._session = session
+        self._agent = agent
+        self._options = options or SendOptions()
+        self._on_progress = on_progress or (lambda *_: None)
+        self._failures: list[CheetahError] = []
+        self._room = anyio.Semaphore(_FILES_AT_ONCE)
+
+    async def _call(self, action: str, params: dict[str, Any], **options: Any) -> dict[str, Any]:
+        reply = await self._session.send(
+            "call", self._agent, action, params, replace(self._options, **options)
+        )
+        return (await self._session.whole(reply)).raise_for_status().payload or {}
+
+    async def _call_watching(
+        self, action: str, params: dict[str, Any], tick: Callable[[Any], None], **options: Any
+    ) -> Record:
+        reply = await self._session.send(
+            "send", self._agent, action, params, replace(self._options, **options)
+        )
+        command = AsyncCommand(self._session, reply["outcome"]["id"], check=True)
+        try:
+            async for event in command.progress():
+                with suppress(KeyError, TypeError):
+                    tick(event)
+        except anyio.get_cancelled_exc_class():
+            with anyio.move_on_after(10, shield=True), suppress(CheetahError):
+                await command.cancel()
+                await command.wait()
+            raise
+        return await command.result()
+
+    @asynccontextmanager
+    async def _folder_work(self) -> AsyncIterator[TaskGroup]:
+        with ungrouped():
+            async with anyio.create_task_group() as tasks:
+                yield tasks
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            raise
+        except CheetahError as error:
+            self._failures.append(error)
+
+    async def _beside_others(self, tasks: TaskGroup, copy: Callable[[], Awaitable[object]]) -> None:
+        async def run() -> None:
+            try:
+                with self._noting_failure():
+                    await copy()
+            finally:
+                self._room.release()
+
+        await self._room.acquire()
+        tasks.start_soon(run)
+
+    def _finish(self) -> Transfer:
+        if self._failures:
+            raise TransferError(self._failures, self.done)
+        return self.done

@@ -1,0 +1,101 @@
+"""What callers pass in and get back."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import ConfigDict
+
+import cheetah_core
+from cheetah_core import Capture, CheetahError, Model
+
+
+@dataclass(frozen=True, kw_only=True)
+class SendOptions:
+    """Everything about a command but its agent, action and params."""
+
+    target: Mapping[str, int | str] | None = None
+    capture: Capture | Mapping[str, Any] | None = None
+    timeout_ms: int | None = None
+    queue_ms: int | None = None  # How long to wait for an agent that is offline.
+    idempotency_key: str | None = None
+    tags: Sequence[str] = ()
+    sensitive: bool = False
+    blobs: Sequence[str] = ()
+    lease: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that are set."""
+        fields = {key: value for key, value in vars(self).items() if value not in (None, ())}
+        if isinstance(self.capture, Capture):
+            fields["capture"] = self.capture.model_dump(exclude_defaults=True)
+        return fields
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a job. Of its ``options``, ``target``, ``capture``, ``timeout_ms`` and ``blobs`` apply."""
+
+    action: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    options: SendOptions = SendOptions()
+
+    def to_json(self) -> dict[str, Any]:
+        options = {key: value for key, value in self.options.to_json().items() if value is not False}
+        return {"action": self.action, "params": dict(self.params), **options}
+
+
+class Record(cheetah_core.Record):
+    """All that history keeps of a command, with its payload whole."""
+
+    def raise_for_status(self) -> Self:
+        """Raise `CommandError` unless the command was applied. A program's exit code is not looked at."""
+        if self.status != "applied":
+            raise CommandError(self)
+        return self
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """The payload's ``_capture`` object, or an empty one."""
+        evidence = (self.payload or {}).get("_capture")
+        return evidence if isinstance(evidence, dict) else {}
+
+    @property
+    def screenshot(self) -> bytes | None:
+        """The captured PNG."""
+        encoded = self.evidence.get("screenshot")
+        return base64.b64decode(encoded) if isinstance(encoded, str) else None
+
+
+class CommandError(CheetahError):
+    """A command was not applied. ``code`` is its error's, and ``record`` has the rest."""
+
+    def __init__(self, record: Record) -> None:
+        code = record.error.code if record.error else record.status
+        why = f": {record.error.message}" if record.error else ""
+        super().__init__(code, f"{record.action} on {record.agent} is {record.status} ({code}){why}")
+        self.record = record
+
+
+class AgentInfo(Model):
+    """An enrolled agent. ``actions`` is filled in only by `AsyncClient.agent`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: str
+    online: bool
+    labels: dict[str, str]
+    enrolled_at: int
+    seen_at: int | None
+    version: str | None
+    platform: str | None
+    capabilities: dict[str, Any]
+    description: str | None
+    targets: dict[str, list[dict[str, Any]]]
+    actions: list[dict[str, Any]] | None = None
+
+
+def output_bytes(event: Mapping[str, Any]) -> bytes:
+    """The exact bytes in one of ``exec``'s progress events. Its ``stream`` says which output they are from."""
+    return base64.b64decode(event["base64"]) if "base64" in event else str(event["text"]).encode()

@@ -1,0 +1,1 @@
+"""What the tests across packages, the chaos run and the benchmarks share."""
