@@ -1,12 +1,13 @@
 """Starting a program, and what comes back."""
 
 import base64
+import errno
 import os
 import sys
 
 import pytest
 
-from cheetah_core import MASK, mask_params
+from cheetah_core import MASK, ActionContext, mask_params
 from cheetah_core.testing import check_actions, check_descriptors
 
 MIB = 1024 * 1024
@@ -57,6 +58,12 @@ async def test_argv_meets_no_shell(harness):
     assert result.payload["command"] == "printf '%s|' '$HOME; *' '' 'a b'"
 
 
+async def test_the_program_gets_its_own_name_and_any_variable(harness):
+    params = {"argv": ["cat", "/proc/self/cmdline", "/proc/self/environ"], "env": {"odd.name": "1"}}
+    words = (await harness.run("exec", params)).payload["stdout"].split("\0")
+    assert (words[:3], "odd.name=1" in words) == (params["argv"], True)
+
+
 async def test_it_runs_in_the_workdir_or_in_cwd(harness, tmp_path):
     (tmp_path / "sub").mkdir()
     for cwd, expected in ((None, tmp_path), ("sub", tmp_path / "sub"), ("/", "/")):
@@ -87,12 +94,15 @@ async def test_bad_params_start_nothing(harness, params, code):
     ("params", "cause"),
     [
         ({"argv": ["no-such-program"]}, "no-such-program: No such file"),
+        ({"argv": ["./script"]}, "./script: No such file"),
         ({"argv": ["/"]}, "Permission denied"),
         ({"command": "true", "cwd": "nowhere"}, "nowhere: No such file"),
         ({"argv": ["true", "x" * 200_000]}, "too long"),
     ],
 )
-async def test_a_program_that_cannot_start_is_an_exec_error(harness, params, cause):
+async def test_a_program_that_cannot_start_is_an_exec_error(harness, tmp_path, params, cause):
+    (tmp_path / "script").write_text("#!/no/such/interpreter")
+    (tmp_path / "script").chmod(0o755)
     before = len(os.listdir("/proc/self/fd"))
     result = await harness.run("exec", params)
     assert result.code == "exec_error"
@@ -177,3 +187,14 @@ async def test_a_program_that_prints_without_end_is_stopped(open_agent):
         result = await harness.run("exec", {"argv": ["yes"]})
     assert (result.code, result.payload["signal"]) == ("output_too_large", "SIGTERM")
     assert "max_output_bytes" in result.error.message
+
+
+async def test_output_that_cannot_be_queued_fails_by_name_and_keeps_the_payload(harness, monkeypatch):
+    async def disk_full(self, event):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(ActionContext, "progress", disk_full)
+    for line in ("echo so far", "echo so far; sleep 60"):
+        result = await harness.run("exec", {"command": line})
+        assert (result.code, result.payload["stdout"]) == ("output_lost", "so far")
+        assert "No space left" in result.error.message

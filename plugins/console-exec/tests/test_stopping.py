@@ -27,7 +27,10 @@ async def test_a_cancel_ends_every_descendant_and_keeps_the_output(harness, slee
     assert sleepers.alive() == []
 
 
-async def test_a_daemon_that_detaches_while_the_agent_is_busy_is_ended(harness, sleepers, monkeypatch):
+@pytest.mark.parametrize("argv", [["sh", "script"], ["./script"]])
+async def test_a_daemon_that_detaches_at_once_is_ended(harness, sleepers, monkeypatch, tmp_path, argv):
+    (tmp_path / "script").write_text(f"#!/bin/sh\n(env -i setsid {sleepers.line} &); echo; {sleepers.line}")
+    (tmp_path / "script").chmod(0o755)
     open_process = trio.lowlevel.open_process
 
     async def slow_to_return(*args, **options):
@@ -36,7 +39,7 @@ async def test_a_daemon_that_detaches_while_the_agent_is_busy_is_ended(harness, 
         return process
 
     monkeypatch.setattr(trio.lowlevel, "open_process", slow_to_return)
-    command = harness.send("exec", {"command": f"(env -i setsid {sleepers.line} &); echo; {sleepers.line}"})
+    command = harness.send("exec", {"argv": argv})
     await command.until_progress()
     command.cancel()
     assert (await command.wait()).status == "cancelled"

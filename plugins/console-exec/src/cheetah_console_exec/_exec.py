@@ -21,7 +21,7 @@ from cheetah_core import (
 
 from ._output import Output, share, summarize
 from ._params import ExecParams
-from ._posix import ID_VARIABLE, Pipe, end_all, marker, signal_name
+from ._posix import ID_VARIABLE, Pipe, end_all, signal_name, with_mark
 
 _RECOVERY_KILL_AFTER_S = 2
 
@@ -59,22 +59,28 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
                 payload = await _conclude(ctx, params, process, pipes, outputs, exited=exited)
     if not exited:
         raise ActionError("timeout", f"the program was ended after {limit_s:g} s")
+    for output in outputs:
+        _require_reported(output)
     return payload
 
 
 async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: Pipe) -> trio.Process:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CHEETAH_")}
     cwd = ctx.files.workdir / path_from_text(params.cwd or "")
-    argv = params.argv or ["/bin/sh", "-c", "--", params.command or ""]
+    env = {**inherited, "PWD": os.path.abspath(cwd), **(params.env or {}), ID_VARIABLE: ctx.command.id}
+    argv = [path_from_text(word) for word in params.argv or ["/bin/sh", "-c", "--", params.command or ""]]
+    argv, prepare = await trio.to_thread.run_sync(
+        with_mark, ctx.command.id, argv, cwd, env, abandon_on_cancel=True
+    )
     process = await trio.lowlevel.open_process(
-        [path_from_text(argument) for argument in argv],
+        argv,
         stdin=subprocess.PIPE if params.stdin else subprocess.DEVNULL,
         stdout=stdout.child_end,
         stderr=stderr.child_end,
         cwd=cwd,
-        env={**inherited, "PWD": os.path.abspath(cwd), **(params.env or {}), ID_VARIABLE: ctx.command.id},
+        env=env,
         start_new_session=True,  # So it has no terminal, and none of the agent's signals.
-        preexec_fn=marker(ctx.command.id),
+        preexec_fn=prepare,
     )
     stdout.close_child_end()
     stderr.close_child_end()
@@ -93,8 +99,8 @@ async def _observe(
 
     async def pump(pipe: Pipe, output: Output) -> None:
         while chunk := await pipe.read():
-            if event := output.add(chunk):
-                await ctx.progress(event)
+            await _report(ctx, output, output.add(chunk))
+            _require_reported(output)
             if _too_much(ctx, outputs):
                 raise ActionError(
                     "output_too_large",
@@ -118,12 +124,12 @@ async def _stop(
 
     async def pump(pipe: Pipe, output: Output) -> None:
         while not _too_much(ctx, outputs) and (chunk := await pipe.read()):
-            await _queue(ctx, output.add(chunk))
+            await _queue(ctx, output, output.add(chunk))
 
     async with trio.open_nursery() as nursery:
         for pipe, output in zip(pipes, outputs, strict=True):
             nursery.start_soon(pump, pipe, output)
-        # Shielded from a pump's failure, and with its own limiter: nothing may keep this from running.
+        # Shielded, and with its own limiter: nothing may keep this from running.
         with trio.CancelScope(shield=True):
             survivors = await trio.to_thread.run_sync(
                 end_all,
@@ -141,11 +147,23 @@ def _too_much(ctx: ActionContext, outputs: list[Output]) -> bool:
     return sum(output.size for output in outputs) > limit
 
 
-async def _queue(ctx: ActionContext, event: dict[str, str] | None) -> None:
-    """Send progress without waiting for a slow link."""
-    if event:
-        with trio.move_on_after(0):
+async def _report(ctx: ActionContext, output: Output, event: dict[str, str] | None) -> None:
+    if event and output.progress_error is None:
+        try:
             await ctx.progress(event)
+        except OSError as error:
+            output.progress_error = error
+
+
+async def _queue(ctx: ActionContext, output: Output, event: dict[str, str] | None) -> None:
+    """Report without waiting for a slow link."""
+    with trio.move_on_after(0):
+        await _report(ctx, output, event)
+
+
+def _require_reported(output: Output) -> None:
+    if error := output.progress_error:
+        raise ActionError("output_lost", f"the agent's disk cannot hold the {output.name}: {error.strerror}")
 
 
 async def _conclude(
@@ -160,7 +178,7 @@ async def _conclude(
     survivors = [] if exited else await _stop(ctx, process, pipes, outputs)
     for pipe, output in zip(pipes, outputs, strict=True):
         for event in [*map(output.add, pipe.read_rest()), output.add(b"", last=True)]:
-            await _queue(ctx, event)
+            await _queue(ctx, output, event)
         if exited:
             await pipe.leave_to_background()
 

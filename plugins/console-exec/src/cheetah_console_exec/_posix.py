@@ -9,15 +9,17 @@ The last two need only the command's id, so they also work after the agent has c
 import fcntl
 import os
 import resource
+import shutil
 import signal
 import struct
 import subprocess
 import sys
 import termios
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
@@ -98,14 +100,32 @@ def _tag(command_id: str) -> int:
     return int(command_id[-15:], 16) | 1 << 60
 
 
-def marker(command_id: str) -> Callable[[], None] | None:
-    """A ``preexec_fn`` that sets the mark. Set from outside, it could come after the program's first fork.
+def with_mark(
+    command_id: str, argv: list[str], cwd: Path, env: Mapping[str, str]
+) -> tuple[list[str], Callable[[], None] | None]:
+    """The argv and ``preexec_fn`` that start a program already marked. Blocks.
 
-    It is one C call that takes no lock, which keeps it safe in a process that has threads.
+    A mark set from outside could come after the program's first fork. A ``preexec_fn`` always works, but
+    makes Python copy the whole agent, which takes several times as long as the rest of a command. So
+    prlimit(1) does it where it can: for a binary, which unlike a script has no interpreter to be missing,
+    a fault that prlimit would turn into an exit code.
     """
     if sys.platform != "linux" or resource.getrlimit(_RLIMIT_LOCKS)[1] != resource.RLIM_INFINITY:
-        return None
-    return partial(resource.setrlimit, _RLIMIT_LOCKS, (_tag(command_id), resource.RLIM_INFINITY))
+        return argv, None
+    if (prlimit := shutil.which("prlimit", path=os.defpath)) and _is_binary(argv[0], cwd, env):
+        return [prlimit, f"--locks={_tag(command_id)}:", "--", *argv], None
+    # One C call that takes no lock, which keeps it safe in a process that has threads.
+    return argv, partial(resource.setrlimit, _RLIMIT_LOCKS, (_tag(command_id), resource.RLIM_INFINITY))
+
+
+def _is_binary(program: str, cwd: Path, env: Mapping[str, str]) -> bool:
+    for folder in [""] if "/" in program else os.get_exec_path(env):
+        path = os.path.join(cwd, folder, program)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            with suppress(OSError), open(path, "rb") as file:
+                return file.read(4) == b"\x7fELF"
+            break
+    return False
 
 
 def _is_marked(process: "psutil.Process", command_id: str, session: int | None) -> bool:
