@@ -27,12 +27,12 @@ class Health:
         self.has_hung = False  # Whether this document's script has had to be stopped.
         self._page = page
         self._nursery = nursery
-        self._crashed = False
+        self.crashed = False
         self._untold: ActionError | None = None
         self._treating = False
 
     def on_crash(self) -> None:
-        self._crashed = True
+        self.crashed = True
         self._untold = ActionError(
             "tab_crashed", "the tab crashed or stopped answering, and is now blank; navigate it again"
         )
@@ -53,7 +53,7 @@ class Health:
     def watching(self) -> Iterator[None]:
         """Put around calls that need the page's process."""
         self.check()
-        if self._crashed:
+        if self.crashed:
             raise ActionError("tab_crashed", "the tab has crashed; navigate it again")
         try:
             yield
@@ -65,7 +65,7 @@ class Health:
             raise
 
     async def ready(self) -> None:
-        if self._crashed or self.has_hung:
+        if self.crashed or self.has_hung:
             self._begin()
         await self._page.until(lambda: not self._treating)
 
@@ -82,7 +82,7 @@ class Health:
     async def _treat(self) -> None:
         try:
             with suppress(ActionError):
-                if self._crashed or not await self._revive():
+                if self.crashed or not await self._revive():
                     await self._reset()
         finally:
             self._treating = False
@@ -107,18 +107,23 @@ class Health:
             await trio.sleep(0.05)
             if not await _answers(session, _REMEDY_S):
                 return False
-        return not self._crashed
+        return not self.crashed
 
     async def _reset(self) -> None:
         page = self._page
         with trio.move_on_after(_RESET_S):
-            if not self._crashed:
+            if not self.crashed:
                 page.session.tell("Page.crash")
-                await page.until(lambda: self._crashed)
-            commits = page.commits
-            await page.session.call("Page.navigate", url="about:blank")
-            await page.until(lambda: page.commits > commits and not page.loading)
-            self._crashed = False
+                await page.until(lambda: self.crashed)
+            # After a crash, Chromium can lose the tab's next two processes as they start: a spare that
+            # died too, and the first to be given emulated focus. Empty pages take those losses.
+            for url in ("about:blank", "data:text/html,", "about:blank"):
+                commits = page.commits
+                while page.commits == commits:
+                    await page.session.call("Page.navigate", url=url)
+                    await page.until(lambda: not page.loading)
+                await _answers(page.session, _RESET_S)
+            self.crashed = False
             return
         await page.close()
 

@@ -62,6 +62,7 @@ class CdpPage:
         self._stage = 0
         self._status: int | None = None
         self._leaving = False
+        self._failed_loader = ""
         self._listen(session)
         session.handlers |= {
             "Page.domContentEventFired": self._on_parsed,
@@ -71,12 +72,10 @@ class CdpPage:
             "Network.requestWillBeSent": self._on_request,
             "Network.responseReceived": self._on_response,
             "Network.loadingFinished": lambda event: self._requests.pop(event["requestId"], None),
-            "Network.loadingFailed": lambda event: self._requests.pop(event["requestId"], None),
+            "Network.loadingFailed": self._on_request_failed,
         }
         session.tell("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1)
         session.tell("Page.setInterceptFileChooserDialog", enabled=True)
-        # A covered tab then draws frames and runs timers as the front one does.
-        session.tell("Emulation.setFocusEmulationEnabled", enabled=True)
 
     @property
     def top(self) -> CdpDocument:
@@ -105,6 +104,16 @@ class CdpPage:
     async def ready(self) -> None:
         await self.health.ready()
 
+    async def refresh(self) -> None:
+        self.describe((await self.session.call("Target.getTargetInfo"))["targetInfo"])
+
+    def describe(self, info: Json) -> None:
+        """Take in a ``TargetInfo``."""
+        described = info["url"] or "about:blank", info["title"]
+        if described != (self.url, self.title):
+            self.url, self.title = described
+            self.listener.on_change()
+
     async def navigate(self, url: str, until: LoadStage) -> int | None:
         await self.health.discard_if_hung()
         self.health.forget()
@@ -122,15 +131,23 @@ class CdpPage:
                     reason = _REASONS.get(failure, failure)
                     raise ActionError("navigation_failed", f"the page did not open: {reason}")
                 if "loaderId" in answer:
-                    await self.until(lambda: self.commits > commits or not self.loading)
-                    await self.until(lambda: self._stage >= _STAGES[until] or not self.loading)
-                self.health.check()
+                    await self._load(commits, None if failure else answer["loaderId"], until)
         except trio.Cancelled:
             self.session.tell("Page.stopLoading")
             raise
         finally:
             self._leaving = False
         return None if url == "about:blank" else self._status
+
+    async def _load(self, commits: int, loader: str | None, stage: LoadStage) -> None:
+        # Until the commit, "stopped loading" may be late news of the page before.
+        await self.until(
+            lambda: self.commits > commits or self.health.crashed or self._failed_loader == loader
+        )
+        if self.commits == commits:
+            raise ActionError("navigation_failed", "the page did not open: the browser dropped it")
+        await self.until(lambda: self._stage >= _STAGES[stage] or not self.loading)
+        self.health.check()
 
     async def screenshot(self) -> bytes:
         with trio.move_on_after(_SCREENSHOT_S), self.health.watching():
@@ -190,13 +207,15 @@ class CdpPage:
             "Target.detachedFromTarget": self._on_frame_session_end,
         }
         session.tell("Page.enable")
-        frames = [{"type": "iframe"}]
-        session.tell(
-            "Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True, filter=frames
-        )
+        session.tell("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True)
 
     def _on_frame_session(self, parent: Session, event: Json) -> None:
         session = parent.connection.session(event["sessionId"])
+        if event["targetInfo"]["type"] != "iframe":
+            # Workers are of no use here, but one that is filtered out would wait for ever.
+            session.tell("Runtime.runIfWaitingForDebugger")
+            session.end(DetachedError())
+            return
         frame_id = event["targetInfo"]["targetId"]
         self.frame_sessions[frame_id] = session
         self._expire(frame_id)
@@ -236,6 +255,9 @@ class CdpPage:
             self.frame_ids = {self.frame_id}
             self.arriving, self.loading = {self.frame_id}, True
             self._requests.clear()
+            # A covered tab then draws and takes input as the front one does. Not on a blank page:
+            # leaving one with emulated focus can crash the next page's process.
+            self.session.tell("Emulation.setFocusEmulationEnabled", enabled=frame["url"] != "about:blank")
             self._reach("commit")
 
     def _on_moved(self, event: Json) -> None:
@@ -275,6 +297,12 @@ class CdpPage:
     def _on_request(self, event: Json) -> None:
         if event.get("type") in ("Fetch", "XHR", "Script"):
             self._requests[event["requestId"]] = trio.current_time()
+
+    def _on_request_failed(self, event: Json) -> None:
+        self._requests.pop(event["requestId"], None)
+        if event["type"] == "Document":
+            self._failed_loader = event["requestId"]
+            self.changes.notify()
 
     def _on_response(self, event: Json) -> None:
         if event["type"] == "Document" and event.get("frameId") == self.frame_id:

@@ -75,7 +75,7 @@ class _Browser:
                     async with open_process(arguments) as process:
                         await self._serve(process, downloads)
                     self._nursery.cancel_scope.cancel()
-        except Exception as error:
+        except* Exception as error:
             cause = root_cause(error)
             self._end(cause if isinstance(cause, ActionError) else self._failure(str(cause)))
         finally:
@@ -170,7 +170,7 @@ class _Browser:
                 await self._changes.until(lambda: target in self._unclaimed or self._root.ended)
                 await self._locate(self._unclaimed.get(target), target)
                 page = self._unclaimed[target]
-                # A renderer can crash if a navigation overtakes the requests that set its page up.
+                # The blank page has to finish loading, or its events would pass for the next one's.
                 await page.session.call("Runtime.evaluate", expression="0")
                 del self._unclaimed[target]
         except trio.TooSlowError:
@@ -255,8 +255,7 @@ class _Browser:
     def _on_info(self, event: Json) -> None:
         info = event["targetInfo"]
         if page := self._pages.get(info["targetId"]):
-            page.url, page.title = info["url"] or "about:blank", info["title"]
-            page.listener.on_change()
+            page.describe(info)
 
     def _on_request(self, event: Json) -> None:
         if page := self._pages.get(event["frameId"]):

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import trio
 from pydantic import Field, StringConstraints
 
 from cheetah_core import ActionContext, ActionError, NoParams, Params, Payload, action
@@ -72,6 +73,9 @@ async def _start(ctx: ActionContext, tab: Tab, params: OpenParams, *, worker: bo
 @action(summary="List the open tabs.", read_only=True, target="tab_id")
 async def list_tabs(ctx: ActionContext, params: NoParams) -> Payload:
     tabs: Tabs = ctx.state
+    async with trio.open_nursery() as nursery:
+        for tab in tabs.open.values():
+            nursery.start_soon(tabs.refresh, tab)
     return {"tabs": tabs.state(), "count": len(tabs.open)}
 
 

@@ -120,6 +120,9 @@ class Page(Protocol):
     async def ready(self) -> None:
         """Called before each command: undo what an abandoned one left behind, such as a hung script."""
 
+    async def refresh(self) -> None:
+        """Bring ``url`` and ``title`` up to date, without waiting on a page that may be hung."""
+
     async def navigate(self, url: str, until: LoadStage) -> int | None:
         """Returns the HTTP status, if there was a response."""
 

@@ -108,7 +108,7 @@ class Tab(Listener):
         self._tabs.changed()
 
     def on_document(self) -> None:
-        self._tabs.restore_banner(self)
+        self._tabs.catch_up(self)
 
     def on_dialog(self, kind: str, message: str) -> bool:
         shown = shorten(message, _MAX_TEXT) if self.summary()["url"] else None

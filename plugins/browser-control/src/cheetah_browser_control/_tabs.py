@@ -11,7 +11,7 @@ from cheetah_core import ActionError, Host, TargetId
 from ._driver import Driver, Page
 from ._tab import Tab
 
-_BANNER_S = 5
+_ASIDE_S = 5
 
 
 class Tabs:
@@ -70,15 +70,17 @@ class Tabs:
     def set_overlay(self, text: str | None) -> None:
         self.overlay = text
         for tab in self.open.values():
-            self._nursery.start_soon(self._refresh, tab)
+            self._nursery.start_soon(self._show_banner, tab)
 
     def banner(self, tab: Tab) -> str | None:
         """What the overlay says on this tab, if it shows there."""
         return self.overlay if self.worker and tab.page.window_id == self.worker.page.window_id else None
 
-    def restore_banner(self, tab: Tab) -> None:
+    def catch_up(self, tab: Tab) -> None:
+        """A new document has a new title, and lacks the banner."""
+        self._nursery.start_soon(self.refresh, tab)
         if self.banner(tab):
-            self._nursery.start_soon(self._refresh, tab)
+            self._nursery.start_soon(self._show_banner, tab)
 
     async def default(self) -> TargetId:
         async with self._making_worker:
@@ -97,7 +99,11 @@ class Tabs:
     def state(self) -> list[dict[str, Any]]:
         return [tab.summary() for tab in self.open.values()]
 
-    async def _refresh(self, tab: Tab) -> None:
+    async def refresh(self, tab: Tab) -> None:
+        with trio.move_on_after(_ASIDE_S), suppress(ActionError):
+            await tab.page.refresh()
+
+    async def _show_banner(self, tab: Tab) -> None:
         """Every request carries the banner, so any will do."""
-        with trio.move_on_after(_BANNER_S), suppress(ActionError):
+        with trio.move_on_after(_ASIDE_S), suppress(ActionError):
             await tab.read("address")

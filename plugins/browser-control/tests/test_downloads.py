@@ -1,0 +1,95 @@
+"""Files that the browser fetches."""
+
+import hashlib
+import threading
+from pathlib import Path
+
+import pytest
+
+from cheetah_core.testing import open_harness
+
+
+@pytest.fixture
+def folder(browser, request):
+    return browser.workdir / request.node.originalname
+
+
+def test_downloads_carry_the_cookies_and_keep_apart(browser, site, folder):
+    def private(request):
+        request.reply(f"{request.path} {request.headers['Cookie']}".encode())
+
+    login = site.serve(lambda request: request.reply(b"in", Set_Cookie="id=7; HttpOnly; SameSite=Strict"))
+    named = {"Content_Disposition": "inline; filename*=UTF-8''r%C3%A9sum%C3%A9.zip", "Content_Type": "x/y"}
+    urls = [site.serve(private, f"/{part}/report.csv") for part in "ab"]
+    urls += [
+        site.redirect(site.serve(lambda request: request.reply(b"zip", **named))),
+        site.origin + "/absent",
+    ]
+    browser.do("navigate", url=login)
+    payload = browser.do("download_files", urls=urls, suggested_dir=str(folder))
+    *saved, absent = payload["items"]
+    assert [Path(item["path"]).read_text() for item in saved] == [
+        "/a/report.csv id=7",
+        "/b/report.csv id=7",
+        "zip",
+    ]
+    assert {path.name for path in folder.iterdir()} == {"report.csv", "report (1).csv", "résumé.zip"}
+    assert (absent["error_code"], absent["http_status"]) == ("http_error", 404)
+    assert (payload["succeeded"], payload["failed"], payload["partial"]) == (3, 1, True)
+    assert browser.text() == "in"
+    assert browser.do("list_tabs")["count"] == 1
+
+
+def test_a_bad_download_leaves_nothing_and_spares_the_older_file(browser, site, private_site, folder):
+    folder.mkdir()
+    (folder / "f").write_text("old")
+    good = site.serve("body")
+    for code, params in [
+        ("download_failed", {"url": site.serve(lambda request: request.reply(b"1234", Content_Length=10))}),
+        ("policy_denied", {"url": site.redirect(private_site.origin)}),
+        ("too_many_redirects", {"url": site.redirect("/loop", "/loop")}),
+        ("too_large", {"url": good, "max_bytes": 3}),
+        ("checksum_mismatch", {"url": good, "sha256": hashlib.sha256().hexdigest()}),
+        ("invalid_url", {"url": "file:///x"}),
+    ]:
+        result = browser.run(
+            "download_files", filename="../f", overwrite=True, suggested_dir=str(folder), **params
+        )
+        assert (result.code, result.payload["items"][0]["error_code"]) == ("download_failed", code)
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"f": "old"}
+    assert private_site.connections == 0
+    assert browser.run("download_files", url=good, suggested_dir="..").status == "denied"
+
+
+def test_a_timeout_closes_the_open_download(browser, site, folder):
+    hung_up = threading.Event()
+
+    def endless(request):
+        request.reply(b"x" * 5000, Content_Length=10**9)
+        request.rfile.read(1)
+        hung_up.set()
+
+    assert (
+        browser.run("download_files", url=site.serve(endless), suggested_dir=str(folder), timeout_s=1.5).code
+        == "timeout"
+    )
+    assert hung_up.wait(10)
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("link", ["href={}", "href={} target=_blank", "href=data:,data download=d.txt"])
+def test_click_saves_the_file_that_it_starts(browser, site, folder, link):
+    url = site.serve(lambda request: request.reply(b"data", Content_Disposition="attachment; filename=d.txt"))
+    browser.do("navigate", url=site.serve(f"<a {link.format(url)}>get</a>"))
+    (item,) = browser.do("click", selector="a", download=True, suggested_dir=str(folder), timeout_s=8)[
+        "items"
+    ]
+    assert (Path(item["path"]).read_text(), item["size"]) == ("data", 4)
+
+
+async def test_the_console_answers_when_no_tab_is_named():
+    pytest.importorskip("cheetah_console_download")
+    async with open_harness(plugins=["browser-control", "console-download"]) as harness:
+        descriptor = harness.descriptors["download_files"]
+    assert descriptor["metadata"]["plugin"] == "console-download"
+    assert descriptor["by_target"]["tab_id"]["metadata"]["plugin"] == "browser-control"

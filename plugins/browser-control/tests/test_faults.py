@@ -1,0 +1,168 @@
+"""Pages that hang, processes that die, and the browser's own life."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import trio
+
+from cheetah_browser_control import Settings
+from cheetah_browser_control._launch import command_line
+from cheetah_core import AgentConfig
+from cheetah_core._runtime import open_runtime
+from cheetah_core.testing import open_harness
+
+DEEP = (
+    "let n = document.body; for (let i = 0; i < 40000; i++) n = n.appendChild(document.createElement('div'))"
+)
+
+
+def processes(marker):
+    """The live processes that were started with the test's own marker, by id."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if marker in (line := (entry / "cmdline").read_text(errors="replace")):
+                found[int(entry.name)] = line
+    return found
+
+
+async def until_gone(marker):
+    with trio.fail_after(10):
+        while processes(marker):
+            await trio.sleep(0.05)
+
+
+@pytest.fixture
+def marker(tmp_path):
+    """A switch that Chromium passes on to its children, and that no other browser has."""
+    return f"--user-agent={tmp_path}"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        None,
+        "<script>for (;;);</script>",
+        "<script>setInterval(() => { for (;;); })</script><img src=/never>",
+        "<script>for (;;) alert(1)</script>",
+        "<div>" * 40_000,
+        f"<body><script>{DEEP}</script>",
+    ],
+    ids=["never-loads", "loops", "loops-again", "alerts", "deep-markup", "deep-script"],
+)
+def test_a_hostile_page_costs_one_command(browser, site, html):
+    never = site.serve(lambda _: site.closing.wait(), "/never")
+    browser.do("navigate", url=site.serve("before"))
+    url = site.serve(html) if html else never
+    result = browser.run(
+        "navigate", url=url, timeout_s=0.7, capture={"screenshot": True, "dom_content": True}
+    )
+    assert result.code in (["timeout"] if "div" not in (html or "") else [None, "timeout", "tab_crashed"])
+    browser.do("navigate", url=site.serve("after"), timeout_s=10)
+    assert browser.text() == "after"
+
+
+def test_a_click_that_loops_forever_leaves_the_page_usable(browser, site):
+    browser.do("navigate", url=site.serve("<p onclick='for (;;);'>still here</p>"))
+    assert browser.run("click", selector="p", timeout_s=0.5).code == "timeout"
+    assert browser.text() == "still here"
+
+
+async def test_a_crash_fails_its_command_and_the_next_one_works(open_agent, site, marker):
+    url = site.serve("<p>page</p>")
+    async with open_agent(args=[marker]) as agent:
+        assert (await agent.run("list_tabs")).payload["tabs"] == []
+        assert not processes(marker)
+        for code, chosen in [
+            ("tab_crashed", lambda line: "--type=renderer" in line),
+            ("browser_crashed", lambda line: "--type=" not in line),
+        ]:
+            assert (await agent.run("navigate", {"url": url})).status == "applied"
+            waiting = agent.send("wait_for_element", {"selector": "#never"})
+            await waiting.until_started()
+            victims = [pid for pid, line in processes(marker).items() if chosen(line)]
+            for pid in victims:
+                os.kill(pid, signal.SIGKILL)
+            assert (await waiting.wait()).code == code
+            assert (await agent.run("get_page_info")).payload["url"] == "about:blank"
+    await until_gone(marker)
+
+
+async def test_no_chromium_outlives_a_killed_agent(open_agent, marker, tmp_path):
+    script = f"""
+import trio
+from cheetah_core.testing import open_harness
+async def main():
+    async with open_harness(plugins=["browser-control"], settings={{"browser-control": {{"args": [{marker!r}]}}}},
+                            resolver=no_address) as agent:
+        print((await agent.run("create_tab")).status, flush=True)
+        await trio.sleep_forever()
+async def no_address(host, port):
+    raise OSError
+trio.run(main)"""
+    (tmp_path / "agent.py").write_text(script)
+    with subprocess.Popen([sys.executable, tmp_path / "agent.py"], stdout=subprocess.PIPE) as agent:
+        try:
+            assert agent.stdout.readline() == b"applied\n"
+            assert processes(marker)
+        finally:
+            agent.kill()
+    await until_gone(marker)
+
+
+async def test_only_a_named_profile_keeps_its_cookies(open_agent, site, tmp_path):
+    def visit(request):
+        request.reply(f"<p>{request.headers['Cookie']}".encode(), Set_Cookie="seen=1; Max-Age=999")
+
+    async def cookies(**settings):
+        config = AgentConfig(
+            enable=["browser-control"],
+            policy={"origins": [site.origin]},
+            plugins={"browser-control": settings},
+        )
+        async with open_runtime(config, tmp_path, with_transports=False) as runtime:
+            tabs = runtime.composition.targets["tab_id"]
+            tab = await tabs.resolve(await tabs.default())
+            await tab.page.navigate(site.serve(visit), "load")
+            return (await tab.read("get_text", selector="p"))["text"]
+
+    runs = tmp_path / "plugins/browser-control/runs"
+    (runs / "left-by-a-killed-agent").mkdir(parents=True)
+    assert [await cookies(profile="shop"), await cookies(), await cookies(profile="shop")] == [
+        "None",
+        "None",
+        "seen=1",
+    ]
+    assert list(runs.iterdir()) == []
+
+
+async def test_a_browser_that_is_missing_or_will_not_start_says_why(tmp_path, monkeypatch):
+    broken = tmp_path / "broken"
+    broken.write_text("#!/bin/sh\necho no display >&2\n")
+    broken.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for settings, code, words in [
+        ({}, "browser_not_found", "apt-get install chromium"),
+        ({"executable": str(broken)}, "browser_launch_failed", "no display"),
+    ]:
+        async with open_harness(plugins=["browser-control"], settings={"browser-control": settings}) as agent:
+            for _ in range(2):
+                result = await agent.run("get_text")
+                assert (result.code, result.started, words in result.error.message) == (code, False, True)
+
+
+async def test_tabs_are_limited(open_agent):
+    async with open_agent(max_tabs=1) as agent:
+        assert [(await agent.run("create_tab")).code for _ in range(2)] == [None, "too_many_tabs"]
+
+
+@pytest.mark.parametrize("user", [0, 1000])
+def test_the_sandbox_is_off_only_for_root(monkeypatch, user):
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    arguments = command_line("chromium", Settings(headless=False), Path("p"), 1)
+    assert ("--no-sandbox" in arguments, "--headless" in arguments) == (user == 0, False)
