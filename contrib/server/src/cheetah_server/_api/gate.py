@@ -1,12 +1,14 @@
 """The one door. Every request but ``/healthz`` has its Host, Origin and credential checked here.
 
-It stands in front of routing, so a new route is protected without doing anything.
+It stands in front of routing, so a new route is protected without doing anything. The path alone says which
+credential counts: a session for the dashboard, and a bearer token for all the rest.
 """
 
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cheetah_core import CheetahError, Refused
@@ -23,14 +25,27 @@ class Gate:
         self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] != "/healthz":
+        path, app = scope["path"], self._app
+        if path != "/healthz":
             headers = Headers(scope=scope)
             try:
                 self._check_site(scope, headers)
-                scope.setdefault("state", {})["identity"] = await self._identify(scope["path"], headers)
+                if scope["type"] == "http" and (path == "/" or path.startswith("/ui/")):
+                    app = await self._admit_to_dashboard(Request(scope, receive))
+                else:
+                    scope.setdefault("state", {})["identity"] = await self._identify(path, headers)
             except CheetahError as error:
-                return await error_response(error)(scope, receive, send)
-        return await self._app(scope, receive, send)
+                app = error_response(error)
+        await app(scope, receive, send)
+
+    async def _admit_to_dashboard(self, request: Request) -> ASGIApp:
+        from .. import _dashboard  # Not at startup: most embedded runs never show a page.
+
+        try:
+            request.state.identity = await _dashboard.identify(self._node, request)
+        except CheetahError as error:
+            return _dashboard.refusal(request, error)
+        return _dashboard.app
 
     def _check_site(self, scope: Scope, headers: Headers) -> None:
         """Loopback is no protection from a web page, which can point its own name at it."""

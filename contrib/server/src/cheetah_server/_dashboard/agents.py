@@ -1,0 +1,78 @@
+"""The pages of the fleet and of one agent."""
+
+from typing import Any, Literal
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cheetah_core import Refused
+
+from .. import _agents, _history
+from .._selector import SelectorText
+from .preview import Preview, as_dict, as_list
+from .render import page
+from .text import brief
+from .visit import PAGE_ROWS, Paged, named, query, visit_of
+
+_TARGET_NOUNS = {"tab_id": "tab", "flow_id": "flow"}
+_TARGET_KINDS = 8
+_PLUGINS = 50
+_ACTIONS = 300
+
+
+class _Fleet(Paged):
+    on: SelectorText | None = None
+    state: Literal["online", "offline"] | None = None
+
+
+def _shown(view: dict[str, Any]) -> dict[str, Any]:
+    """An agent describes itself, so each part is brought to the shape and size that the templates expect."""
+    plugins = map(as_dict, as_list(as_dict(view["capabilities"]).get("plugins"))[:_PLUGINS])
+    targets = list(view["targets"].items())[:_TARGET_KINDS]
+    return {
+        **view,
+        **{key: brief(view[key] or "", 60) for key in ("version", "platform")},
+        "plugins": [{key: brief(p.get(key) or "", 60) for key in ("name", "version")} for p in plugins],
+        "targets": [
+            (_TARGET_NOUNS.get(kind) or brief(kind.removesuffix("_id"), 40), each) for kind, each in targets
+        ],
+    }
+
+
+async def listing(request: Request) -> Response:
+    visit = visit_of(request)
+    wanted, found, problem = _Fleet(), [], None
+    try:
+        wanted = query(request, _Fleet)
+        found = await _agents.select(visit.node, visit.caller, wanted.on, with_targets=True)
+    except Refused as refusal:
+        problem = refusal.message
+    online = [agent for agent in found if agent["node"]]
+    offline = [agent for agent in found if not agent["node"]]
+    chosen = {"online": online, "offline": offline, None: found}[wanted.state]
+    start = wanted.cursor or 0
+    end = start + PAGE_ROWS
+    return await page(
+        request,
+        "agents.html",
+        agents=[_shown(await _agents.view(visit.node, agent)) for agent in chosen[start:end]],
+        counts={"online": len(online), "offline": len(offline)},
+        problem=problem,
+        next_cursor=end if end < len(chosen) else None,
+    )
+
+
+async def detail(request: Request) -> Response:
+    visit = visit_of(request)
+    row = await _agents.get(visit.node, visit.caller, named(request, "name"))
+    agent = _shown(await _agents.view(visit.node, row, with_actions=True))
+    recent = await _history.page(visit.node, visit.caller, _history.HistoryQuery(agent=row["name"], limit=8))
+    preview = Preview()
+    return await page(
+        request,
+        "agent.html",
+        agent=agent,
+        targets=[(noun, len(each), preview.show(each)) for noun, each in agent["targets"]],
+        actions=[(brief(a["name"]), brief(a.get("summary") or "", 300)) for a in agent["actions"][:_ACTIONS]],
+        commands=recent["commands"],
+    )

@@ -1,0 +1,99 @@
+"""What waits for a second person. Nothing can be approved from a page that does not show all of it."""
+
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cheetah_core import Refused, decode
+
+from .. import _commands, _history, _jobs, _policy, _records
+from .._access import Caller
+from .._store.tables import Row
+from .render import page, redirect
+from .text import compact
+from .visit import PAGE_ROWS, Visit, named, own_page, visit_of
+
+_LISTED_CHARS = 2000
+_LISTED_AGENTS = 20
+
+
+def cannot_decide(caller: Caller, held: Row, what: str) -> str | None:
+    """Why the caller may not approve or reject it, if there is a reason."""
+    try:
+        _policy.check_approver(caller, held, what)
+    except Refused as refusal:
+        return refusal.message
+    return None
+
+
+def command_request(row: Row) -> dict[str, Any]:
+    options = {key: row["options"].get(key) for key in ("target", "timeout_ms", "queue_ms", "blobs")}
+    parts = {"action": row["action"], "params": decode(row["params"]), "capture": row["capture"], **options}
+    return {key: value for key, value in parts.items() if value}
+
+
+def job_request(job: Row) -> dict[str, Any]:
+    return {key: job[key] for key in ("steps", "batch", "max_failures", "queue_ms") if job[key]}
+
+
+def _card(visit: Visit, what: str, held: Row, request: Row | None, **more: Any) -> Row:
+    return {
+        **{key: held[key] for key in ("id", "caller", "created_at", "deadline")},
+        "what": what,
+        "request": request if len(compact(request)) <= _LISTED_CHARS else None,
+        "cannot_decide": cannot_decide(visit.caller, held, what),
+        **more,
+    }
+
+
+async def _command_card(visit: Visit, listed: Row) -> Row:
+    row = await _commands.get(visit.node, visit.caller, listed["id"])
+    request = None if _records.is_withheld(row, visit.caller) else command_request(row)
+    return _card(visit, "command", row, request, actions=[row["action"]], agents=[row["agent"]], on=None)
+
+
+async def _job_card(visit: Visit, listed: Row) -> Row:
+    job = await _jobs.get(visit.node, visit.caller, listed["id"])
+    row = await visit.node.database.read(_jobs.load, visit.caller, job["id"])
+    agents = [agent["name"] for agent in job["agents"]]
+    fits = len(agents) <= _LISTED_AGENTS and not _records.is_withheld({**row, "options": job}, visit.caller)
+    actions = [step["action"] for step in job["steps"]]
+    return _card(
+        visit, "job", row, job_request(job) if fits else None, actions=actions, agents=agents, on=job["on"]
+    )
+
+
+async def listing(request: Request) -> Response:
+    visit = visit_of(request)
+    node, caller = visit.node, visit.caller
+    commands = await _history.page(
+        node, caller, _history.HistoryQuery(status="pending_approval", limit=PAGE_ROWS)
+    )
+    jobs = await _jobs.listing(node, caller, status="pending_approval", limit=PAGE_ROWS, before=None)
+    cards = [
+        *[await _command_card(visit, command) for command in commands["commands"]],
+        *[await _job_card(visit, job) for job in jobs["jobs"] if not job["halted"]],
+    ]
+    return await page(
+        request,
+        "approvals.html",
+        cards=sorted(cards, key=lambda card: card["created_at"]),
+        more=commands["next_cursor"] or jobs["next_cursor"],
+    )
+
+
+def _approves(request: Request) -> bool:
+    return bool(request.scope["path"].endswith("/approve"))
+
+
+async def decide_command(request: Request) -> Response:
+    visit = visit_of(request)
+    await _commands.decide(visit.node, visit.caller, named(request, "id"), approve=_approves(request))
+    return redirect(own_page(visit.form.get("next", "")))
+
+
+async def decide_job(request: Request) -> Response:
+    visit = visit_of(request)
+    await _jobs.decide(visit.node, visit.caller, named(request, "id"), approve=_approves(request))
+    return redirect(own_page(visit.form.get("next", "")))

@@ -1,0 +1,149 @@
+"""History, a command's page, and the evidence behind it."""
+
+import base64
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cheetah_core import FINAL, Refused, Status, decode, validate
+
+from .. import _commands, _history, _records
+from .._api.commands import get_blob, get_record
+from .._store.tables import Row
+from .approvals import cannot_decide, command_request
+from .output import STREAMS, read_output
+from .preview import Preview, as_dict, open_payload
+from .render import download, image, page, redirect
+from .text import brief
+from .visit import Visit, filters, named, query, visit_of
+
+_STATUSES = [status for part in get_args(Status) for status in get_args(part)]
+_PERIODS = {"hour": 3_600_000, "day": 86_400_000, "week": 7 * 86_400_000, "month": 30 * 86_400_000}
+_PARSERS = 8
+_BLOBS = 100
+_DOM_CHARS = 20_000
+
+
+class _Period(BaseModel):
+    past: Literal["hour", "day", "week", "month"] | None = None
+
+
+async def history(request: Request) -> Response:
+    visit = visit_of(request)
+    given = filters(request)
+    asked: Row = {key: given[key] for key in given.keys() & _history.HistoryQuery.model_fields.keys()}
+    asked.pop("limit", None)
+    if past := query(request, _Period).past:
+        asked["since"] = visit.node.database.now() - _PERIODS[past]
+    found = await _history.page(visit.node, visit.caller, validate(_history.HistoryQuery, asked))
+    return await page(request, "history.html", **found, statuses=_STATUSES, periods=_PERIODS)
+
+
+async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
+    """What the command returned, cut to size."""
+    try:
+        payload, unread = await open_payload(visit.node, row), "The result is too large to show here."
+    except Refused as refusal:
+        payload, unread = None, f"The result cannot be read: {refusal.message}."
+    if payload is None:
+        payload = {}
+    else:
+        unread = ""
+    capture = as_dict(payload.pop("_capture", None))
+    output = await read_output(visit, row, payload)
+    if any(stream in STREAMS for stream, _ in output.runs):
+        payload = {key: value for key, value in payload.items() if key not in STREAMS}
+    preview, parsed = Preview(), Preview()
+    parsers = [
+        {
+            "key": brief(key),
+            "source": " ".join(brief(result.get(part, ""), 60) for part in ("parser_id", "version")),
+            "success": result.get("success") is True,
+            "data": parsed.show(result.get("data" if result.get("success") is True else "error")),
+            "warnings": (warnings := as_dict(result.get("details")).get("warnings"))
+            and preview.show(warnings),
+        }
+        for key, result in list(as_dict(capture.get("parsers")).items())[:_PARSERS]
+        if isinstance(result, dict)
+    ]
+    markup = capture.get("dom_content")
+    return {
+        "unread": unread,
+        "output": output,
+        "parsers": parsers,
+        "capture_errors": (errors := capture.get("capture_errors")) and preview.show(errors),
+        "payload": payload and preview.show(payload),
+        "screenshot": isinstance(capture.get("screenshot"), str),
+        "url": brief(capture.get("url", ""), 300),
+        "dom": isinstance(markup, str) and {"head": markup[:_DOM_CHARS], "length": len(markup)},
+    }
+
+
+async def detail(request: Request) -> Response:
+    visit = visit_of(request)
+    row = await _commands.get(visit.node, visit.caller, named(request, "id"))
+    withheld = _records.is_withheld(row, visit.caller)
+    readable = not withheld and not row["erased"]
+    blobs = await visit.node.blobs.list_held(("command", row["id"])) if readable else []
+    waiting = row["status"] == "pending_approval"
+    return await page(
+        request,
+        "command.html",
+        command=_records.summary(row, visit.caller),
+        open=row["status"] not in FINAL,
+        unsettled=row["unsettled"],
+        deadline=row["deadline"],
+        withheld=withheld,
+        erased=row["erased"] and Preview().show(row["erased"]),
+        # An approver has to see all of it. Afterwards a preview will do.
+        exact=command_request(row) if readable and waiting else None,
+        params=Preview().show(decode(row["params"])) if readable and row["params"] != b"{}" else None,
+        cannot_decide=cannot_decide(visit.caller, row, "command"),
+        evidence=await _evidence(visit, row) if readable else None,
+        blobs=[blob for blob in blobs if blob["sha256"] != row["payload_blob"]][:_BLOBS],
+    )
+
+
+async def _captured(request: Request, key: str) -> tuple[str, str]:
+    """The command's id, and one part of its capture."""
+    visit = visit_of(request)
+    row = await _commands.get(visit.node, visit.caller, named(request, "id"))
+    if _records.is_withheld(row, visit.caller):
+        raise Refused("forbidden", "the command is sensitive, so only its caller sees what it captured")
+    if (payload := await open_payload(visit.node, row)) is None:
+        raise Refused("too_large", "the result is too large to open here; download its record")
+    if not isinstance(value := as_dict(payload.get("_capture")).get(key), str):
+        raise Refused("not_found", f"the command captured no {key}")
+    return row["id"], value
+
+
+async def screenshot(request: Request) -> Response:
+    _, encoded = await _captured(request, "screenshot")
+    try:
+        return image(base64.b64decode(encoded))
+    except ValueError:
+        raise Refused("not_found", "what the command captured is not an image") from None
+
+
+async def dom(request: Request) -> Response:
+    command_id, markup = await _captured(request, "dom_content")
+    return download(Response(markup, media_type="text/plain"), f"{command_id}.html.txt")
+
+
+async def record(request: Request) -> Response:
+    visit, command_id = visit_of(request), named(request, "id")
+    # Looking at a sensitive command here must not erase it before the program that sent it has its result.
+    return download(await get_record(visit.node, visit.caller, command_id, keep=True), f"{command_id}.json")
+
+
+async def blob(request: Request) -> Response:
+    visit, sha256 = visit_of(request), named(request, "sha256")
+    return download(await get_blob(visit.node, visit.caller, named(request, "id"), sha256), f"{sha256}.bin")
+
+
+async def cancel(request: Request) -> Response:
+    visit = visit_of(request)
+    row = await _commands.cancel(visit.node, visit.caller, named(request, "id"))
+    return redirect(f"/ui/commands/{row['id']}")

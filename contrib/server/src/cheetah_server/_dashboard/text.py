@@ -1,0 +1,84 @@
+"""Values as people read them."""
+
+import json
+import re
+import shlex
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from cheetah_core import printable, shorten
+
+_GIST_CHARS = 140
+_INDENTED_CHARS = 16_000
+
+
+def visible(value: Any) -> Any:
+    """Applied to all that a template prints: what could hide or reorder text becomes an escape."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return re.sub(r"[^\n\t]+", lambda line: printable(line[0]), value)
+    return value
+
+
+def moment(time_ms: int) -> Markup:
+    """In UTC. The page's script moves it to the reader's zone."""
+    at = datetime.fromtimestamp(time_ms / 1000, UTC)
+    return Markup('<time datetime="{}">{}</time>').format(
+        at.isoformat(timespec="milliseconds"), f"{at:%Y-%m-%d %H:%M:%S} UTC"
+    )
+
+
+def duration(span_ms: int) -> str:
+    if span_ms < 1000:
+        return f"{max(span_ms, 0)} ms"
+    if span_ms < 60_000:
+        return f"{span_ms // 100 / 10} s"
+    minutes, seconds = divmod(span_ms // 1000, 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24} d {hours % 24} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:]}{'' if message.endswith(('.', '?')) else '.'}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def exact(value: Any) -> str:
+    """All of it, as JSON. Only a small value is indented, since that can multiply its size."""
+    flat = compact(value)
+    return flat if len(flat) > _INDENTED_CHARS else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def brief(value: Any, limit: int = _GIST_CHARS) -> str:
+    return shorten(value if isinstance(value, str) else compact(value), limit)
+
+
+def gist(params: dict[str, Any] | None) -> str:
+    """What a command was about, on one line."""
+    if not params:
+        return ""
+    if isinstance(argv := params.get("argv"), list):
+        return brief(shlex.join(map(str, argv)))
+    for key in ("command", "url", "path", "selector", "name"):
+        if key in params:
+            return brief(params[key])
+    return brief(params)
+
+
+FILTERS = {
+    each.__name__: each for each in (moment, duration, words, sentence, counted, compact, exact, brief, gist)
+}

@@ -1,0 +1,72 @@
+"""Who a request is from, and what it names."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.requests import Request
+
+from cheetah_core import Refused, validate
+
+from .._access import Caller
+from .._node import Node
+
+PAGE_ROWS = 50
+
+Q = TypeVar("Q", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Visit:
+    node: Node
+    caller: Caller
+    form: dict[str, str]
+    session_id: str = ""  # Empty only while signing in.
+
+    @property
+    def csrf(self) -> str:
+        return self.node.vault.mac(f"csrf:{self.session_id}".encode()).hex()
+
+    @property
+    def can_cancel(self) -> bool:
+        return self.caller.role != "viewer"
+
+
+class Paged(BaseModel):
+    model_config = ConfigDict(extra="ignore")
+
+    cursor: int | None = Field(default=None, ge=0, lt=2**53)
+
+
+def visit_of(request: Request) -> Visit:
+    visit: Visit = request.state.identity
+    return visit
+
+
+def named(request: Request, key: str) -> str:
+    value: str = request.path_params[key]
+    if len(value) > 256 or not value.isprintable():
+        raise Refused("not_found", "there is no page at this address")
+    return value
+
+
+def filters(request: Request) -> dict[str, str]:
+    """The query, without the fields that a form left blank."""
+    return {key: value.strip() for key, value in request.query_params.items() if value.strip()}
+
+
+def query(request: Request, model: type[Q]) -> Q:
+    return validate(model, filters(request))
+
+
+def link(request: Request, **changes: Any) -> str:
+    """This page with another query. None removes a key."""
+    kept = {key: value for key, value in (filters(request) | changes).items() if value is not None}
+    return f"{request.scope['path']}?{urlencode(kept)}".removesuffix("?")
+
+
+def own_page(address: str) -> str:
+    """``address`` if it is the dashboard's, and otherwise the front page."""
+    return address if re.fullmatch(r"/(ui/[\w/.-]*)?(\?[!-~]*)?", address, re.ASCII) else "/"
