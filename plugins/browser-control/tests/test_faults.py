@@ -95,8 +95,9 @@ async def test_a_crash_fails_its_command_and_the_next_one_works(open_agent, site
 
 async def test_no_chromium_outlives_a_killed_agent(open_agent, marker, tmp_path):
     script = f"""
-import trio
+import tempfile, trio
 from cheetah_core.testing import open_harness
+tempfile.tempdir = {str(tmp_path)!r}
 async def main():
     async with open_harness(plugins=["browser-control"], settings={{"browser-control": {{"args": [{marker!r}]}}}},
                             resolver=no_address) as agent:
