@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cheetah_core import ConfigError, Credential, echo_json, login_path, printable
-from cheetah_sdk import AsyncClient, path_segment
+from cheetah_sdk import AsyncClient, Client, path_segment
 
 from . import _show
 from ._connect import Duration, asynchronous, json_option
@@ -82,7 +82,7 @@ async def list_(as_json: bool) -> None:
             entry["id"],
             entry["name"],
             entry.get("role", "join string"),
-            _show.when(entry["expires_at"]) or "never",
+            _show.when_briefly(entry["expires_at"]) or "never",
             _scope(entry),
         )
         for entry in found["tokens"]
@@ -105,8 +105,7 @@ async def revoke(name: str) -> None:
 @click.argument("url", required=False)
 @click.option("--url", "url_option", metavar="URL", hidden=True)
 @click.option("--token", "secret", help="Visible in the process list, so prefer the prompt or stdin.")
-@asynchronous
-async def login(url: str | None, url_option: str | None, secret: str | None) -> None:
+def login(url: str | None, url_option: str | None, secret: str | None) -> None:
     """Check a token against a server, and store both for later commands.
 
     \b
@@ -117,14 +116,23 @@ async def login(url: str | None, url_option: str | None, secret: str | None) -> 
     url = url or url_option or os.environ.get("CHEETAH_URL")
     if not url:
         raise ConfigError("give the server's address, such as https://cheetah.example.com:8470")
-    secret = secret or os.environ.get("CHEETAH_TOKEN")
+    # The environment's token goes to its own server and no other.
+    if secret is None and (os.environ.get("CHEETAH_URL") or url).rstrip("/") == url.rstrip("/"):
+        secret = os.environ.get("CHEETAH_TOKEN") or None
     if secret is None and sys.stdin.isatty():
         secret = click.prompt("Token", hide_input=True, err=True)
-    credential = Credential(url, secret or sys.stdin.buffer.read(4096).decode("utf-8-sig", "replace"))
-    async with AsyncClient(credential.url, credential.token) as client:
-        me = await client.request("GET", "/v1/whoami")
+    credential = Credential(url, _token_from_stdin() if secret is None else secret)
+    with Client(credential.url, credential.token) as client:
+        me = client.request("GET", "/v1/whoami")
     credential.save(login_path())
     click.echo(printable(f"Logged in to {credential.url} as {me['name']} ({me['role']})."))
+
+
+def _token_from_stdin() -> str:
+    try:
+        return sys.stdin.buffer.read(4096).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError("the token is not UTF-8 text; save it with that encoding") from None
 
 
 @click.command()
@@ -133,6 +141,8 @@ def logout() -> None:
     was_there = login_path().exists()
     login_path().unlink(missing_ok=True)
     click.echo("Logged out." if was_there else "No login is stored.")
+    if os.environ.get("CHEETAH_TOKEN"):
+        _show.say("CHEETAH_TOKEN is set, and still applies")
 
 
 @click.command()
@@ -145,7 +155,7 @@ async def audit(limit: int, cursor: int | None, as_json: bool) -> None:
     found = await _request("GET", "/v1/audit", limit=limit, cursor=cursor)
     rows = [
         (
-            _show.when(e["at"]),
+            _show.when_briefly(e["at"]),
             e["actor"],
             e["event"],
             e["subject"],

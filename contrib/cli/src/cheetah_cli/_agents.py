@@ -39,7 +39,7 @@ async def _list(on: str | None, as_json: bool) -> None:
         (
             agent.name,
             "online" if agent.online else "offline",
-            _show.when(agent.seen_at) or "never connected",
+            _show.when_briefly(agent.seen_at) or "never connected",
             ",".join(f"{key}={value}" for key, value in agent.labels.items()),
             " ".join(plugin["name"] for plugin in agent.capabilities.get("plugins", ())[1:]),
         )

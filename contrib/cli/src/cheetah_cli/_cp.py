@@ -10,7 +10,7 @@ import anyio
 import click
 
 from cheetah_core import ConfigError, echo_json, find_login, path_to_text, printable, shorten
-from cheetah_sdk import AsyncClient, SendOptions, Transfer, TransferError
+from cheetah_sdk import AsyncClient, CommandError, Refused, SendOptions, Transfer, TransferError
 
 from . import _show
 from ._connect import EMBEDDED_AGENT, Duration, asynchronous, json_option, on_interrupt, sender
@@ -19,6 +19,12 @@ from ._connect import EMBEDDED_AGENT, Duration, asynchronous, json_option, on_in
 def _split(argument: str) -> tuple[str | None, str]:
     """As in scp, a colon before any slash marks an agent."""
     match = re.fullmatch(r"([^/:]+):(.*)", argument, re.DOTALL)
+    if not argument:
+        raise ConfigError("a path is empty")
+    if match and match[2].partition("/")[0] == "~":
+        raise ConfigError(
+            f"{argument}: ~ means nothing to an agent; give a full path, or one that starts at its workdir"
+        )
     return (match[1], path_to_text(match[2])) if match else (None, argument)
 
 
@@ -77,6 +83,11 @@ async def cp(
                 transfers.append(error.transfer)
                 for failure in error.failures:
                     _show.say(failure.message)
+            except (CommandError, Refused) as error:
+                if len(origins) == 1 or error.code == "agent_not_found":
+                    raise
+                complete = False
+                _show.say(error.message)
         return complete
 
     async with client:
@@ -96,7 +107,7 @@ async def cp(
         what = (
             f"sha256 {transfer.files[0]['sha256']}"
             if len(transfer.files) == 1
-            else f"{len(transfer.files)} files"
+            else _show.count(len(transfer.files), "file")
         )
         click.echo(
             printable(f"{f'{to_agent}:' if to_agent else ''}{transfer.path}: {transfer.size:,} bytes, {what}")
@@ -119,11 +130,11 @@ def _progress_bars() -> Iterator[Callable[[str, int, int], None]]:
         progress.TimeRemainingColumn(),
     )
     tasks: dict[str, progress.TaskID] = {}
-    with progress.Progress(*columns, console=_show.console(stderr=True), transient=True) as bars:
+    with progress.Progress(*columns, console=_show.console(), transient=True) as bars:
 
         def update(name: str, done: int, size: int) -> None:
             if name not in tasks:
-                tasks[name] = bars.add_task(shorten(printable(name.rpartition("/")[2]), 40), total=size)
+                tasks[name] = bars.add_task(shorten(printable(name.rpartition("/")[2]), 24), total=size)
             bars.update(tasks[name], completed=done)
             if done >= size:
                 bars.remove_task(tasks.pop(name))

@@ -1,6 +1,5 @@
 """``cheetah exec``."""
 
-import asyncio
 import base64
 import os
 import select
@@ -9,6 +8,7 @@ from collections import Counter
 from typing import Any
 
 import click
+from anyio.to_thread import run_sync
 
 from cheetah_core import CheetahError, ConfigError, echo_json, path_to_text, ungrouped
 from cheetah_sdk import AsyncCommand, SendOptions, Step, output_bytes
@@ -70,10 +70,13 @@ async def exec_(
         try:
             if not sending.as_json:
                 await _relay(command, written)
-        except BrokenPipeError:
+        except OSError as error:
             await command.cancel()
             await command.wait()
-            return _BROKEN_PIPE
+            if isinstance(error, BrokenPipeError):
+                return _BROKEN_PIPE
+            _show.say(f"cancelled, since its output cannot be written: {error.strerror}")
+            return _NOT_APPLIED
         record = await command.result()
         payload = record.payload or {}
         if sending.as_json:
@@ -98,6 +101,10 @@ async def exec_(
             raise
         _show.say(error.message)
         return _NOT_APPLIED
+    except click.Abort:
+        if not sending.to_one_agent:
+            raise
+        return _NOT_APPLIED
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -114,7 +121,7 @@ async def _relay(command: AsyncCommand, written: Counter[str]) -> None:
         except (KeyError, TypeError, ValueError):
             continue
         # In a thread, so that a pager that has stopped reading does not also stop Ctrl-C.
-        await asyncio.to_thread(_write_all, getattr(sys, stream).fileno(), data)
+        await run_sync(_write_all, getattr(sys, stream).fileno(), data, abandon_on_cancel=True)
         written[stream] += len(data)
 
 

@@ -26,6 +26,7 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> in
     """Returns 0 if every agent succeeded."""
     records: dict[str, Record] = {}
     followed: set[str] = set()
+    introduced = False
 
     async def follow(command: AsyncCommand, agent: str, action: str) -> None:
         if action == "exec" and not as_json:
@@ -35,8 +36,9 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> in
     with on_interrupt(job.cancel), _progress_bar(shown=not as_json and sys.stderr.isatty()) as update:
         async with asyncio.TaskGroup() as tasks:
             async for view in job.changes():
-                if view["status"] == "pending_approval" and view["version"] == 1 and not followed:
-                    _show.say(f"waiting for someone else to run `cheetah approve {job.id}`")
+                if not introduced:
+                    introduced = True
+                    _introduce(view)
                 update(view["counts"])
                 for agent in view["agents"]:
                     for step, command_id in zip(view["steps"], agent["commands"], strict=False):
@@ -52,6 +54,13 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> in
     else:
         _summarize(view, records)
     return int(view["status"] != "succeeded")
+
+
+def _introduce(view: dict[str, Any]) -> None:
+    """The id comes first, so that whoever is cut off can attach again."""
+    _show.say(f"job {view['id']} on {_show.count(sum(view['counts'].values()), 'agent')}")
+    if view["status"] == "pending_approval":
+        _show.say(f"waiting for someone else to run `cheetah approve {view['id']}`")
 
 
 async def _relay(command: AsyncCommand, agent: str) -> None:
@@ -83,7 +92,7 @@ def _progress_bar(*, shown: bool) -> Iterator[Callable[[dict[str, int]], None]]:
 
     columns = (BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
     with Progress(
-        *columns, console=_show.console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+        *columns, console=_show.console(), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task("")
         yield lambda counts: bar.update(

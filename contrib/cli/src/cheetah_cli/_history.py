@@ -91,7 +91,7 @@ async def show(command_id: str | None, local: bool, limit: int, as_json: bool, *
     rows = [
         (
             command["id"],
-            _show.when(command["created_at"]),
+            _show.when_briefly(command["created_at"]),
             command["agent"],
             command["status"] + (f" ({command['exit_code']})" if command["exit_code"] else ""),
             f"{command['action']} {_show.gist(command['action'], command['params'])}",
@@ -150,7 +150,7 @@ async def export(
     async with reader(local) as client:
         chosen = ids or [command["id"] async for command in client.history.list(**filters)][::-1]
         await export_history(client, chosen, folder or output)
-    click.echo(f"Exported {len(chosen)} commands.", err=True)
+    click.echo(f"Exported {_show.count(len(chosen), 'command')}.", err=True)
 
 
 async def _command_or_job(client: AsyncClient, identifier: str) -> AsyncCommand | AsyncJob:

@@ -68,7 +68,7 @@ async def _list(status: str | None, limit: int, local: bool, as_json: bool) -> N
     rows = [
         (
             job["id"],
-            _show.when(job["created_at"]),
+            _show.when_briefly(job["created_at"]),
             job["caller"],
             job["status"],
             f"{job['counts']['succeeded']}/{sum(job['counts'].values())}",

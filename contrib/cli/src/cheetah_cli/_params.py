@@ -81,12 +81,14 @@ def _convert(text: str, types: set[str]) -> Any:
     """Text stays text wherever the schema allows that. What fits no type is left for the agent to refuse."""
     if not types or "string" in types:
         return text
+    bare = text.removeprefix("\ufeff")
     with suppress(Refused):
-        value = decode(text.lower() if "boolean" in types else text)
+        value = decode(bare.lower() if bare.strip().lower() in ("true", "false") else bare)
         kind = _JSON_TYPES.get(type(value))
         if kind in types or (kind == "integer" and "number" in types):
             return value
-    return [text] if "array" in types else text
+    # A list with a slip in it is not a list of one.
+    return [text] if "array" in types and not bare.lstrip().startswith("[") else text
 
 
 def parse_target(text: str | None) -> dict[str, int | str] | None:

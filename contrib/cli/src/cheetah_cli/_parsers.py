@@ -49,7 +49,7 @@ async def list_(local: bool, as_json: bool) -> None:
     async with reader(local) as client:
         found = await client.request("GET", "/v1/parsers")
     rows = [
-        (p["engine"], p["parser_id"], p["version"], _show.when(p["added_at"]), p["added_by"])
+        (p["engine"], p["parser_id"], p["version"], _show.when_briefly(p["added_at"]), p["added_by"])
         for p in found["parsers"]
     ]
     headers = ("ENGINE", "ID", "VERSION", "ADDED", "BY")
@@ -86,7 +86,7 @@ async def backtest(
         ]
         _show.table(("COMMAND", "FIELD", "CHANGE", "WAS", "WOULD BE"), rows, empty="No field would change.")
         differing = sum(bool(page["changes"]) for page in report["pages"])
-        click.echo(f"\n{len(report['pages'])} pages, {differing} with differences.")
+        click.echo(f"\n{_show.count(len(report['pages']), 'page')}, {differing} with differences.")
     else:
         click.echo(
             "No page in history has a DOM to test on. Capture one with --dom, or Capture(dom_content=True)."

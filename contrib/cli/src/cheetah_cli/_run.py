@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cheetah_core import ConfigError, echo_json, encode, validate
+from cheetah_core import ConfigError, echo_json, encode, printable, shorten, validate
 from cheetah_sdk import AsyncClient, AsyncCommand, Capture, Record, SendOptions, Step
 
 from . import _show
@@ -89,8 +89,7 @@ async def run(
 
     async def follow(command: AsyncCommand) -> int:
         if not sending.as_json and sys.stderr.isatty():
-            async for event in command.progress():
-                _show.say(_show.gist("", event if isinstance(event, dict) else None))
+            await _show_progress(command, action)
         record = await command.result()
         saved_all = _save(record, screenshot, dom, parsed)
         if sending.as_json:
@@ -109,6 +108,18 @@ async def run(
         return await sending.send(
             client, on, [Step(action, parse_params(arguments, schema), step_options)], follow
         )
+
+
+async def _show_progress(command: AsyncCommand, action: str) -> None:
+    """The latest event, on one line that is gone when the command ends."""
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=_show.console(), transient=True, redirect_stdout=False) as line:
+        task = line.add_task(printable(action), total=None)
+        async for event in command.progress():
+            news = _show.pairs(event) if isinstance(event, dict) else str(event)
+            line.update(task, description=shorten(printable(f"{action} {news[:200]}"), 64))
 
 
 async def _schema(client: AsyncClient, on: str, action: str, options: SendOptions, *, one: bool) -> Any:

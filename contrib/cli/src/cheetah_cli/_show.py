@@ -2,9 +2,10 @@
 
 import json
 import shlex
+import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,39 +24,54 @@ _COLOURS = {
     ),
 }
 _STATUS_COLUMNS = ("STATUS", "STATE", "CENTRAL", "LOCAL")
+_GAP = "  "
+_NARROWEST = 24
 
 
-def console(*, stderr: bool = False) -> "Console":
+def console() -> "Console":
+    """For progress, on stderr."""
     from rich.console import Console
 
-    stream = sys.stderr if stderr else sys.stdout
-    return Console(
-        stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 10_000
-    )
+    return Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    """The last column gives way on a narrow terminal."""
-    from rich.table import Table
+    """Nothing is cut. On a terminal the last column wraps, and goes under its row if there is no room."""
+    from rich.cells import cell_len
     from rich.text import Text
 
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
     if not cells:
         click.echo(empty)
         return
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    for header in headers:
-        grid.add_column(header, no_wrap=header != headers[-1], overflow="fold")
-    for row in cells:
-        styles = [
-            _COLOURS.get(cell.split(" ")[0], "") if h in _STATUS_COLUMNS else ""
-            for h, cell in zip(headers, row, strict=True)
-        ]
-        grid.add_row(*map(Text, row, styles))
+    *widths, last = (max(map(cell_len, column)) for column in zip(headers, *cells, strict=True))
+    indent = sum(widths) + len(_GAP) * len(widths)
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else indent + last
+    is_below = columns - indent < min(last, _NARROWEST)
+    indent = len(_GAP) if is_below else indent
     screen = console()
-    with screen.capture() as captured:
-        screen.print(grid)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    for number, (*fixed, rest) in enumerate([list(headers), *cells]):
+        line = "".join(
+            _styled(cell, header, is_header=not number) + " " * (width - cell_len(cell)) + _GAP
+            for header, cell, width in zip(headers, fixed, widths, strict=False)
+        )
+        room = max(columns - indent, 1)
+        parts = [rest] if cell_len(rest) <= room else [p.plain for p in Text(rest).wrap(screen, room)]
+        parts = [_styled(part.rstrip(), "", is_header=not number) for part in parts if part]
+        if parts and not is_below:
+            line += parts.pop(0)
+        click.echo("\n".join([line.rstrip(), *(" " * indent + part for part in parts)]))
+
+
+def _styled(cell: str, header: str, *, is_header: bool) -> str:
+    if is_header:
+        return click.style(cell, bold=True)
+    colour = _COLOURS.get(cell.split(" ")[0]) if header in _STATUS_COLUMNS else None
+    return click.style(cell, fg=colour) if colour else cell
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def say(text: str) -> None:
@@ -71,6 +87,15 @@ def block(text: str, indent: str = "") -> str:
 
 def when(time_ms: int | None) -> str:
     return datetime.fromtimestamp(time_ms / 1000).strftime("%Y-%m-%d %H:%M:%S") if time_ms else ""
+
+
+def when_briefly(time_ms: int | None) -> str:
+    """For a table. A terminal is short of room, so there today's date is left out, and other days' seconds."""
+    full = when(time_ms)
+    if not (full and sys.stdout.isatty()):
+        return full
+    day, _, clock = full.partition(" ")
+    return clock if day == date.today().isoformat() else full[:-3]
 
 
 def took(command: Mapping[str, Any]) -> str:

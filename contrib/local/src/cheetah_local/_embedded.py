@@ -18,6 +18,7 @@ from cheetah_core import (
     Agent,
     AgentConfig,
     CheetahError,
+    ConfigError,
     Credential,
     check_settings,
     home,
@@ -49,8 +50,11 @@ def open_embedded(
     It acts for whoever runs it, so everything is allowed unless ``allow``, here or in ``config``, says
     what is. ``roots`` and ``origins`` narrow an unrestricted agent, and a restricted one has none without them.
     """
+    for name, given in {"allow": allow, "roots": roots, "origins": origins}.items():
+        if isinstance(given, str | Path):  # Taken letter by letter, a path would open "/".
+            raise ConfigError(f"{name} takes a list, such as {name}=[{os.fspath(given)!r}]")
     settings = _settings(config, enable, workdir)
-    if allow is None and not settings.policy.allow:
+    if allow is None and "allow" not in settings.policy.model_fields_set:
         policy = settings.policy
         allow = ["*"]
         roots = ["/"] if roots is None and not (policy.roots or policy.read_only_roots) else roots

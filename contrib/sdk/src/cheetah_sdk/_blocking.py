@@ -4,13 +4,14 @@ import atexit
 import functools
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from cheetah_core import ConfigError
+from cheetah_core import ConfigError, Outcome
 
 from ._client import AsyncClient
 from ._command import AsyncCommand
@@ -44,6 +45,7 @@ class _Loop:
             if self._portal is None:
                 with ExitStack() as stack:
                     portal = stack.enter_context(start_blocking_portal())
+                    stack.callback(portal.call, portal.stop, True)  # Or a lease left held would never end.
                     stack.enter_context(portal.wrap_async_context_manager(self._client))
                     self._portal, self._stack = portal, stack.pop_all()
                 atexit.register(self.close)
@@ -117,6 +119,10 @@ class Command(_Wrapper[AsyncCommand]):
     @property
     def id(self) -> str:
         return self._inner.id
+
+    @property
+    def accepted(self) -> Outcome | None:
+        return self._inner.accepted
 
 
 def _job(loop: _Loop, job: AsyncJob) -> "Job":
@@ -213,10 +219,21 @@ class Client(_Wrapper[AsyncClient]):
         self, agent: str, target: Mapping[str, int | str], *, ttl_ms: int = 30_000, wait_ms: int | None = None
     ) -> Iterator[Lease]:
         """See `AsyncClient.lease`."""
-        with ExitStack() as stack:  # The body's exception stays in this thread.
-            holding = self._loop.portal.wrap_async_context_manager(
-                self._inner.lease(agent, target, ttl_ms=ttl_ms, wait_ms=wait_ms)
-            )
-            lease = holding.__enter__()
-            stack.callback(holding.__exit__, None, None, None)
-            yield Lease(self._loop, lease)
+        granted: Future[AsyncLease] = Future()
+        portal = self._loop.portal
+        scope = portal.call(anyio.CancelScope)
+
+        async def hold() -> None:
+            with scope:
+                async with self._inner.lease(agent, target, ttl_ms=ttl_ms, wait_ms=wait_ms) as lease:
+                    granted.set_result(lease)
+                    await anyio.sleep_forever()
+
+        holding: Future[Any] = portal.start_task_soon(hold)
+        try:  # Ctrl-C while it waits its turn must also give up its place.
+            wait([granted, holding], return_when="FIRST_COMPLETED")
+            yield Lease(self._loop, granted.result() if granted.done() else holding.result())
+        finally:
+            if not holding.done():
+                portal.call(scope.cancel)
+                wait([holding])

@@ -87,8 +87,8 @@ class AsyncClient:
             await self._stack.aclose()
 
     def _credential(self) -> Credential:
-        if self._url is not None and self._token is not None:
-            return Credential(self._url, self._token)
+        if self._token is not None and (url := self._url or os.environ.get("CHEETAH_URL")):
+            return Credential(url, self._token)
         login = find_login()
         if login is None:
             raise ConfigError(
@@ -203,7 +203,10 @@ class AsyncClient:
         batch: int | None = None,
         max_failures: int | None = None,
     ) -> AsyncIterator[Record]:
-        """Run one action as a job, and yield one record for each matching agent as it ends."""
+        """Run one action as a job, and yield one record for each matching agent as it ends.
+
+        The job starts when iteration does, and goes on if iteration stops.
+        """
         options = options or SendOptions()
         step = Step(action, params or {}, replace(options, queue_ms=None, tags=(), sensitive=False))
         job = await self.start_job(

@@ -7,6 +7,7 @@ from typing import Any
 import anyio
 
 from cheetah_core import (
+    FINAL,
     MAX_DEPTH,
     Outcome,
     Refused,
@@ -22,6 +23,8 @@ from ._http import Server, path_segment
 from ._types import Record, SendOptions
 
 _CANCEL_S = 3
+_POLL_S = 30
+_ANSWER_S = 2  # For the server to say that the time is up.
 
 
 @dataclass(frozen=True)
@@ -100,9 +103,20 @@ class AsyncCommand:
 
     async def wait(self, timeout_s: float | None = None) -> Outcome:
         """The final outcome, without the payload. Raises `TimeoutError` if ``timeout_s`` passes first."""
-        with anyio.fail_after(timeout_s):
+        if timeout_s is None:
             reply = await self._session.about("wait", self.id)
-        return validate(Outcome, reply.get("record") or reply["outcome"])
+            return validate(Outcome, reply.get("record") or reply["outcome"])
+        # The server keeps the time, since each wait abandoned on the channel would stay open there.
+        deadline, path = anyio.current_time() + timeout_s, f"/v1/commands/{path_segment(self.id)}"
+        with anyio.move_on_after(timeout_s + _ANSWER_S):
+            while True:
+                query = {"wait_ms": round(1000 * min(max(deadline - anyio.current_time(), 0), _POLL_S))}
+                outcome = validate(Outcome, await self._session.server.request("GET", path, query=query))
+                if outcome.status in FINAL:
+                    return outcome
+                if anyio.current_time() >= deadline:
+                    break
+        raise TimeoutError(f"command {self.id} has not ended after {timeout_s:g} s")
 
     async def result(self) -> Record:
         """Wait, and return the whole record."""

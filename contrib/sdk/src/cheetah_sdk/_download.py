@@ -5,22 +5,57 @@ import posixpath
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, TypeVar
 
 from anyio.to_thread import run_sync
+from pydantic import ConfigDict, Field
 
 from cheetah_core import (
-    Blob,
     Files,
+    Model,
     Refused,
+    Sha256,
+    StagedFile,
     path_from_text,
     path_to_text,
     validate,
 )
 
 from ._history import AsyncHistory
-from ._transfer import Copy, Transfer, local_errors
+from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
 from ._types import CommandError
+
+
+class _Answer(Model):
+    model_config = ConfigDict(extra="ignore")
+
+
+class _WithMode(_Answer):
+    mode: Annotated[str, Field(pattern=r"^[0-7]{1,6}$")]
+
+    @property
+    def permissions(self) -> int:
+        """Never setuid, setgid or sticky."""
+        return int(self.mode, 8) & 0o777
+
+
+class _Sent(_WithMode):
+    sha256: Sha256
+    size: int
+
+
+class _Entry(_Answer):
+    name: str
+    type: str
+
+
+class _Page(_WithMode):
+    path: str
+    entries: list[_Entry]
+    next_cursor: str | None
+
+
+A = TypeVar("A", bound=_Answer)
 
 
 class Download(Copy):
@@ -29,18 +64,16 @@ class Download(Copy):
     _files: Files
 
     async def run(self, remote: str, local: str | os.PathLike[str]) -> Transfer:
-        target = Path(local).absolute()
+        target = Path(local_text(local)).absolute()
         # The name is the one that the caller typed, and never what the agent says that it resolved to.
         name = posixpath.basename(remote.rstrip("/"))
         contents_only = name in ("", ".", "..")
-        if (target.is_dir() or os.fspath(local).endswith("/")) and not contents_only:
+        if (os.path.isdir(target) or os.fspath(local).endswith("/")) and not contents_only:
             root, target = target, target / path_from_text(name)
         else:
-            root = target = target.resolve()
-        with local_errors(root):
-            root.parent.mkdir(parents=True, exist_ok=True)
+            root = target = Path(os.path.realpath(target))
         self._files = Files(root.parent, roots=[root])
-        self.done.path = str(target)
+        self.done.path = path_to_text(target)
         await self._anything(remote or ".", target, (), keep_mode=not contents_only)
         return self._finish()
 
@@ -57,31 +90,32 @@ class Download(Copy):
     async def _folder(
         self, remote: str, target: Path, above: tuple[str, ...], *, keep_mode: bool = True
     ) -> None:
-        page = await self._call("list_dir", {"path": remote})
-        if page["path"] in above:
-            raise Refused("link_loop", f"{remote} is a link to a folder that holds it")
-        mode, above = _mode(page), (*above, page["path"])
+        page = _read(_Page, await self._call("list_dir", {"path": remote}), remote)
+        mode, above = page.permissions, check_descent(remote, page.path, above)
         await run_sync(self._make_folder, target, mode | 0o700 if keep_mode else None)
         async with self._folder_work() as tasks:
             while True:
-                for entry in page["entries"]:
+                for entry in page.entries:
                     with self._noting_failure():
-                        name = _own_name(entry["name"], remote)
+                        name = _own_name(entry.name, remote)
                         paths = posixpath.join(remote, name), target / path_from_text(name)
-                        if entry["type"] == "file":
+                        if entry.type == "file":
                             await self._beside_others(tasks, partial(self._file, *paths))
                         else:
-                            await (self._folder if entry["type"] == "directory" else self._anything)(
+                            await (self._folder if entry.type == "directory" else self._anything)(
                                 *paths, above
                             )
-                if not page["has_more"]:
+                if (cursor := page.next_cursor) is None:
                     break
-                page = await self._call("list_dir", {"path": remote, "cursor": page["next_cursor"]})
+                page = _read(_Page, await self._call("list_dir", {"path": remote, "cursor": cursor}), remote)
+                if page.next_cursor == cursor:
+                    raise Refused("invalid_payload", f"the agent's listing of {remote} never ends")
         if keep_mode:
             await run_sync(self._make_folder, target, mode)
 
     def _make_folder(self, target: Path, mode: int | None) -> None:
         with local_errors(target):
+            self._files.workdir.mkdir(parents=True, exist_ok=True)
             with (
                 self._files.open_parent(path_to_text(target), write=True, create=True) as (parent, name),
                 suppress(FileExistsError),
@@ -91,33 +125,40 @@ class Download(Copy):
                 if mode is not None:
                     os.fchmod(folder, mode)
 
+    def _stage(self, target: Path) -> StagedFile:
+        self._files.workdir.mkdir(parents=True, exist_ok=True)
+        return self._files.stage(path_to_text(target))
+
     async def _file(self, remote: str, target: Path) -> None:
         record = await self._call_watching(
             "send_file",
             {"path": remote},
-            lambda event: self._on_progress(remote, event["bytes"] // 2, event["total"]),
+            lambda event: self._on_progress(remote, event["bytes"] // 2, _total(event)),
         )
-        sent = record.payload or {}
-        blob = validate(Blob, {"sha256": sent.get("sha256"), "size": sent.get("size")})
-        with local_errors(target), await run_sync(self._files.stage, path_to_text(target)) as staged:
+        sent = _read(_Sent, record.payload, remote)
+        with local_errors(target), await run_sync(self._stage, target) as staged:
 
             async def write(chunk: bytes) -> None:
                 await run_sync(staged.write, chunk)
-                self._on_progress(remote, (blob.size + staged.size) // 2, blob.size)
+                self._on_progress(remote, (sent.size + staged.size) // 2, sent.size)
 
-            await AsyncHistory(lambda: self._session).stream_blob(record.id, blob.sha256, write)
-            await run_sync(lambda: staged.publish(mode=_mode(sent)))
-        self.done.files.append({"path": str(target), **blob.model_dump()})
+            await AsyncHistory(lambda: self._session).stream_blob(record.id, sent.sha256, write)
+            await run_sync(lambda: staged.publish(mode=sent.permissions))
+        self.done.files.append({"path": path_to_text(target), "sha256": sent.sha256, "size": staged.size})
 
 
-def _own_name(name: object, folder: str) -> str:
-    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name or "\0" in name:
+def _own_name(name: str, folder: str) -> str:
+    if name in ("", ".", "..") or "/" in name or "\0" in name:
         raise Refused("unsafe_name", f"the agent listed {name!r} in {folder}, which is not a file's own name")
     return name
 
 
-def _mode(payload: dict[str, Any]) -> int:
+def _total(event: dict[str, object]) -> int:
+    return total if isinstance(total := event.get("total"), int) else 0
+
+
+def _read(model: type[A], payload: object, remote: str) -> A:
     try:
-        return int(payload["mode"], 8) & 0o777
-    except (KeyError, TypeError, ValueError):
-        raise Refused("invalid_payload", "the agent gave no valid mode") from None
+        return validate(model, payload)
+    except Refused as error:
+        raise Refused("invalid_payload", f"the agent's answer about {remote} is malformed: {error}") from None

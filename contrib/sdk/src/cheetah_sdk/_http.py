@@ -30,14 +30,15 @@ class Server:
     def __init__(self, credential: Credential, retry_s: float) -> None:
         self.credential = credential
         self.headers = {"Authorization": f"Bearer {credential.token}"}
-        self.has_answered = (
-            False  # A server that never has is probably not restarting, so it is not waited for.
-        )
+        # A server that has never answered is probably not restarting, so it is not waited for.
+        self.has_answered = False
         self.retry_s = retry_s
+        self._closed = False
         self._tls: ssl.SSLContext | None = None
         self._http: httpx.AsyncClient | None = None
 
     async def aclose(self) -> None:
+        self._closed = True
         if self._http:
             await self._http.aclose()
 
@@ -82,6 +83,8 @@ class Server:
     @asynccontextmanager
     async def stream(self, method: str, path: str, **request: Any) -> AsyncIterator["httpx.Response"]:
         tls = await self.tls()
+        if self._closed:
+            raise Refused("closed", "the client has been closed")
         self._http = self._http or self._client(tls, self.headers)
         with self._errors():
             async with self._http.stream(method, path, **request) as response:
@@ -117,7 +120,8 @@ class Server:
             headers=headers,
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if tls is None else tls,
             trust_env=not self.credential.is_loopback,  # A proxy would see the token of a plain connection.
-            timeout=httpx.Timeout(_IDLE_S, connect=CONNECT_S, pool=None),
+            timeout=httpx.Timeout(_IDLE_S, connect=CONNECT_S),
+            limits=httpx.Limits(max_keepalive_connections=20),  # Unbounded, or long polls starve the rest.
         )
 
     @contextmanager
@@ -128,5 +132,7 @@ class Server:
             yield
         except httpx.TimeoutException as error:
             raise Unreachable(f"{self.credential.url} did not answer in time") from error
+        except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError) as error:
+            raise Unreachable(f"lost the connection to {self.credential.url}: {innermost(error)}") from error
         except (httpx.HTTPError, ssl.SSLError) as error:
             raise Unreachable(f"cannot reach {self.credential.url}: {innermost(error)}") from error

@@ -4,6 +4,7 @@ Each file is checked against its SHA-256 and published atomically. Links are fol
 a file that cannot be copied does not stop the others, and all such are reported at the end.
 """
 
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,8 @@ from ._command import AsyncCommand, Session
 from ._types import Record, SendOptions
 
 _FILES_AT_ONCE = 8
+_MAX_LEVELS = 100
+_HOPELESS = ("agent_offline", "agent_not_found", "unauthorized", "closed")  # For every other file too.
 
 # Called with a file's name, how far its copy has come, and its size.
 OnProgress = Callable[[str, int, int], None]
@@ -65,6 +68,22 @@ def local_errors(path: Path) -> Iterator[None]:
         ) from None
 
 
+def local_text(path: str | os.PathLike[str]) -> str:
+    # An empty one is most likely an unset variable, and would mean the working directory.
+    if not (text := os.fspath(path)) or "\0" in text:
+        raise Refused("local_error", "the local path is empty or holds NUL")
+    return text
+
+
+def check_descent(shown: str, folder: str, above: tuple[str, ...]) -> tuple[str, ...]:
+    """The real paths of the folders entered so far, with ``folder`` added."""
+    if folder in above:
+        raise Refused("link_loop", f"{shown} is a link to a folder that holds it")
+    if len(above) >= _MAX_LEVELS:
+        raise Refused("too_many_levels", f"{shown} is more than {_MAX_LEVELS} folders deep")
+    return (*above, folder)
+
+
 class Copy:
     def __init__(
         self, session: Session, agent: str, options: SendOptions | None, on_progress: OnProgress | None
@@ -92,9 +111,11 @@ class Copy:
         command = AsyncCommand(self._session, reply["outcome"]["id"], check=True)
         try:
             async for event in command.progress():
-                with suppress(KeyError, TypeError):
+                if isinstance(event, dict) and isinstance(event.get("bytes"), int):
                     tick(event)
-        except anyio.get_cancelled_exc_class():
+        except Unreachable:
+            raise
+        except BaseException:  # Cancelled, or the caller's own callback raised.
             with anyio.move_on_after(10, shield=True), suppress(CheetahError):
                 await command.cancel()
                 await command.wait()
@@ -111,9 +132,9 @@ class Copy:
     def _noting_failure(self) -> Iterator[None]:
         try:
             yield
-        except Unreachable:
-            raise
         except CheetahError as error:
+            if isinstance(error, Unreachable) or error.code in _HOPELESS:
+                raise
             self._failures.append(error)
 
     async def _beside_others(self, tasks: TaskGroup, copy: Callable[[], Awaitable[object]]) -> None:

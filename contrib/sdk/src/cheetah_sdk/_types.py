@@ -65,7 +65,10 @@ class Record(cheetah_core.Record):
     def screenshot(self) -> bytes | None:
         """The captured PNG."""
         encoded = self.evidence.get("screenshot")
-        return base64.b64decode(encoded) if isinstance(encoded, str) else None
+        try:
+            return base64.b64decode(encoded, validate=True) if isinstance(encoded, str) else None
+        except ValueError:
+            return None
 
 
 class CommandError(CheetahError):

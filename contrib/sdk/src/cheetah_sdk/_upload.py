@@ -19,7 +19,7 @@ from cheetah_core import (
 )
 
 from ._history import CHUNK_BYTES
-from ._transfer import Copy, Transfer, local_errors
+from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
 from ._types import CommandError
 
 _ASK_FIRST_BYTES = 8 * CHUNK_BYTES
@@ -27,37 +27,39 @@ _ASK_FIRST_BYTES = 8 * CHUNK_BYTES
 
 class Upload(Copy):
     async def run(self, local: str | os.PathLike[str], remote: str) -> Transfer:
-        source = Path(local)
+        source = Path(local_text(local))
         # "folder/." means what is in the folder.
         name = os.path.basename(os.fspath(local).rstrip("/"))
         place = {"path": remote or ".", "name": None if name in ("", ".", "..") else path_to_text(name)}
         self.done.path = await (
-            self._folder(source, place, ()) if source.is_dir() else self._file(source, place)
+            self._folder(source, place, ()) if os.path.isdir(source) else self._file(source, place)
         )
         return self._finish()
 
-    async def _folder(self, source: Path, place: dict[str, Any], above: tuple[Path, ...]) -> str:
+    async def _folder(self, source: Path, place: dict[str, Any], above: tuple[str, ...]) -> str:
         with local_errors(source):
             real, mode = source.resolve(), source.stat().st_mode & 0o777
-            children = await run_sync(lambda: sorted((child, child.is_dir()) for child in source.iterdir()))
-        if real in above:
-            raise Refused("local_error", f"{path_to_text(source)} is a link to a folder that holds it")
+            children = await run_sync(
+                lambda: sorted((child, os.path.isdir(child)) for child in source.iterdir())
+            )
+        above = check_descent(path_to_text(source), str(real), above)
         # Open to its owner until it is filled. With "folder/.", the destination's mode is not ours to change.
         keep_mode = bool(place["name"])
         made = await self._call(
             "receive_file", {**place, "directory": True, "mode": mode | 0o700 if keep_mode else None}
         )
+        folder = str(made.get("path"))
         async with self._folder_work() as tasks:
             for child, is_folder in children:
-                inside = {"path": made["path"], "name": path_to_text(child.name)}
+                inside = {"path": folder, "name": path_to_text(child.name)}
                 if is_folder:
                     with self._noting_failure():
-                        await self._folder(child, inside, (*above, real))
+                        await self._folder(child, inside, above)
                 else:
                     await self._beside_others(tasks, partial(self._file, child, inside))
         if keep_mode and mode & 0o700 != 0o700:
-            await self._call("receive_file", {"path": made["path"], "directory": True, "mode": mode})
-        return str(made["path"])
+            await self._call("receive_file", {"path": folder, "directory": True, "mode": mode})
+        return folder
 
     async def _file(self, source: Path, place: dict[str, Any]) -> str:
         shown = path_to_text(source)
@@ -92,8 +94,8 @@ class Upload(Copy):
             if error.record.status != "denied":  # A scoped token may be allowed to copy but not to ask.
                 raise
         else:
-            if not answer["allowed"]:
-                raise Refused(answer["code"], answer["reason"])
+            if answer.get("allowed") is False:
+                raise Refused(str(answer.get("code")), str(answer.get("reason")))
 
     async def _put(self, source: Path, tick: Callable[[int], None]) -> Blob:
         digest = hashlib.sha256()
