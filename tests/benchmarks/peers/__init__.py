@@ -1,0 +1,1 @@
+"""The tools that Cheetah is compared with, each confined to loopback."""
