@@ -8,6 +8,7 @@ from ._command import AsyncCommand
 from ._http import path_segment
 from ._job import AsyncJob
 from ._lease import AsyncLease
+from ._pages import page_token
 from ._transfer import Transfer, TransferError
 from ._types import AgentInfo, CommandError, Record, SendOptions, Step, output_bytes
 
@@ -35,5 +36,6 @@ __all__ = [
     "TransferError",
     "Unreachable",
     "output_bytes",
+    "page_token",
     "path_segment",
 ]
