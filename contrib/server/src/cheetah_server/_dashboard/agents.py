@@ -9,7 +9,7 @@ from cheetah_core import Refused
 
 from .. import _agents, _history
 from .._selector import SelectorText
-from .preview import Preview, as_dict, as_list
+from .preview import Preview, Shown
 from .render import page
 from .text import brief
 from .visit import PAGE_ROWS, Paged, named, query, visit_of
@@ -26,8 +26,8 @@ class _Fleet(Paged):
 
 
 def _shown(view: dict[str, Any]) -> dict[str, Any]:
-    """An agent describes itself, so each part is brought to the shape and size that the templates expect."""
-    plugins = map(as_dict, as_list(as_dict(view["capabilities"]).get("plugins"))[:_PLUGINS])
+    """An agent describes itself, so each part is cut to a size that a page can hold."""
+    plugins = view["capabilities"].get("plugins", [])[:_PLUGINS]
     targets = list(view["targets"].items())[:_TARGET_KINDS]
     return {
         **view,
@@ -37,6 +37,11 @@ def _shown(view: dict[str, Any]) -> dict[str, Any]:
             (_TARGET_NOUNS.get(kind) or brief(kind.removesuffix("_id"), 40), each) for kind, each in targets
         ],
     }
+
+
+def _dated(target: dict[str, Any]) -> dict[str, Any]:
+    at = target.get("created_at")
+    return {**target, "created_at": Shown("time", at)} if type(at) is int and 0 < at < 2**45 else target
 
 
 async def listing(request: Request) -> Response:
@@ -72,7 +77,7 @@ async def detail(request: Request) -> Response:
         request,
         "agent.html",
         agent=agent,
-        targets=[(noun, len(each), preview.show(each)) for noun, each in agent["targets"]],
+        targets=[(noun, len(each), preview.show([*map(_dated, each)])) for noun, each in agent["targets"]],
         actions=[(brief(a["name"]), brief(a.get("summary") or "", 300)) for a in agent["actions"][:_ACTIONS]],
         commands=recent["commands"],
     )

@@ -14,7 +14,7 @@ from .._api.commands import get_blob, get_record
 from .._store.tables import Row
 from .approvals import cannot_decide, command_request
 from .output import STREAMS, read_output
-from .preview import Preview, as_dict, open_payload
+from .preview import Preview, as_dict, as_list, open_payload
 from .render import download, image, page, redirect
 from .text import brief
 from .visit import Visit, filters, named, query, visit_of
@@ -22,6 +22,7 @@ from .visit import Visit, filters, named, query, visit_of
 _STATUSES = [status for part in get_args(Status) for status in get_args(part)]
 _PERIODS = {"hour": 3_600_000, "day": 86_400_000, "week": 7 * 86_400_000, "month": 30 * 86_400_000}
 _PARSERS = 8
+_CAPTURE_ERRORS = 20
 _BLOBS = 100
 _DOM_CHARS = 20_000
 
@@ -73,7 +74,11 @@ async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
         "unread": unread,
         "output": output,
         "parsers": parsers,
-        "capture_errors": (errors := capture.get("capture_errors")) and preview.show(errors),
+        "capture_errors": [
+            {key: brief(error.get(key, ""), 500) for key in ("phase", "code", "message")}
+            for error in map(as_dict, as_list(capture.get("capture_errors"))[:_CAPTURE_ERRORS])
+            if "output_key" not in error  # A parser's failure is shown with the parser.
+        ],
         "payload": payload and preview.show(payload),
         "screenshot": isinstance(capture.get("screenshot"), str),
         "url": brief(capture.get("url", ""), 300),

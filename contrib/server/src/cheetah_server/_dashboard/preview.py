@@ -28,7 +28,7 @@ def as_list(value: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class Shown:
-    """A value as it is drawn: text, literal, fields, list or table. ``more`` counts what was left out."""
+    """A value as it is drawn: text, literal, time, fields, list or table. ``more`` counts what is left out."""
 
     kind: str
     content: Any
@@ -45,6 +45,8 @@ class Preview:
 
     def show(self, value: Any, depth: int = 0) -> Shown:
         self._values -= 1
+        if isinstance(value, Shown):
+            return value
         if isinstance(value, str) and value:
             kept = value[: min(_TEXT_CHARS, max(self._chars, 40))]
             self._chars -= len(kept)

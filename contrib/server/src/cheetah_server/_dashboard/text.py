@@ -11,7 +11,6 @@ from markupsafe import Markup
 from cheetah_core import printable, shorten
 
 _GIST_CHARS = 140
-_INDENTED_CHARS = 16_000
 
 
 def visible(value: Any) -> Any:
@@ -36,9 +35,8 @@ def duration(span_ms: int) -> str:
         return f"{span_ms // 100 / 10} s"
     minutes, seconds = divmod(span_ms // 1000, 60)
     hours, minutes = divmod(minutes, 60)
-    if hours >= 48:
-        return f"{hours // 24} d {hours % 24} h"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+    parts = [(hours, "h"), (minutes, "min"), (0 if hours else seconds, "s")]
+    return " ".join(f"{count:,} {unit}" for count, unit in parts if count)
 
 
 def words(name: str) -> str:
@@ -57,12 +55,6 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def exact(value: Any) -> str:
-    """All of it, as JSON. Only a small value is indented, since that can multiply its size."""
-    flat = compact(value)
-    return flat if len(flat) > _INDENTED_CHARS else json.dumps(value, ensure_ascii=False, indent=2)
-
-
 def brief(value: Any, limit: int = _GIST_CHARS) -> str:
     return shorten(value if isinstance(value, str) else compact(value), limit)
 
@@ -79,6 +71,4 @@ def gist(params: dict[str, Any] | None) -> str:
     return brief(params)
 
 
-FILTERS = {
-    each.__name__: each for each in (moment, duration, words, sentence, counted, compact, exact, brief, gist)
-}
+FILTERS = {each.__name__: each for each in (moment, duration, words, sentence, counted, compact, brief, gist)}

@@ -78,7 +78,7 @@ function extend(current, fresh) {
 
 /**
  * XMLHttpRequest parses HTML without a string ever passing through a sink that the page's policy forbids.
- * @returns {Promise<XMLHttpRequest>}
+ * @returns {Promise<{status: number, page: Document | null, bytes: number}>}
  */
 function fetchPage() {
   return new Promise((resolve) => {
@@ -86,7 +86,15 @@ function fetchPage() {
     request.open("GET", location.href);
     request.responseType = "document";
     request.timeout = 30_000;
-    request.onloadend = () => resolve(request);
+    request.onreadystatechange = () => {
+      const { readyState, status } = request;
+      if (readyState === request.DONE) {
+        resolve({ status, page: request.responseXML, bytes: Number(request.getResponseHeader("Content-Length")) });
+      } else if (status !== 200) {
+        resolve({ status, page: null, bytes: 0 });
+        request.abort(); // The sign-in page's inline style would be reported as a breach of this page's policy.
+      }
+    };
     request.send();
   });
 }
@@ -111,14 +119,13 @@ async function follow() {
   while (pauseMs) {
     await new Promise((resolve) => setTimeout(resolve, pauseMs));
     if (paused || document.hidden) continue;
-    const request = await fetchPage();
+    const { status, page, bytes } = await fetchPage();
     if (paused) continue;
-    if (request.status === 401 || request.status === 404) return location.reload();
-    const page = request.status === 200 && request.responseXML;
+    if (status === 401 || status === 404) return location.reload();
     show(page ? "Live" : "Reconnecting");
     if (page) adopt(page);
     pauseMs = page ? Number(page.body.dataset.refreshMs) : RETRY_MS;
-    pauseMs &&= Math.max(pauseMs, Number(request.getResponseHeader("Content-Length")) / BYTES_PER_MS);
+    pauseMs &&= Math.max(pauseMs, bytes / BYTES_PER_MS);
   }
   toggle.hidden = true;
 }
