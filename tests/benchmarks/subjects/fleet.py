@@ -30,15 +30,16 @@ def _start_agents(deployment, stack, names):
     groups = [names[first : first + PER_PROCESS] for first in range(0, len(names), PER_PROCESS)]
     at_once = len(os.sched_getaffinity(0))
     for first in range(0, len(groups), at_once):
-        swarms = []
+        starting = []
         for group in groups[first : first + at_once]:
             enrolled = enroll_many(deployment, group)
             roster = deployment.folder / f"{group[0]}.json"
             roster.write_text(json.dumps({name: [it.url, it.token] for name, it in enrolled.items()}))
-            swarms.append(Service(deployment.folder, [roster], None, program=_SWARM).start(wait=False))
-            stack.callback(swarms[-1].kill)
-        for swarm in swarms:
-            swarm.expect("all connected")
+            swarm = Service(deployment.folder, [roster], None, program=_SWARM).start(wait=False)
+            stack.callback(swarm.kill)
+            starting += [(swarm, name) for name in group]
+        for swarm, name in starting:
+            swarm.expect(f"^connected {name}$")
 
 
 async def _time_pings(deployment, names, rounds):
