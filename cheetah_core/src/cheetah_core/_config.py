@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PrivateAttr
 
 from ._model import Model
 from ._origins import check_pattern
@@ -22,7 +22,13 @@ def _named_path(path: Path) -> Path:
         raise ValueError(f"{path} names no user's home folder") from None
 
 
-_Path = Annotated[Path, AfterValidator(_named_path)]
+def _not_empty(value: Any) -> Any:
+    if value == "":  # Most likely a template's unset variable, and it would mean the working directory.
+        raise ValueError("a path cannot be empty")
+    return value
+
+
+_Path = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_named_path)]
 
 
 class PolicyConfig(Model):

@@ -13,11 +13,6 @@ from ._leases import Place, TargetKey
 from ._messages import Payload
 from ._progress import ProgressLog
 
-# A handler waits when this much progress is unsent: briefly if the link is slow, and for
-# as long as it takes if the link is down and the spool has reached its limit.
-_BACKLOG_CONNECTED = 2 * 1024 * 1024
-_BACKLOG_DISCONNECTED = 1024 * 1024 * 1024
-
 
 class Signal:
     """An event that can fire again. Waiters check their own condition when they wake."""
@@ -81,5 +76,9 @@ class Job:
         self.progress.append(event)
         self.offer()
         await trio.lowlevel.checkpoint()
-        while self.progress.unsent_bytes > (_BACKLOG_CONNECTED if self.streaming else _BACKLOG_DISCONNECTED):
-            await self.changed.wait()
+        # A slow link makes the handler wait. A broken one does so only once the spool is full too.
+        while self.progress.full:
+            if not self.streaming:
+                self.progress.spill()
+            if self.progress.full:
+                await self.changed.wait()

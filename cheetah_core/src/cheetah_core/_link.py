@@ -25,6 +25,7 @@ from ._text import printable
 
 _HANDSHAKE_S = 30
 _MISSED_HEARTBEATS = 3
+_STATE_EVERY_S = 0.1
 _CHUNK_BYTES = 1024 * 1024
 
 log = logging.getLogger("cheetah.agent")
@@ -93,15 +94,14 @@ class _Session:
         self._uploads = trio.Semaphore(4)
         self._streams: set[Job] = set()
         self._silence_s: float = _HANDSHAKE_S
-        self._state_due = False
+        self._state_due = trio.Event()
 
     def send(self, message: dict[str, Any] | bytes) -> None:
         self._outbox.append(message if isinstance(message, bytes) else encode(message))
         self._outbox_filled.notify()
 
     def report_targets(self) -> None:
-        self._state_due = True
-        self._outbox_filled.notify()
+        self._state_due.set()
 
     def offer(self, job: Job) -> None:
         """Send whatever is new about ``job``."""
@@ -154,6 +154,7 @@ class _Session:
             case "progress_ack":
                 if (job := self._jobs.table.get(message["id"])) and job.progress:
                     job.progress.acknowledge(int(message["seq"]))
+                    job.changed.notify()
             case "probe":
                 self.send({"type": "heartbeat", "clock_ms": clock_ms()})
             case "welcome":
@@ -169,7 +170,7 @@ class _Session:
             self.send({"type": "draining"})
         self.send({"type": "inventory", "ids": list(self._jobs.table)})
         self._link.session = self
-        self.report_targets()
+        self._nursery.start_soon(self._report_state)
         for job in self._jobs.table.values():
             if job.progress:
                 job.progress.rewind()
@@ -182,31 +183,30 @@ class _Session:
 
     async def _write(self) -> None:
         while True:
-            while not (self._outbox or self._state_due):
+            while not self._outbox:
                 await self._outbox_filled.wait()
-            if self._state_due:
-                self._state_due = False
-                self._queue_state()
-            if self._outbox:
-                async with self._sending:
-                    await self._connection.send(take_frame(self._outbox))
+            async with self._sending:
+                await self._connection.send(take_frame(self._outbox))
 
-    def _queue_state(self) -> None:
-        try:
-            state = {"type": "state", "targets": self._link.runtime.composition.target_state()}
-            self.send(check_size(encode(state), "the targets' state"))
-        except Exception:
-            log.exception("cannot report the targets' state")
+    async def _report_state(self) -> None:
+        while True:
+            try:
+                state = {"type": "state", "targets": self._link.runtime.composition.target_state()}
+                self.send(check_size(encode(state), "the targets' state"))
+            except Exception:
+                log.exception("cannot report the targets' state")
+            await trio.sleep(_STATE_EVERY_S)
+            await self._state_due.wait()
+            self._state_due = trio.Event()
 
     async def _stream(self, job: Job) -> None:
         job.streaming = True
         try:
             while not job.acknowledged.is_set():
-                if job.progress and job.progress.unsent_bytes:
+                if job.progress and job.progress.has_unsent:
                     async with self._sending_progress, self._sending:
                         if not job.acknowledged.is_set():
                             await self._connection.send(job.progress.next_frame())
-                    job.changed.notify()
                 elif job.result:
                     if job.blobs.spooled:
                         await self._upload_spool(job)

@@ -1,9 +1,13 @@
 """Hides secret params, going only by an action's descriptor so that a server can do it too."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 MASK = "********"
+
+# A URL's user and password are secret wherever it appears as a whole value.
+_URL_CREDENTIALS = re.compile(r"\A(\s*[A-Za-z][A-Za-z0-9+.-]{0,30}://)[^/?#\s]*@")
 
 _Schema = Mapping[str, Any]
 
@@ -59,6 +63,10 @@ def _mask_object(value: _Schema, schemas: list[_Schema], root: _Schema, *, close
 def _mask(value: Any, schemas: list[_Schema], root: _Schema) -> Any:
     if value is not None and any(schema.get("writeOnly") for schema in schemas):
         return MASK
+    types = [schema["type"] for schema in schemas if "type" in schema]
+    shape = "object" if isinstance(value, dict) else "array" if isinstance(value, list) else None
+    if shape and types and not any(shape in each for each in types):
+        return MASK  # Its schema describes something else, so nothing in it is declared.
     if schemas and isinstance(value, dict):
         return _mask_object(value, schemas, root, closed=any("properties" in schema for schema in schemas))
     if schemas and isinstance(value, list):
@@ -69,4 +77,6 @@ def _mask(value: Any, schemas: list[_Schema], root: _Schema) -> Any:
             for branch in _branches(item, root)
         ]
         return [_mask(item, items, root) for item in value]
+    if isinstance(value, str) and "@" in value:
+        return _URL_CREDENTIALS.sub(rf"\1{MASK}@", value)
     return value

@@ -4,65 +4,86 @@ The log is the wire messages themselves, one to a line. An event's ``seq`` is it
 the same number orders it, deduplicates it and says where to resume.
 """
 
+import os
 import tempfile
 from pathlib import Path
+from typing import IO
 
-_IN_MEMORY_BYTES = 1024 * 1024
-_FRAME_BYTES = 512 * 1024
+_MEMORY_BYTES = 2 * 1024 * 1024
+_SPOOL_BYTES = 1024 * 1024 * 1024
+_FRAME_BYTES = 256 * 1024
+_LONGEST_LINE = 1024 * 1024
 
 
 class ProgressLog:
-    """In memory while the server keeps up, and in an unnamed file when it does not."""
+    """The newest events are in memory. Older ones that `spill` moved are in an unnamed file."""
 
     def __init__(self, command_id: str, spool: Path) -> None:
         self._prefix = b'{"type":"progress","id":"%s","seq":' % command_id.encode()
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(spool))  # noqa: SIM115
-        self._base = 0  # The offset at which the file starts.
-        self._acknowledged = self._sent = self._last = self._end = 0
+        self._spool = spool
+        self._file: IO[bytes] | None = None
+        self._memory = bytearray()
+        self._file_start = self._memory_start = 0
+        self._acknowledged = self._sent = self._last = 0
 
     @property
-    def unsent_bytes(self) -> int:
-        return self._end - self._sent
+    def _end(self) -> int:
+        return self._memory_start + len(self._memory)
+
+    @property
+    def has_unsent(self) -> bool:
+        return self._sent < self._end
+
+    @property
+    def full(self) -> bool:
+        return len(self._memory) > _MEMORY_BYTES
 
     def append(self, event: bytes) -> None:
-        line = b'%s%d,"event":%s}\n' % (self._prefix, self._end, event)
-        self._file.seek(self._end - self._base)
-        self._file.write(line)
-        self._file.flush()
         self._last = self._end
-        self._end += len(line)
+        self._memory += b'%s%d,"event":%s}\n' % (self._prefix, self._last, event)
+
+    def spill(self) -> None:
+        """Move what is in memory to the disk. If there is no room, the log just stays `full`."""
+        try:
+            if self._file is None:
+                self._file, self._file_start = tempfile.TemporaryFile(dir=self._spool), self._memory_start  # noqa: SIM115
+            offset = self._memory_start - self._file_start
+            if offset < _SPOOL_BYTES and os.pwrite(self._file.fileno(), self._memory, offset) == len(
+                self._memory
+            ):
+                self._memory_start, self._memory = self._end, bytearray()
+        except OSError:
+            return
 
     def next_frame(self) -> bytes:
         """Whole unsent events, which count as sent from now on."""
-        self._file.seek(self._sent - self._base)
-        frame = self._file.read(min(_FRAME_BYTES, self.unsent_bytes))
-        frame = frame[: frame.rfind(b"\n") + 1] or frame + self._file.readline()
-        self._sent += len(frame)
-        return frame[:-1]
+        frame = self._read(_FRAME_BYTES)
+        if (end := frame.rfind(b"\n")) < 0:
+            end = (frame := self._read(_LONGEST_LINE)).find(b"\n")
+        self._sent += end + 1
+        return frame[:end]
 
     def acknowledge(self, seq: int) -> None:
         """The server has every event up to and including ``seq``."""
-        if seq == self._last and not self.unsent_bytes:
-            self._acknowledged = self._base = self._end
-            self._file.truncate(0)
-        elif self._acknowledged < seq < self._sent:
-            self._acknowledged = seq
-            if seq - self._base > max(16 * _IN_MEMORY_BYTES, self._end - seq):
-                self._compact()
+        if self._acknowledged <= seq < self._sent:
+            self._acknowledged = self._end if seq == self._last else seq
+            if self._acknowledged >= self._memory_start:
+                self.close()
+                del self._memory[: self._acknowledged - self._memory_start]
+                self._memory_start = self._acknowledged
 
     def rewind(self) -> None:
         """A new connection starts from the last event known to have arrived."""
         self._sent = self._acknowledged
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
+            self._file = None
 
-    def _compact(self) -> None:
-        """Under a steady stream the server is never quite caught up, so move the tail to the front."""
-        for offset in range(self._acknowledged, self._end, _FRAME_BYTES):
-            self._file.seek(offset - self._base)
-            chunk = self._file.read(_FRAME_BYTES)
-            self._file.seek(offset - self._acknowledged)
-            self._file.write(chunk)
-        self._base = self._acknowledged
-        self._file.truncate(self._end - self._base)
+    def _read(self, size: int) -> bytes:
+        if self._file and self._sent < self._memory_start:
+            size = min(size, self._memory_start - self._sent)
+            return os.pread(self._file.fileno(), size, self._sent - self._file_start)
+        start = self._sent - self._memory_start
+        return bytes(self._memory[start : start + size])
