@@ -137,7 +137,7 @@ def count_states(connection: sa.Connection, job_id: str) -> dict[str, int]:
     query = sa.select(job_agents.c.state, sa.func.count()).where(job_agents.c.job_id == job_id)
     return {
         **dict.fromkeys(STATES, 0),
-        **dict(connection.execute(query.group_by(job_agents.c.state)).tuples().all()),
+        **dict(connection.execute(query.group_by(job_agents.c.state)).all()),
     }
 
 
@@ -177,11 +177,12 @@ async def listing(
     node: Node, caller: Caller, *, status: str | None, limit: int, before: int | None
 ) -> dict[str, Any]:
     query = sa.select(jobs).order_by(jobs.c.seq.desc()).limit(limit + 1)
-    for wanted, condition in (
-        (caller.scoped, jobs.c.caller == caller.name),
-        (status, jobs.c.status == status),
-    ):
-        query = query.where(condition) if wanted else query
+    if caller.scoped:
+        query = query.where(jobs.c.caller == caller.name)
+    if status:
+        query = query.where(jobs.c.status == status)
+    if status in ("pending_approval", "running"):
+        query = query.where(jobs.c.finished_at.is_(None))  # Which has an index.
 
     def read(connection: sa.Connection) -> dict[str, Any]:
         found = rows(connection.execute(query if before is None else query.where(jobs.c.seq < before)))

@@ -233,13 +233,15 @@ class AgentLink:
             settled := await database.write(_moves.reconcile, self.session, inventory, database.now())
         ) is None:
             raise Unreachable(_REPLACED)
-        held, ended = settled
+        held, ended, waiting = settled
         self.with_agent = {row["id"]: row for row in held}
         for row in ended:
             self._node.announce_end(row)
         self._ready = not self._closed.done()
         self._outbox.put({"type": "ready"})
-        self.wake()
+        self._backlog = self._woken or waiting
+        if self._backlog:
+            self.wake()
 
     def _start(self, command_id: str) -> None:
         row, database = self._mine(command_id), self._node.database

@@ -71,9 +71,8 @@ class Arrival:
 def _current(connection: sa.Connection, sessions: Iterable[Session | None]) -> set[tuple[str, int]]:
     """The live epochs. The lock keeps a new connection from reconciling until this transaction ends."""
     ids = list({session.agent_id for session in sessions if session})
-    if len(ids) == 1:
-        return set(connection.execute(_EPOCH_OF_ONE, {"id": ids[0]}).tuples())
-    return set(connection.execute(_EPOCH_OF_MANY, {"ids": ids}).tuples()) if ids else set()
+    query = (_EPOCH_OF_ONE, {"id": ids[0]}) if len(ids) == 1 else (_EPOCH_OF_MANY, {"ids": ids})
+    return {(agent_id, epoch) for agent_id, epoch in connection.execute(*query)} if ids else set()
 
 
 def _is_current(connection: sa.Connection, session: Session) -> bool:
@@ -155,8 +154,11 @@ def claim(
 
 def reconcile(
     connection: sa.Connection, session: Session, inventory: Collection[str], now: int
-) -> tuple[list[Row], list[Row]] | None:
-    """Settle what the agent does not have. Returns the commands that it has, and those just ended."""
+) -> tuple[list[Row], list[Row], bool] | None:
+    """Settle what the agent does not have.
+
+    Returns the commands that it has, those just ended, and whether there is anything to `claim`.
+    """
     if not _is_current(connection, session):
         return None
     query = sa.select(commands).where(c.agent_id == session.agent_id, WITH_AGENT).with_for_update()
@@ -187,7 +189,10 @@ def reconcile(
             connection.execute(
                 commands.update().where(this).values(status="queued", started=False, sent_at=None)
             )
-    return held, ended
+    news = sa.select(c.id).where(
+        c.agent_id == session.agent_id, c.unsettled, (c.status == "queued") | c.cancel_requested
+    )
+    return held, ended, connection.scalar(news.limit(1)) is not None
 
 
 def start(connection: sa.Connection, starts: list[tuple[Session, str, int]]) -> list[None]:

@@ -81,7 +81,7 @@ def _jobs(connection: sa.Connection, before: int) -> tuple[bool, list[str]]:
 def _commands(connection: sa.Connection, before: int) -> tuple[bool, list[str]]:
     in_a_kept_job = sa.exists().where(jobs.c.id == c.job_id)
     old = sa.select(c.seq, c.id).where(c.created_at < before, c.finished_at < before, ~in_a_kept_job)
-    found = dict(connection.execute(old.limit(_BATCH)).tuples().all())
+    found = dict(connection.execute(old.limit(_BATCH)).all())
     ids = list(found.values())
     connection.execute(progress.delete().where(progress.c.command_id.in_(ids)))
     connection.execute(tags.delete().where(tags.c.seq.in_(found)))

@@ -142,9 +142,7 @@ class Sweeper:
         counts = dict(
             connection.execute(
                 sa.select(c.status, sa.func.count()).where(c.status.in_(_OPEN)).group_by(c.status)
-            )
-            .tuples()
-            .all()
+            ).all()
         )
         for status in _OPEN:
             node.metrics.unsettled.labels(status).set(counts.get(status, 0))

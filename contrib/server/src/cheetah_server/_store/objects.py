@@ -94,7 +94,11 @@ class _Bucket:
             self._store = obstore.store.S3Store.from_url(
                 url,
                 # The default limit is for a whole request, which a large blob outlasts.
-                client_options={"timeout": timedelta(days=1), "read_timeout": timedelta(seconds=60)},
+                client_options={
+                    "timeout": timedelta(days=1),
+                    "read_timeout": timedelta(seconds=60),
+                    "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("1", "true"),
+                },
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)},
             )
         except self._error as error:

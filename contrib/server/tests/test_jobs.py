@@ -1,0 +1,143 @@
+"""Jobs, against agents that answer when the test says."""
+
+import itertools
+
+import pytest
+
+from cheetah_core import MASK
+
+_groups = itertools.count()
+FAILURE = {"error": {"code": "broken", "message": "it broke"}}
+
+
+@pytest.fixture
+def fleet(api):
+    def start(count, **job):
+        group = f"g{next(_groups)}"
+        agents = [api.agent(group=group) for _ in range(count)]
+        return agents, lambda by=api, **more: by(
+            "POST",
+            "/v1/jobs",
+            {"on": f"group={group}", "steps": [{"action": "change"}], **job, **more},
+            status=202,
+        )
+
+    return start
+
+
+def _ended(api, job):
+    job = api("GET", f"/v1/jobs/{job['id']}", since=10**9, wait_ms=30_000)
+    return job["status"], [agent["state"] for agent in api("GET", f"/v1/jobs/{job['id']}")["agents"]]
+
+
+def test_steps_run_in_order_and_stop_on_each_agent_at_its_first_failure(api, fleet):
+    steps = [{"action": "change", "params": {"text": text}} for text in ("write", "check", "reload")]
+    (good, bad), start = fleet(2, steps=steps)
+    job = start()
+    assert [good.serve()["params"]["text"] for _ in steps] == ["write", "check", "reload"]
+    bad.serve()
+    bad.serve("failed", **FAILURE)
+    assert _ended(api, job) == ("failed", ["succeeded", "failed"])
+    bad.assert_idle()
+
+
+def test_a_batch_waits_for_the_one_before(api, fleet):
+    agents, start = fleet(3, batch=2)
+    job = start()
+    agents[0].serve()
+    slow = agents[1].expect("command")
+    agents[2].assert_idle()
+    agents[1].finish(slow)
+    agents[2].serve()
+    assert _ended(api, job) == ("succeeded", ["succeeded"] * 3)
+
+
+def test_a_nonzero_exit_and_an_offline_agent_count_towards_the_threshold(api, fleet):
+    agents, start = fleet(4, batch=1, max_failures=2, steps=[{"action": "exec"}])
+    agents[2].disconnect()
+    job = start()
+    agents[0].serve(payload={"exit_code": 3})
+    agents[1].serve(payload={"exit_code": 0})
+    assert _ended(api, job) == ("failed", ["failed", "succeeded", "failed", "skipped"])
+    (skipped,) = api("GET", "/v1/history", job=job["id"], agent=agents[3].name)["commands"]
+    assert (skipped["status"], skipped["started"], skipped["error"]["code"]) == (
+        "cancelled",
+        False,
+        "job_stopped",
+    )
+    agents[3].assert_idle()
+
+
+def test_cancelling_a_job_stops_what_runs_and_starts_nothing_more(api, fleet):
+    agents, start = fleet(2, batch=1, steps=[{"action": "change"}] * 2)
+    job = start()
+    running = agents[0].expect("command")
+    api("POST", f"/v1/jobs/{job['id']}/cancel")
+    agents[0].expect("cancel")
+    agents[0].finish(running)  # Too late to stop the first step, but not the second.
+    assert _ended(api, job) == ("cancelled", ["failed", "skipped"])
+    for agent in agents:
+        agent.assert_idle()
+
+
+def test_a_retry_covers_only_the_agents_that_failed(api, fleet):
+    (good, bad), start = fleet(2)
+    job = start()
+    good.serve()
+    bad.serve("failed", **FAILURE)
+    _ended(api, job)
+    retry = api("POST", f"/v1/jobs/{job['id']}/retry", status=202)
+    bad.serve()
+    assert _ended(api, retry) == ("succeeded", ["succeeded"])
+    api("POST", f"/v1/jobs/{retry['id']}/retry", status=409)
+    good.assert_idle()
+
+
+def test_a_jobs_secrets_are_masked_and_a_retry_never_sends_the_mask(api, fleet):
+    steps = [{"action": "change", "params": {"password": "hunter2"}}]
+    (agent,), start = fleet(1, steps=steps)
+    job = start()
+    assert job["steps"][0]["params"] == {"password": MASK}
+    assert agent.serve("failed", **FAILURE)["params"] == {"password": "hunter2"}
+    _ended(api, job)
+    assert "again" in api("POST", f"/v1/jobs/{job['id']}/retry", status=409)["error"]["message"]
+    api("POST", f"/v1/jobs/{job['id']}/retry", {"steps": steps})
+    assert agent.serve()["params"] == {"password": "hunter2"}
+
+
+def test_a_job_ends_when_its_token_is_revoked(api, fleet):
+    (first, second), start = fleet(2, batch=1)
+    user = api.user()
+    job = start(user)
+    running = first.expect("command")
+    api("DELETE", f"/v1/tokens/{user.name}")
+    first.finish(running)
+    assert _ended(api, job) == ("cancelled", ["succeeded", "skipped"])
+    second.assert_idle()
+
+
+def test_a_job_obeys_its_tokens_scope(api, fleet):
+    (agent,), start = fleet(1)
+    job = start(api.user(actions=["look"]))
+    assert _ended(api, job) == ("failed", ["failed"])
+    api.user(actions=["look"])("GET", f"/v1/jobs/{job['id']}", status=404)
+    agent.assert_idle()
+
+
+def test_a_selector_that_matches_nothing_or_misses_a_name_is_refused(api):
+    agent = api.agent(role="web")
+    for selector, hint in (("role=wbe", "role=web"), (f"{agent.name},{agent.name}x", agent.name)):
+        refusal = api("POST", "/v1/jobs", {"on": selector, "steps": [{"action": "look"}]}, status=404)
+        assert f"did you mean {hint!r}" in refusal["error"]["message"]
+
+
+def test_a_job_carries_on_after_the_server_is_killed(api, fleet, shared):
+    agents, start = fleet(2, batch=1)
+    job = start()
+    running = agents[0].expect("command")
+    shared.servers[0].kill()
+    shared.servers[0].start()
+    agents[1].connect()
+    agents[0].connect([running]).finish(running)
+    agents[1].serve()
+    assert _ended(api, job) == ("succeeded", ["succeeded"] * 2)

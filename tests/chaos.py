@@ -1,0 +1,198 @@
+"""Sends commands that each append their id to a file, while servers and agents are killed and links are cut.
+
+Run it with ``nox -s chaos``. It exits with 1, listing them, if any outcome is untrue.
+"""
+
+import argparse
+import asyncio
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+from support.deployment import CHEETAH, Deployment
+from support.programs import open_postgres
+from support.relay import Relay
+
+from cheetah_sdk import AsyncClient, SendOptions
+
+AGENTS = ("a", "b")
+AT_ONCE = 24
+APPEND = {"command": 'echo "$CHEETAH_COMMAND_ID" >> ran'}
+
+# An agent that believes it has a journal, and writes nothing to it.
+FORGETFUL = """
+from cheetah_core import _cli, _journal
+async def nothing(*_): pass
+_journal.Journal.start = _journal.Journal.finish = nothing
+_cli.main()
+"""
+
+
+class Saboteur(threading.Thread):
+    """Causes a fault ``every`` results after the last, so that each finds commands in flight."""
+
+    def __init__(self, deployment, relays, every, seed):
+        super().__init__(daemon=True)
+        self.faults = Counter()
+        self.deaths = {name: [] for name in AGENTS}
+        self._deployment, self._relays, self._every = deployment, relays, every
+        self._random = random.Random(seed)
+        self._due = threading.Semaphore(0)
+        self._results = 0
+        self._finished = False
+
+    def count_result(self):
+        self._results += 1
+        if self._results == self._every:
+            self._due.release()
+
+    def finish(self):
+        self._finished = True
+        self._due.release()
+        self.join()
+
+    def run(self):
+        while True:
+            for fault in self._random.sample(
+                [self._kill_agent, self._kill_server, self._cut_link, self._stall_then_kill], 4
+            ):
+                self._due.acquire()
+                if self._finished:
+                    return
+                fault()
+                self._results = 0
+                self.faults[fault.__name__.strip("_")] += 1
+
+    def _kill_agent(self):
+        name = self._random.choice(AGENTS)
+        self._deployment.agents[name].kill()
+        self.deaths[name].append(time.time() * 1000)
+        self._deployment.agents[name].start()
+
+    def _kill_server(self):
+        server = self._random.choice(self._deployment.servers)
+        server.kill()
+        server.start()
+
+    def _cut_link(self):
+        self._random.choice(self._relays).cut()
+
+    def _stall_then_kill(self):
+        """Commands in flight run, and nothing of that is heard before their agent dies."""
+        for relay in self._relays:
+            relay.freeze()
+        self._kill_agent()
+        for relay in self._relays:
+            relay.cut()
+
+
+async def _send_all(deployment, count, saboteur):
+    numbers, outcomes = iter(range(count)), []
+
+    async def work(client):
+        for number in numbers:
+            # Every tenth is denied by local policy, and so must leave no line.
+            action, params = (
+                ("write_file", {"path": "ran", "content": ""}) if number % 10 == 9 else ("exec", APPEND)
+            )
+            options = SendOptions(queue_ms=300 if number % 7 == 6 else 120_000)
+            outcomes.append(await client.call(AGENTS[number % len(AGENTS)], action, params, options))
+            saboteur.count_result()
+
+    async def on_node(server):
+        async with AsyncClient(server.url, deployment.login.token, retry_s=120) as client:
+            await client.agents()
+            connected.append(client)
+            if len(connected) == len(deployment.servers):
+                saboteur.start()
+            await asyncio.gather(*(work(client) for _ in range(AT_ONCE // len(deployment.servers))))
+
+    connected = []
+    await asyncio.gather(*map(on_node, deployment.servers))
+    return outcomes
+
+
+def _violations(records, stored, lines, deaths):
+    ran = Counter(lines)
+    for command_id in stored.keys() ^ {record.id for record in records}:
+        yield f"{command_id} was accepted and is not in history, or the other way round"
+    for command_id in ran.keys() - stored.keys():
+        yield f"{command_id} ran, and is not in history"
+    for record in records:
+        times, status = ran[record.id], stored.get(record.id, {}).get("status")
+        if times > 1:
+            yield f"{record.id} ran {times} times"
+        if status != record.status and record.status != "unknown":
+            yield f"{record.id} was reported {record.status}, and history says {status}"
+        if status == "applied" and times == 0:
+            yield f"{record.id} is applied, and did not run"
+        if status in ("expired", "denied") and times:
+            yield f"{record.id} is {status}, and ran"
+        if status not in ("applied", "expired", "denied", "unknown"):
+            yield f"{record.id} is {status}"
+        if status == "unknown" and not any(
+            record.sent_at <= at <= record.finished_at for at in deaths[record.agent]
+        ):
+            yield f"{record.id} is unknown, though its agent did not die with it in flight"
+
+
+def run(count, *, database=None, journal=True, every=100, seed=1):
+    """Returns what was untrue, and a summary. With a PostgreSQL ``database`` there are two nodes."""
+    with ExitStack() as stack:
+        deployment = stack.enter_context(Deployment(stack.enter_context(tempfile.TemporaryDirectory())))
+        shared = ("--database", database, "--blobs", deployment.folder / "blobs") if database else ()
+        servers = [deployment.start_server(*shared) for _ in range(2 if database else 1)]
+        relays = [stack.enter_context(Relay(server.url)) for server in servers]
+        program = (CHEETAH,) if journal else (sys.executable, "-c", FORGETFUL)
+        for index, name in enumerate(AGENTS):
+            addresses = [
+                word for relay in relays[index:] + relays[:index] for word in ("--server", relay.url)
+            ]
+            deployment.start_agent(
+                name,
+                "--allow",
+                "exec",
+                *addresses,
+                program=program,
+                config='enable = ["console-exec", "console-fs"]',
+            )
+        saboteur = Saboteur(deployment, relays, every, seed)
+        try:
+            records = asyncio.run(asyncio.wait_for(_send_all(deployment, count, saboteur), 120 + count / 5))
+        finally:
+            saboteur.finish()
+        stored = {command["id"]: command for command in deployment.client().history.list()}
+        lines = (deployment.root / "ran").read_text().split()
+        problems = list(_violations(records, stored, lines, saboteur.deaths))
+        problems += [line for server in servers for line in server.log if "Traceback" in line]
+    statuses = Counter(command["status"] for command in stored.values())
+    return problems, {"lines": len(lines), **statuses, **saboteur.faults}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--commands", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--no-journal", action="store_true", help="show that the check can fail")
+    arguments = parser.parse_args()
+    failed = False
+    with open_postgres() as postgres:
+        for name, database in (("SQLite", None), ("PostgreSQL, two nodes", postgres.new_database())):
+            problems, summary = run(
+                arguments.commands,
+                database=database,
+                journal=not arguments.no_journal,
+                every=200,
+                seed=arguments.seed,
+            )
+            print(f"{name}: {len(problems)} violations; {summary}", *problems[:10], sep="\n  ", flush=True)
+            failed |= bool(problems)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

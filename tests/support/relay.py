@@ -1,0 +1,75 @@
+"""A TCP relay on loopback that can cut its connections, or stop forwarding without closing them."""
+
+import socket
+import threading
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+
+class Relay:
+    """With ``proxy``, it is an HTTP proxy that tunnels every CONNECT to its one server."""
+
+    def __init__(self, url, *, proxy=False):
+        parts = urlsplit(url)
+        self._server = (parts.hostname, parts.port)
+        self._proxy = proxy
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets, self._frozen = set(), set()
+        self.url = f"{'http' if proxy else parts.scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.refusing = False
+        self.tunnels = []
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()
+
+    def cut(self):
+        self._frozen.clear()
+        for each in list(self._sockets):
+            self._end(each)
+
+    def freeze(self):
+        """The open connections go silent. New ones work."""
+        self._frozen |= self._sockets
+
+    def _end(self, end):
+        self._sockets.discard(end)
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+        end.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                self._sockets.add(near)
+                threading.Thread(target=self._serve, args=(near,), daemon=True).start()
+
+    def _serve(self, near):
+        try:
+            if self.refusing:
+                raise ConnectionRefusedError
+            if self._proxy:
+                self.tunnels.append(near.recv(65536).split()[1].decode())
+                near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            far = socket.create_connection(self._server)
+        except (OSError, IndexError):
+            return self._end(near)
+        self._sockets.add(far)
+        threading.Thread(target=self._pump, args=(far, near), daemon=True).start()
+        return self._pump(near, far)
+
+    def _pump(self, source, sink):
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                if source not in self._frozen:
+                    sink.sendall(data)
+        if source not in self._frozen:
+            self._end(source)
+            self._end(sink)
