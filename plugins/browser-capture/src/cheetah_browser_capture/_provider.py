@@ -12,12 +12,14 @@ class TabCapture:
 
     async def screenshot(self, target: Tab) -> Artifact[bytes]:
         # The picture is taken outside the page, so policy is asked on both sides of it.
-        await target.read("address")
-        image = await target.page.screenshot()
-        return Artifact(image, (await target.read("address"))["url"])
+        with target.working("screenshot"):
+            await target.read("address")
+            image = await target.page.screenshot()
+            return Artifact(image, (await target.read("address"))["url"])
 
     async def dom(self, target: Tab) -> Artifact[str]:
-        page = await target.read("get_dom")
+        with target.working("dom_content"):
+            page = await target.read("get_dom")
         return Artifact(page["html"], page["url"])
 
 

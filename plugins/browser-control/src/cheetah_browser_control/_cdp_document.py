@@ -57,7 +57,7 @@ class CdpDocument:
         return self._page.document(node["frameId"], session)
 
     async def arrive(self) -> None:
-        await self._page.until(lambda: self._frame_id not in self._page.arriving)
+        await self._page.arrive(self._frame_id)
 
     @property
     def _session(self) -> Session:

@@ -1,6 +1,7 @@
 """A `Page` over one CDP session. It asks nothing of the browser's own session: that is left to its owner."""
 
 import base64
+import math
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
@@ -39,12 +40,15 @@ class PageOwner(Protocol):
 class CdpPage:
     """Its owner pauses `DOCUMENT_REQUESTS` with ``Fetch.enable``, and passes top-level ones to `screen`."""
 
+    deadline_s = math.inf
+
     def __init__(
         self, owner: PageOwner, session: Session, frame_id: str, origins: Origins, nursery: trio.Nursery
     ) -> None:
         self.listener = Listener()
         self.url, self.title = "about:blank", ""
         self.window_id: int | None = None
+        self.traits: Json = {}
         self.session = session
         self.frame_id = frame_id
         self.frame_ids = {frame_id}
@@ -100,6 +104,9 @@ class CdpPage:
         await self.changes.until(lambda: condition() or self.session.ended)
         if (reason := self.session.ended) and not condition():
             raise ActionError(reason.code, reason.message)
+
+    async def arrive(self, frame_id: str) -> None:
+        await self.until(lambda: frame_id not in self.arriving)
 
     async def ready(self) -> None:
         await self.health.ready()
@@ -259,6 +266,9 @@ class CdpPage:
             # leaving one with emulated focus can crash the next page's process.
             self.session.tell("Emulation.setFocusEmulationEnabled", enabled=frame["url"] != "about:blank")
             self._reach("commit")
+            if event.get("type") == "BackForwardCacheRestore":  # It is whole already, and fires no load.
+                self._on_parsed(event)
+                self._on_stopped({"frameId": self.frame_id})
 
     def _on_moved(self, event: Json) -> None:
         # A script's own pushState says nothing of a navigation that is under way.

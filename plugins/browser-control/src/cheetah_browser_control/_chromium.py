@@ -10,8 +10,8 @@ import trio
 from cheetah_core import ActionError, Host, encode, printable, root_cause
 
 from ._cdp import CdpError, Changes, Connection, Json, read_json
+from ._cdp_downloads import LaunchedDownloads
 from ._cdp_page import DOCUMENT_REQUESTS, CdpPage
-from ._chromium_downloads import Downloads
 from ._driver import Download, Page
 from ._gate import serve_gate
 from ._launch import command_line, find_chromium, open_folders, open_process
@@ -32,6 +32,13 @@ class Chromium:
         self._tabs = tabs
         self._nursery = nursery
         self._browser: _Browser | None = None
+
+    @property
+    def status(self) -> Json:
+        return {}
+
+    async def ready(self) -> None:
+        """The browser is launched with the first page."""
 
     async def open_page(self, *, new_window: bool, active: bool) -> Page:
         while (old := self._browser) and old.connection.root.ended:
@@ -126,7 +133,7 @@ class _Browser:
         }
         pages = [{"type": "page"}]
         with trio.move_on_after(_START_S):
-            self._downloads = Downloads(root, downloads, self._host.origins, self._open_hidden)
+            self._downloads = LaunchedDownloads(root, downloads, self._host.origins, self._open_hidden)
             root.tell("Target.setDiscoverTargets", discover=True, filter=pages)
             await root.call("Fetch.enable", patterns=DOCUMENT_REQUESTS)
             await root.call(

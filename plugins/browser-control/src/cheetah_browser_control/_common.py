@@ -1,10 +1,12 @@
 """What the actions share: their params, and the bookkeeping around a command on a tab."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Annotated, Any, Literal, TypeVar
 
+import trio
 from pydantic import Field
 
 from cheetah_core import Action, ActionContext, ActionError, Params, Payload, action
@@ -54,7 +56,8 @@ def commanding(ctx: ActionContext, params: object) -> Iterator[Payload]:
     tab.accept_dialogs = isinstance(params, DialogParams) and params.dialog == "accept"
     payload: Payload = {}
     try:
-        yield payload
+        with tab.working(ctx.command.action):
+            yield payload
     except ActionError as error:
         payload |= error.payload or {}
         error.payload = None
@@ -67,15 +70,26 @@ def commanding(ctx: ActionContext, params: object) -> Iterator[Payload]:
 
 
 def page_action(
-    summary: str, *, timeout_s: float | None = PAGE_TIMEOUT_S, **options: Any
+    summary: str,
+    *,
+    timeout_s: float | None = PAGE_TIMEOUT_S,
+    lengthy: Callable[[Any], bool] = lambda params: False,
+    **options: Any,
 ) -> Callable[[Handler[P]], Action]:
-    """Declare an action on the command's tab, or else the worker tab."""
+    """Declare an action on the command's tab, or else the worker tab.
+
+    Its driver's deadline applies, unless ``lengthy`` says that with these params it waits on a transfer.
+    """
 
     def declare(handler: Handler[P]) -> Action:
         @wraps(handler)
         async def run(ctx: ActionContext, params: P) -> Payload:
+            limit_s = math.inf if lengthy(params) else ctx.target.page.deadline_s
             with commanding(ctx, params) as payload:
-                payload |= await handler(ctx, params)
+                with trio.move_on_after(limit_s) as deadline:
+                    payload |= await handler(ctx, params)
+                if deadline.cancelled_caught:
+                    raise ActionError("timeout", f"the bridge to this tab allows a page action {limit_s:g} s")
             return payload
 
         return action(summary=summary, target="tab_id", default_target=True, timeout_s=timeout_s, **options)(

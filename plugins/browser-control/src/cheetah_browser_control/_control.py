@@ -76,7 +76,7 @@ async def list_tabs(ctx: ActionContext, params: NoParams) -> Payload:
     async with trio.open_nursery() as nursery:
         for tab in tabs.open.values():
             nursery.start_soon(tabs.refresh, tab)
-    return {"tabs": tabs.state(), "count": len(tabs.open)}
+    return {"tabs": tabs.state(), "count": len(tabs.open), **tabs.driver.status}
 
 
 @action(summary="Open a tab, and hold it for capture.", target="tab_id", timeout_s=PAGE_TIMEOUT_S)
@@ -84,7 +84,7 @@ async def create_tab(ctx: ActionContext, params: CreateTabParams) -> Payload:
     return await _start(ctx, await ctx.state.create(new_window=False, active=params.active), params)
 
 
-@page_action("Load a URL in a tab.")
+@page_action("Load a URL in a tab.", lengthy=lambda params: True)
 async def navigate(ctx: ActionContext, params: NavigateParams) -> Payload:
     return {"tab_id": ctx.target.id, **await _go(ctx.target, params)}
 
@@ -92,7 +92,8 @@ async def navigate(ctx: ActionContext, params: NavigateParams) -> Payload:
 @action(summary="Bring the command's tab to the front.", target="tab_id", timeout_s=PAGE_TIMEOUT_S)
 async def focus_tab(ctx: ActionContext, params: NoParams) -> Payload:
     tab = _named_tab(ctx)
-    await tab.page.focus()
+    with tab.working(ctx.command.action):
+        await tab.page.focus()
     return {**_identity(tab), "focused": True}
 
 

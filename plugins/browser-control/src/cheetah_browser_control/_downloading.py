@@ -186,10 +186,11 @@ async def download_files(ctx: ActionContext, params: DownloadParams) -> Payload:
                 batch.fail(index, error)
             await ctx.progress({"index": index, "item": batch.payload()["items"][index]})
 
-    try:
-        async with trio.open_nursery() as nursery:
-            for _ in wanted[:_PARALLEL]:
-                nursery.start_soon(work)
-    finally:
-        ctx.keep(batch.payload())
-    return batch.finish()
+    with tab.working(ctx.command.action):
+        try:
+            async with trio.open_nursery() as nursery:
+                for _ in wanted[:_PARALLEL]:
+                    nursery.start_soon(work)
+        finally:
+            ctx.keep(batch.payload())
+        return batch.finish()

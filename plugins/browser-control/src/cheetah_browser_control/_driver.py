@@ -20,13 +20,23 @@ LoadStage = Literal["commit", "domcontentloaded", "load"]
 _MODULES = ("find", "read", "edit", "point", "snapshot", "main")
 
 
+def _bundle(names: tuple[str, ...], ending: str) -> str:
+    folder = Path(__file__).with_name("page")
+    modules = "".join((folder / f"{name}.js").read_text(encoding="utf-8") for name in names)
+    body = re.sub(r"^(import .*|export )", "", modules, flags=re.MULTILINE)
+    return f'(() => {{"use strict";\n{body}\n{ending}}})()'
+
+
 @cache
 def page_script() -> str:
     """The page script as one JavaScript expression, whose value has ``handle`` and ``chosenFrame``."""
-    folder = Path(__file__).with_name("page")
-    modules = "".join((folder / f"{name}.js").read_text(encoding="utf-8") for name in _MODULES)
-    body = re.sub(r"^(import .*|export )", "", modules, flags=re.MULTILINE)
-    return f'(() => {{"use strict";\n{body}\nreturn {{handle, chosenFrame}};}})()'
+    return _bundle(_MODULES, "return {handle, chosenFrame};")
+
+
+@cache
+def site_script() -> str:
+    """The script that a cooperative page includes: the page script, and its connection to an agent."""
+    return _bundle((*_MODULES, "cooperate"), "cooperate();") + ";\n"
 
 
 class DocumentGone(ActionError):
@@ -81,6 +91,13 @@ class Download(Protocol):
 class Listener:
     """What a driver tells the runtime about a page. This one ignores it all; `Tab` does not."""
 
+    accept_dialogs = False  # For a driver that must know the answer before a dialog opens.
+
+    @property
+    def driven(self) -> bool:
+        """Whether a command is at work on the page, or was a moment ago. If not, a person may be."""
+        return False
+
     def on_change(self) -> None:
         """The address, title or window is new."""
 
@@ -105,6 +122,8 @@ class Page(Protocol):
     url: str
     title: str
     window_id: int | None
+    traits: dict[str, Any]  # More keys for its entry in ``list_tabs``.
+    deadline_s: float  # The longest that a page action may take, whatever its command allows.
 
     @property
     def top(self) -> Document: ...
@@ -139,6 +158,13 @@ class Page(Protocol):
 
 class Driver(Protocol):
     """Opens pages. It gives every page that it opens or finds to `Tabs.adopt`."""
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """More keys for the payload of ``list_tabs``."""
+
+    async def ready(self) -> None:
+        """Wait for a browser that is about to connect, or raise why there is none."""
 
     async def open_page(self, *, new_window: bool, active: bool) -> Page:
         """A blank page, already adopted."""

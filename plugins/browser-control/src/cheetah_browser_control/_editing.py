@@ -92,7 +92,12 @@ async def scroll(ctx: ActionContext, params: ScrollParams) -> Payload:
     return await tab.change("scroll", **params.pick("selector", "x", "y", "absolute"))
 
 
-@page_action("Put files from the agent's roots into a file input.", timeout_s=120, log_params=["paths"])
+@page_action(
+    "Put files from the agent's roots into a file input.",
+    timeout_s=120,
+    lengthy=lambda params: True,
+    log_params=["paths"],
+)
 async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
     # The page gets bytes, never a path: a browser would open that later, when it may lead elsewhere.
     tab: Tab = ctx.target

@@ -32,7 +32,7 @@ async def serve_gate(origins: Origins, *, task_status: trio.TaskStatus[int]) -> 
             with trio.fail_after(_GREETING_S):
                 host, port = await _read_request(browser)
             with trio.fail_after(_CONNECT_S):
-                site = await _connect(await _addresses(origins, host, port), port)
+                site = await _connect(await reachable(origins, host, port), port)
             if site is None:
                 await browser.send_all(_REFUSED)
                 return
@@ -65,7 +65,8 @@ async def _read_request(stream: trio.SocketStream) -> tuple[str, int]:
     return host.decode("ascii").lower(), int.from_bytes(await read(2))
 
 
-async def _addresses(origins: Origins, host: str, port: int) -> list[str]:
+async def reachable(origins: Origins, host: str, port: int) -> list[str]:
+    """The addresses of a host, if a page may connect to them."""
     if host == NOWHERE:
         return []
     try:

@@ -65,6 +65,8 @@ async def _aim(tab: Tab, params: HoverParams, *, enabled: bool) -> tuple[float, 
     frames = params.frames
     while True:
         try:
+            for depth, selector in enumerate(frames):
+                await tab.read("reveal", frame=frames[:depth], selector=selector)
             point = await tab.read("aim", **params.pick("selector"), enabled=enabled)
             for depth in reversed(range(len(frames))):
                 point = await tab.read("lift", frame=frames[:depth], selector=frames[depth], **point)
@@ -79,7 +81,9 @@ async def _aim(tab: Tab, params: HoverParams, *, enabled: bool) -> tuple[float, 
         await trio.sleep(POLL_S)
 
 
-@page_action("Click an element once it is visible, still and not covered.")
+@page_action(
+    "Click an element once it is visible, still and not covered.", lengthy=lambda params: params.download
+)
 async def click(ctx: ActionContext, params: ClickParams) -> Payload:
     tab: Tab = ctx.target
     payload: Payload = {"clicked": True, "opened_tab_ids": []}

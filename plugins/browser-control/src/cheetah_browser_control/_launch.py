@@ -1,4 +1,4 @@
-"""Chromium as a process, and every POSIX call of this package.
+"""Chromium as a process, the socket for its extension, and every POSIX call of this package.
 
 Chromium exits when its debugging pipe closes, so it cannot outlive the agent, however that ends.
 """
@@ -6,6 +6,7 @@ Chromium exits when its debugging pipe closes, so it cannot outlive the agent, h
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -20,6 +21,7 @@ from ._gate import NOWHERE
 from ._settings import Settings
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+_MAX_SOCKET_PATH = 100
 # Chromium wants its pipes on descriptors 3 and 4.
 _SHIM = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
 _UNWANTED_FEATURES = (
@@ -142,3 +144,23 @@ async def open_process(arguments: list[str]) -> AsyncIterator[trio.Process]:
             await process.wait()
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 await pipe.aclose()
+
+
+@contextmanager
+def open_private_socket(path: Path) -> Iterator[trio.SocketListener]:
+    """Listen where only this user can connect. Raises `BlockingIOError` if another process does."""
+    with ExitStack() as stack:
+        private_dir(path.parent).chmod(0o700)
+        stack.enter_context(open_lock(path.with_suffix(".lock")))
+        path.unlink(missing_ok=True)
+        stack.callback(path.unlink, missing_ok=True)
+        address = str(path)
+        if len(os.fsencode(path)) > _MAX_SOCKET_PATH:
+            folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, folder)
+            address = f"/proc/self/fd/{folder}/{path.name}"
+        listening = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listening.bind(address)
+        path.chmod(0o600)
+        listening.listen()
+        yield trio.SocketListener(trio.socket.from_stdlib_socket(listening))

@@ -19,7 +19,18 @@ from ._tabs import Tabs
 async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[Tabs]:
     async with trio.open_nursery() as nursery:
         tabs = Tabs(host, nursery, settings.max_tabs)
-        tabs.driver = Chromium(settings, host, tabs, nursery)
+        # The drivers that listen are imported only if the owner has turned them on.
+        if settings.driver == "extension":
+            from ._extension import Extension
+
+            tabs.driver = extension = Extension(host, tabs)
+            await nursery.start(extension.serve)
+        else:
+            tabs.driver = Chromium(settings, host, tabs, nursery)
+        if settings.pages:
+            from ._cooperative import serve_pages
+
+            await nursery.start(serve_pages, settings.pages, host.origins, tabs)
         yield tabs
         nursery.cancel_scope.cancel()
 

@@ -73,7 +73,7 @@ async def get_dom(ctx: ActionContext, params: ScopeParams) -> Payload:
 @page_action("Read the page's address, title, viewport and scroll position.", read_only=True)
 async def get_page_info(ctx: ActionContext, params: FrameParams) -> Payload:
     tab: Tab = ctx.target
-    return {"tab_id": tab.id, **await tab.read("get_page_info", **params.pick())}
+    return {**await tab.read("get_page_info", **params.pick()), "tab_id": tab.id}
 
 
 @page_action("Describe an element.", read_only=True)

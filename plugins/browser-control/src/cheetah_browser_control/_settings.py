@@ -1,15 +1,34 @@
 """The ``[plugins.browser-control]`` table."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from cheetah_core import Model
+from cheetah_core import Model, is_loopback
+
+
+class PageSettings(Model):
+    """Where to listen for cooperative pages."""
+
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: int = Field(8471, ge=1, le=65535)
+    tls_cert: str | None = None
+    tls_key: str | None = None
+
+    @model_validator(mode="after")
+    def _private(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key needs tls_cert")
+        if not self.tls_cert and not is_loopback(self.host):
+            raise ValueError(f"{self.host} is not loopback, so it needs tls_cert and tls_key")
+        return self
 
 
 class Settings(Model):
-    """How to launch the browser."""
+    """Which browser opens tabs, how to launch it, and whether pages may connect."""
 
+    driver: Literal["launch", "extension"] = "launch"
+    pages: PageSettings | None = None
     executable: Annotated[str, Field(min_length=1)] | None = None
     headless: bool = True
     profile: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")] | None = None

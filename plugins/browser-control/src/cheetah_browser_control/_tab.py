@@ -4,8 +4,9 @@ Each request to the page script lists the sites that policy has approved, and th
 work anywhere else. The check and the action so meet the same document, and share one round trip.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -22,6 +23,8 @@ POLL_S = 0.02
 
 # Blank pages that belong to nobody, and the browser's own "cannot be reached" page.
 _NO_SITE = ("about:", "chrome-error:")
+# What a page does this soon after a command is put down to the command.
+_AFTERMATH_S = 2
 _MAX_SITES = 16
 _MAX_NOTES = 20
 _MAX_TEXT = 2000
@@ -41,7 +44,27 @@ class Tab(Listener):
         self._origins = origins
         self._sites: list[str] = []
         self._notes: dict[str, list[Any]] = {}
+        self._driven_until = -math.inf
         page.listener = self
+
+    @property
+    def driven(self) -> bool:
+        return trio.current_time() < self._driven_until
+
+    @contextmanager
+    def working(self, what: str) -> Iterator[None]:
+        """Put around an action or a capture, so that a person who shares the tab is shown it."""
+        self._driven_until, outcome = math.inf, "stopped"
+        self._tabs.on_work(self, what, "running")
+        try:
+            yield
+            outcome = "done"
+        except ActionError as error:
+            outcome = error.code
+            raise
+        finally:
+            self._driven_until = trio.current_time() + _AFTERMATH_S
+            self._tabs.on_work(self, what, outcome)
 
     def summary(self) -> Payload:
         """With no address or title if policy does not allow the page."""
@@ -53,7 +76,8 @@ class Tab(Listener):
                 self._origins.check(page.url.removeprefix("blob:"))
         except ActionError:
             shown = {"url": None, "title": None}
-        return {"id": self.id, **shown, "window_id": page.window_id, "worker": self is self._tabs.worker}
+        place = {"window_id": page.window_id, "worker": self is self._tabs.worker}
+        return {"id": self.id, **shown, **place, **page.traits}
 
     async def read(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
         """Run an operation of the page script that is safe to repeat, again if a navigation cuts it off."""

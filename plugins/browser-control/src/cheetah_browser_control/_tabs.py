@@ -1,6 +1,7 @@
-"""Every tab of one agent, whichever driver it came from. No id is used twice."""
+"""Every tab of one agent, whichever driver it came from. No id is ever given to another tab."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +23,8 @@ class Tabs:
 
     def __init__(self, host: Host, nursery: trio.Nursery, max_tabs: int) -> None:
         self.open: dict[TargetId, Tab] = {}
+        self.absent: dict[TargetId, ActionError] = {}  # Why each tab that may yet return is away.
+        self.on_work: Callable[[Tab, str, str], None] = lambda tab, what, outcome: None
         self.worker: Tab | None = None
         self.overlay: str | None = None
         self.changed = host.targets_changed
@@ -35,9 +38,15 @@ class Tabs:
     def full(self) -> bool:
         return len(self.open) >= self._max_tabs
 
-    def adopt(self, page: Page, *, opener: Page | None = None) -> Tab:
-        """Make a page a target, until its driver calls ``page.listener.on_close``."""
-        tab = Tab(next(self._ids), page, self, self._host.origins)
+    def adopt(self, page: Page, *, opener: Page | None = None, was: Tab | None = None) -> Tab:
+        """Make a page a target, until its driver calls ``page.listener.on_close``.
+
+        ``was`` is the closed `Tab` of the very same browser tab, whose id it takes again.
+        """
+        tab = Tab(was.id if was else next(self._ids), page, self, self._host.origins)
+        if was:
+            tab.next_reference = was.next_reference
+            self.absent.pop(was.id, None)
         self.open[tab.id] = tab
         if opener and isinstance(opener.listener, Tab):
             opener.listener.note("opened_tab_ids", tab.id)
@@ -74,7 +83,9 @@ class Tabs:
 
     def banner(self, tab: Tab) -> str | None:
         """What the overlay says on this tab, if it shows there."""
-        return self.overlay if self.worker and tab.page.window_id == self.worker.page.window_id else None
+        window = self.worker.page.window_id if self.worker else None
+        beside = window is not None and tab.page.window_id == window
+        return self.overlay if beside or tab is self.worker else None
 
     def catch_up(self, tab: Tab) -> None:
         """A new document has a new title, and lacks the banner."""
@@ -84,6 +95,8 @@ class Tabs:
 
     async def default(self) -> TargetId:
         async with self._making_worker:
+            if not self.worker:
+                await self.driver.ready()  # A browser that reconnects may bring the worker tab back.
             tab = self.worker or await self.create(new_window=True)
             if tab is not self.worker and not tab.closed:
                 self.set_worker(tab)
@@ -92,6 +105,8 @@ class Tabs:
     async def resolve(self, target_id: TargetId) -> Tab:
         if tab := self.open.get(target_id):
             await tab.page.ready()
+        if reason := self.absent.get(target_id):
+            raise ActionError(reason.code, reason.message)
         if tab is None or tab.closed:
             raise ActionError("target_not_found", f"there is no open tab {target_id!r}; see list_tabs")
         return tab

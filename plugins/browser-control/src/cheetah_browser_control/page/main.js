@@ -10,6 +10,7 @@ import { outlining } from "./snapshot.js";
 let frame = null;
 
 // The banner is a style sheet and no element, so neither the DOM nor the text shows it and it takes no clicks.
+// The extension finds it by its custom property, to take it down when it lets go of the tab.
 const bannerSheet = new CSSStyleSheet();
 /** @type {string | null} */
 let bannerText = null;
@@ -20,7 +21,7 @@ function showBanner(text) {
   bannerText = text;
   const others = document.adoptedStyleSheets.filter((sheet) => sheet !== bannerSheet);
   bannerSheet.replaceSync(`:root::after {
-    all: initial !important; content: "${CSS.escape(text ?? "")}" !important;
+    --cheetah-banner: 1; all: initial !important; content: "${CSS.escape(text ?? "")}" !important;
     position: fixed !important; inset: 0 0 auto !important; z-index: 2147483647 !important;
     padding: 6px !important; background: #ffc233 !important; color: #1a1a1a !important;
     font: 600 13px/16px system-ui, sans-serif !important; text-align: center !important;

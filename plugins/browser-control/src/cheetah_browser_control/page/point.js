@@ -1,6 +1,6 @@
 // Aiming at elements, and the made-up events that stand in where a driver has no real input.
 
-import { Fault, find, isVisible } from "./find.js";
+import { Fault, find, findAll, isVisible } from "./find.js";
 
 /** @typedef {{x: number, y: number}} Point */
 
@@ -75,6 +75,15 @@ export const pointing = {
     const why = obstacle(element, point);
     if (why) throw unready(selector, why);
     return point;
+  },
+
+  /** A browser slows down a frame that is off screen. @param {{selector: string}} params */
+  reveal({ selector }) {
+    const [frame] = findAll(selector, true);
+    if (frame && Object.values(middle(frame)).includes(-1)) {
+      frame.scrollIntoView({ block: "nearest", inline: "nearest", behavior: "instant" });
+    }
+    return {};
   },
 
   /** Turn a point in a frame into one in this document. @param {{selector: string} & Point} params */

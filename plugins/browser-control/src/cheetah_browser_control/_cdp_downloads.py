@@ -1,9 +1,10 @@
-"""Downloads in the launched browser. One that no command is waiting for is cancelled.
+"""Downloads in a browser that is driven over CDP.
 
 A URL is fetched by sending a spare tab to it and marking the response as an attachment. The request
 so has the browser's cookies, and each hop meets the same policy as any navigation.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
@@ -20,23 +21,25 @@ from ._driver import Downloaded
 _IDLE_S = 60
 _MAX_HOPS = 10
 
+OpenHidden = Callable[[], AbstractAsyncContextManager[CdpPage]]
+
 
 def _failed(why: str) -> ActionError:
     return ActionError("download_failed", why)
 
 
 class _Transfer:
-    def __init__(self, page: CdpPage, folder: Path) -> None:
-        self.pages = [page]  # The one that asked, then those that it has opened since.
+    def __init__(self, page: CdpPage) -> None:
+        self.pages = [page]  # The one that it comes through, then those that this has opened since.
+        self.asker = page
         self.guid = self.url = self.name = ""
         self.size = self.hops = 0
-        self.done = False
+        self.file: Path | None = None  # Set once it is whole.
         self.error: ActionError | None = None
         self.changes = Changes()
-        self._folder = folder
 
     def fail(self, error: ActionError) -> None:
-        if not self.done:
+        if not self.file:
             self.error = self.error or error
             self.changes.notify()
 
@@ -51,42 +54,32 @@ class _Transfer:
                 raise self.error
             if max_bytes is not None and self.size > max_bytes:
                 raise ActionError("too_large", f"the file is over max_bytes, {max_bytes:,}")
-            if self.done:
-                return Downloaded(self.url, self.name, self._folder / self.guid)
+            if self.file:
+                return Downloaded(self.url, self.name, self.file)
             with trio.move_on_after(_IDLE_S) as idle:
                 await self.changes.until(partial(self._has_moved, self.size))
             if idle.cancelled_caught:
                 raise _failed(f"nothing arrived for {_IDLE_S} s")
 
     def _has_moved(self, size: int) -> bool:
-        return self.size != size or self.done or self.error is not None
+        return self.size != size or self.file is not None or self.error is not None
 
 
-class Downloads:
-    def __init__(
-        self,
-        root: Session,
-        folder: Path,
-        origins: Origins,
-        open_hidden: Callable[[], AbstractAsyncContextManager[CdpPage]],
-    ) -> None:
-        self._root = root
-        self._folder = folder
+class Downloads(ABC):
+    """Matches the files that a browser reports to the commands that wait for them."""
+
+    def __init__(self, origins: Origins, open_hidden: OpenHidden) -> None:
         self._origins = origins
         self._open_hidden = open_hidden
         self._transfers: list[_Transfer] = []
-        root.handlers["Browser.downloadWillBegin"] = self._on_begin
-        root.handlers["Browser.downloadProgress"] = self._on_progress
-        root.tell(
-            "Browser.setDownloadBehavior",
-            behavior="allowAndName",
-            downloadPath=str(folder),
-            eventsEnabled=True,
-        )
+
+    @abstractmethod
+    def _discard(self, guid: str) -> None:
+        """Stop a transfer, and remove the browser's copy."""
 
     @asynccontextmanager
     async def expect(self, page: CdpPage) -> AsyncIterator[_Transfer]:
-        transfer = _Transfer(page, self._folder)
+        transfer = _Transfer(page)
         self._transfers.append(transfer)
         try:
             yield transfer
@@ -98,10 +91,21 @@ class Downloads:
     @asynccontextmanager
     async def fetch(self, page: CdpPage, url: str) -> AsyncIterator[_Transfer]:
         async with self._open_hidden() as spare, self.expect(spare) as transfer:
+            transfer.asker = page
             session = spare.session
-            session.handlers["Fetch.requestPaused"] = partial(self._on_response, session, transfer)
+            # A page that screens its own requests goes on doing so.
+            screen = session.handlers.get("Fetch.requestPaused")
+
+            def on_paused(event: Json) -> None:
+                if screen and not event.keys() & {"responseStatusCode", "responseErrorReason"}:
+                    screen(event)
+                else:
+                    self._on_response(session, transfer, event)
+
+            session.handlers["Fetch.requestPaused"] = on_paused
+            stages = ["Request", "Response"] if screen else ["Response"]
             session.tell("Network.setBypassServiceWorker", bypass=True)
-            await session.call("Fetch.enable", patterns=[{"requestStage": "Response"}])
+            await session.call("Fetch.enable", patterns=[{"requestStage": stage} for stage in stages])
             referrer = {"referrer": page.url} if page.url.startswith("http") else {}
             with trio.move_on_after(_IDLE_S):
                 answer = await session.call(
@@ -123,7 +127,7 @@ class Downloads:
 
     def on_page_end(self, page: CdpPage, reason: ActionError) -> None:
         for transfer in self._transfers:
-            if page is transfer.pages[0]:
+            if page in (transfer.pages[0], transfer.asker):
                 transfer.fail(ActionError(reason.code, reason.message))
 
     def _on_response(self, session: Session, transfer: _Transfer, event: Json) -> None:
@@ -146,30 +150,58 @@ class Downloads:
                 "Fetch.continueResponse", requestId=request, responseCode=status, responseHeaders=listed
             )
 
-    def _on_begin(self, event: Json) -> None:
+    def _claim(self, frame_id: str, guid: str, url: str, name: str) -> bool:
+        """A download has begun. Returns whether a command was waiting for it."""
         for transfer in self._transfers:
-            if not transfer.guid and any(event["frameId"] in page.frame_ids for page in transfer.pages):
-                transfer.guid, transfer.url = event["guid"], event["url"]
-                transfer.name = event["suggestedFilename"]
+            if not transfer.guid and any(frame_id in page.frame_ids for page in transfer.pages):
+                transfer.guid, transfer.url, transfer.name = guid, url, name
                 try:
-                    if not transfer.url.startswith("data:"):
-                        self._origins.check(transfer.url.removeprefix("blob:"))
+                    if not url.startswith("data:"):
+                        self._origins.check(url.removeprefix("blob:"))
                 except ActionError as denial:
                     transfer.fail(denial)
                 transfer.changes.notify()
-                return
-        self._discard(event["guid"])
+                return True
+        return False
+
+    def _advance(self, guid: str, size: int, file: Path | None, failure: str | None) -> bool:
+        """A download has moved on. Returns whether a command is waiting for it."""
+        for transfer in self._transfers:
+            if transfer.guid == guid:
+                if failure:
+                    transfer.fail(_failed(failure))
+                transfer.size, transfer.file = size, file
+                transfer.changes.notify()
+                return True
+        return False
+
+
+class LaunchedDownloads(Downloads):
+    """Files land in a folder of the agent's. One that no command is waiting for is cancelled."""
+
+    def __init__(self, root: Session, folder: Path, origins: Origins, open_hidden: OpenHidden) -> None:
+        super().__init__(origins, open_hidden)
+        self._root = root
+        self._folder = folder
+        root.handlers["Browser.downloadWillBegin"] = self._on_begin
+        root.handlers["Browser.downloadProgress"] = self._on_progress
+        root.tell(
+            "Browser.setDownloadBehavior",
+            behavior="allowAndName",
+            downloadPath=str(folder),
+            eventsEnabled=True,
+        )
+
+    def _on_begin(self, event: Json) -> None:
+        if not self._claim(event["frameId"], event["guid"], event["url"], event["suggestedFilename"]):
+            self._discard(event["guid"])
 
     def _on_progress(self, event: Json) -> None:
-        transfer = next((each for each in self._transfers if each.guid == event["guid"]), None)
-        if transfer is None:
-            if event["state"] == "completed":
-                self._discard(event["guid"])
-            return
-        if event["state"] == "canceled":
-            transfer.fail(_failed("the transfer broke off"))
-        transfer.size, transfer.done = int(event["receivedBytes"]), event["state"] == "completed"
-        transfer.changes.notify()
+        guid, state = event["guid"], event["state"]
+        file = self._folder / guid if state == "completed" else None
+        failure = "the transfer broke off" if state == "canceled" else None
+        if not self._advance(guid, int(event["receivedBytes"]), file, failure) and file:
+            self._discard(guid)
 
     def _discard(self, guid: str) -> None:
         self._root.tell("Browser.cancelDownload", guid=guid)

@@ -1,0 +1,173 @@
+"""The driver for the person's own browser. The extension calls in, and one browser is served at a time.
+
+A pause or a lost port takes every tab away. Those that the extension offers again keep their ids.
+"""
+
+import logging
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import trio
+
+from cheetah_core import ActionError, ConfigError, Host
+
+from ._cdp import Changes, Json
+from ._driver import Page
+from ._extension_browser import Browser
+from ._extension_link import Link
+from ._extension_page import ExtensionPage
+from ._launch import open_private_socket
+from ._places import socket_path
+from ._tab import Tab
+from ._tabs import Tabs
+
+PROTOCOL = 1
+
+# After a start or a loss, commands wait this long for the extension, which tries every five seconds.
+_RETURN_S = 8
+_RETRY_S = 1
+
+_OFFLINE = ActionError(
+    "extension_offline",
+    "no browser is connected; open Chrome with the Cheetah extension, which `cheetah browser pair` sets up",
+)
+_IN_USE = ActionError("extension_in_use", "another agent with this CHEETAH_HOME has the extension")
+_OUTDATED = ActionError(
+    "extension_outdated", "the extension is of another version; run `cheetah browser pair` and reload it"
+)
+_STOPPED = ActionError("extension_stopped", "Chrome stopped the extension; it reconnects by itself")
+_CLOSED = ActionError("browser_closed", "the person's browser was closed")
+_PAUSED = ActionError("paused", "the person has paused the agent in their browser")
+
+log = logging.getLogger("cheetah.agent")
+
+
+class Extension:
+    """The `Driver`."""
+
+    def __init__(self, host: Host, tabs: Tabs) -> None:
+        self._host = host
+        self._tabs = tabs
+        self._path = socket_path()
+        self._browser: Browser | None = None
+        self._turn = trio.Lock()
+        self._changes = Changes()
+        self._trouble: ActionError | None = _OFFLINE
+        self._hope_until = trio.current_time() + _RETURN_S
+        self._away: dict[str | None, Tab] = {}
+        self._worker: Tab | None = None
+        tabs.on_work = self._report
+
+    @property
+    def status(self) -> Json:
+        trouble = self._trouble
+        return {"extension": "paused" if trouble is _PAUSED else "offline" if trouble else "connected"}
+
+    async def ready(self) -> None:
+        with trio.move_on_at(self._hope_until):
+            await self._changes.until(lambda: self._trouble not in (_OFFLINE, _STOPPED))
+        if self._trouble:
+            raise ActionError(self._trouble.code, self._trouble.message)
+
+    async def open_page(self, *, new_window: bool, active: bool) -> Page:
+        await self.ready()
+        assert self._browser
+        return await self._browser.open_page(new_window=new_window, active=active)
+
+    async def serve(self, *, task_status: trio.TaskStatus[None]) -> None:
+        with ExitStack() as stack:
+            listener = self._listen(stack)
+            task_status.started()
+            if listener is None:
+                log.warning("%s; waiting for it to stop", _IN_USE.message)
+                self._set(_IN_USE)
+                while (listener := self._listen(stack)) is None:
+                    await trio.sleep(_RETRY_S)
+                self._set(_OFFLINE)
+            await trio.serve_listeners(self._serve_port, [listener])
+
+    def _listen(self, stack: ExitStack) -> trio.SocketListener | None:
+        try:
+            return stack.enter_context(open_private_socket(self._path))
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            raise ConfigError(f"cannot listen for the extension at {self._path}: {error.strerror}") from None
+
+    async def _serve_port(self, stream: trio.SocketStream) -> None:
+        link = Link(stream)
+        root = link.connection.root
+        root.handlers["Port.ping"] = lambda _: root.tell("Agent.alive")
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._take_turn, link)
+                await link.run()
+                nursery.cancel_scope.cancel()
+        except Exception:
+            log.exception("dropped the extension's connection")
+
+    async def _take_turn(self, link: Link) -> None:
+        root, ending = link.connection.root, [_STOPPED]
+        if self._turn.locked():
+            root.tell("Agent.busy")
+        async with self._turn, trio.open_nursery() as nursery:
+            browser = self._browser = Browser(link.connection, self._host, self._tabs, nursery, self._adopt)
+            root.handlers["Port.state"] = lambda state: self._on_state(browser, state, nursery)
+            root.handlers["Host.orphaned"] = lambda _: ending.append(_CLOSED)
+            root.tell("Agent.hello", protocol=PROTOCOL)
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._withdraw(browser, ending[-1])
+                link.connection.end(ending[-1])
+                self._browser = None
+                log.info("the extension has disconnected")
+
+    def _on_state(self, browser: Browser, state: Json, nursery: trio.Nursery) -> None:
+        if state["protocol"] != PROTOCOL:
+            self._set(_OUTDATED)
+        elif state["paused"]:
+            log.info(_PAUSED.message)
+            for page in browser.pages.values():
+                if isinstance(tab := page.listener, Tab):
+                    self._host.revoke_lease(self._tabs.kind, tab.id, _PAUSED.message)
+            self._withdraw(browser, _PAUSED)
+            browser.root.interrupt(_PAUSED)
+        else:
+            log.info("the extension is connected")
+            self._set(_OFFLINE)
+            nursery.start_soon(self._restore, browser, state["tabs"])
+
+    def _withdraw(self, browser: Browser, reason: ActionError) -> None:
+        self._worker = self._tabs.worker or self._worker
+        for grant, page in list(browser.pages.items()):
+            if isinstance(page.listener, Tab):
+                self._away[grant] = page.listener
+            browser.drop(page, reason)
+        self._tabs.absent |= {tab.id: reason for tab in self._away.values()}
+        self._set(reason)
+
+    async def _restore(self, browser: Browser, offers: list[Json]) -> None:
+        async with trio.open_nursery() as nursery:
+            for offer in offers:
+                nursery.start_soon(browser.consider, offer)
+        if self._trouble is _OFFLINE:  # Else the person has paused again meanwhile.
+            for tab in self._away.values():
+                del self._tabs.absent[tab.id]
+            self._away.clear()
+            self._set(None)
+
+    def _adopt(self, page: ExtensionPage, opener: ExtensionPage | None) -> None:
+        was = self._away.pop(page.session.id, None)
+        tab = self._tabs.adopt(page, opener=opener, was=was)
+        if was and was is self._worker and not self._tabs.worker:
+            self._tabs.set_worker(tab)
+
+    def _set(self, trouble: ActionError | None) -> None:
+        self._trouble, self._hope_until = trouble, trio.current_time() + _RETURN_S
+        self._changes.notify()
+
+    def _report(self, tab: Tab, what: str, outcome: str) -> None:
+        if self._browser and isinstance(tab.page, ExtensionPage):
+            site = urlsplit(tab.page.url).netloc.rpartition("@")[2]
+            self._browser.root.tell("Agent.work", tab=tab.id, what=what, site=site, outcome=outcome)

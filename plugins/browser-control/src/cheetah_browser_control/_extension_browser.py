@@ -1,0 +1,172 @@
+"""The person's browser, for as long as one port of the extension is open.
+
+The extension offers a tab that the person shared or the agent opened, under a random name: its grant.
+It answers for no other tab. An offer becomes a target only if policy allows what the tab shows.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+
+import trio
+
+from cheetah_core import ActionError, Host, Origins
+
+from ._cdp import CdpError, Connection, Json, Session
+from ._cdp_downloads import Downloads, OpenHidden
+from ._cdp_page import CdpPage
+from ._driver import Download
+from ._extension_page import ExtensionPage, check_page, left
+from ._tabs import Tabs
+
+_OPEN_S = 15
+_GONE = {
+    "closed": ActionError("tab_closed", "the tab was closed"),
+    "unshared": ActionError("tab_unshared", "the person stopped sharing the tab"),
+    "detached": left("a page that Chrome lets no extension drive"),
+}
+
+
+class Browser:
+    """``adopt`` makes a page a target."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        host: Host,
+        tabs: Tabs,
+        nursery: trio.Nursery,
+        adopt: Callable[[ExtensionPage, ExtensionPage | None], None],
+    ) -> None:
+        self.root = connection.root
+        self.pages: dict[str | None, ExtensionPage] = {}
+        self._origins = host.origins
+        self._tabs = tabs
+        self._nursery = nursery
+        self._adopt = adopt
+        self._downloads = _Downloads(self.root, self.pages, host.origins, self._open_hidden)
+        self.root.handlers |= {
+            "Tabs.offered": lambda tab: nursery.start_soon(self.consider, tab),
+            "Tabs.changed": self._on_changed,
+            "Tabs.gone": self._on_gone,
+        }
+
+    async def consider(self, tab: Json) -> None:
+        """Take up an offer, or tell the person why not."""
+        opener = self.pages.get(tab.get("opener", ""))
+        popup = "opener" in tab
+        try:
+            if popup and not (opener and opener.guarded):
+                self.root.tell("Tabs.release", grant=tab["grant"])  # The person opened it.
+                return
+            origin = check_page(self._origins, tab["url"])
+            if origin and not self._origins.is_named(origin):
+                with suppress(OSError):
+                    await self._origins.resolve(str(origin))
+            if self._tabs.full:
+                raise ActionError("too_many_tabs", "the agent has as many tabs as max_tabs allows")
+            page = await self._attach(tab["grant"])
+            self._adopt(page, opener)
+            if opener:
+                self._downloads.inherit(page, opener)
+        except ActionError as refusal:
+            if opener and refusal.code == "policy_denied":
+                opener.listener.on_blocked(refusal)
+            # A popup that could not be attached may be a download, which closes it anyway.
+            close = popup and not isinstance(refusal, CdpError)
+            self.root.tell("Tabs.release", grant=tab["grant"], close=close, code=refusal.code)
+        finally:
+            if opener:
+                opener.count_popup(-1)
+
+    async def open_page(self, *, new_window: bool, active: bool, adopt: bool = True) -> ExtensionPage:
+        worker = self._tabs.worker
+        homes = [page for page in self.pages.values() if page.own or page.listener is worker]
+        homes.sort(key=lambda page: page.listener is not worker)
+        window = homes[0].window_id if homes and not new_window else None
+        # Shielded, since a tab that is made and never claimed would stay open for good.
+        with trio.move_on_after(_OPEN_S, shield=True):
+            tab = await self.root.call("Tabs.open", windowId=window, active=active)
+            page = await self._attach(tab["grant"])
+            await page.session.call("Runtime.evaluate", expression="0")
+            if adopt:
+                self._adopt(page, None)
+            return page
+        raise ActionError("browser_error", f"the browser opened no tab in {_OPEN_S} s")
+
+    async def _attach(self, grant: str) -> ExtensionPage:
+        tab = await self.root.call("Tabs.attach", grant=grant)
+        if reason := self.root.ended:
+            raise ActionError(reason.code, reason.message)
+        session = self.root.connection.session(grant)
+        page = self.pages[grant] = ExtensionPage(self, session, tab, self._origins, self._nursery)
+        return page
+
+    @asynccontextmanager
+    async def _open_hidden(self) -> AsyncIterator[CdpPage]:
+        page = await self.open_page(new_window=False, active=False, adopt=False)
+        try:
+            yield page
+        finally:
+            self.let_go(page, _GONE["closed"], close=True)
+
+    async def focus(self, page: CdpPage) -> None:
+        await self.root.call("Tabs.focus", grant=page.session.id)
+
+    async def close(self, page: CdpPage) -> None:
+        await self.root.call("Tabs.release", grant=page.session.id, close=True)
+        self.drop(page, _GONE["closed"])
+
+    def download(self, page: CdpPage, url: str | None) -> AbstractAsyncContextManager[Download]:
+        if reason := page.session.ended:
+            raise ActionError(reason.code, reason.message)
+        return self._downloads.expect(page) if url is None else self._downloads.fetch(page, url)
+
+    def let_go(self, page: ExtensionPage, reason: ActionError, *, close: bool = False) -> None:
+        if not page.session.ended:
+            self.root.tell("Tabs.release", grant=page.session.id, close=close, code=reason.code)
+            self.drop(page, reason)
+
+    def drop(self, page: CdpPage, reason: ActionError) -> None:
+        """The extension no longer answers for this page."""
+        if self.pages.get(page.session.id) is page:
+            del self.pages[page.session.id]
+            page.end(reason)
+            self._downloads.on_page_end(page, reason)
+
+    def _on_changed(self, tab: Json) -> None:
+        if page := self.pages.get(tab["grant"]):
+            if page.window_id != tab["windowId"]:
+                page.window_id = tab["windowId"]
+                page.listener.on_change()
+            page.describe(tab)
+
+    def _on_gone(self, event: Json) -> None:
+        if page := self.pages.get(event["grant"]):
+            self.drop(page, _GONE[event["why"]])
+
+
+class _Downloads(Downloads):
+    """Files land in the browser's own folder, and are removed from it. The person's are left alone."""
+
+    def __init__(
+        self, root: Session, pages: dict[str | None, ExtensionPage], origins: Origins, open_hidden: OpenHidden
+    ) -> None:
+        super().__init__(origins, open_hidden)
+        self._root = root
+        self._pages = pages
+        root.handlers |= {"Downloads.began": self._on_begin, "Downloads.progress": self._on_progress}
+
+    def _on_begin(self, event: Json) -> None:
+        if page := self._pages.get(event["grant"]):
+            if self._claim(page.frame_id, event["guid"], event["url"], event["name"]):
+                self._root.tell("Downloads.follow", guid=event["guid"])
+            elif page.own:
+                self._discard(event["guid"])
+
+    def _on_progress(self, event: Json) -> None:
+        file = Path(event["file"]) if event["file"] else None
+        self._advance(event["guid"], event["size"], file, event["failure"])
+
+    def _discard(self, guid: str) -> None:
+        self._root.tell("Downloads.discard", guid=guid)
