@@ -66,7 +66,7 @@ def open_embedded(
 
     state = private_dir(home() / "embedded")
     with ExitStack() as stack:
-        stack.enter_context(_logging_to(state / "agent.log"))
+        stack.enter_context(_logging_to(_log_path()))
         with open_lock(state / "runs.lock", wait=True):
             abandoned = [run for run in private_dir(state / "runs").iterdir() if _claim(run, stack)]
             run = private_dir(state / "runs" / os.urandom(8).hex())
@@ -80,7 +80,7 @@ def open_embedded(
         running.run(running.server.enroll(AGENT_NAME)).save(run / "credential.json")
         admin = running.run(running.server.create_admin(_user_name()))
         admin.save(run / "admin.json")
-        stack.enter_context(agent_in_thread(Agent(settings, plugins=plugins, state_dir=run)))
+        stack.enter_context(agent_in_thread(Agent(settings, plugins=plugins, state_dir=run), _log_path()))
         yield admin
 
 
@@ -91,6 +91,10 @@ def _settings(
     given = {key: value for key, value in {"enable": enable, "workdir": workdir}.items() if value is not None}
     checked = check_settings(AgentConfig, given, "embedded run")
     return settings.model_copy(update={key: getattr(checked, key) for key in given})
+
+
+def _log_path() -> Path:
+    return home() / "embedded" / "agent.log"
 
 
 def _claim(run: Path, stack: ExitStack) -> bool:
@@ -108,7 +112,7 @@ def _wind_up(running: ServerThread, run: Path) -> None:
         credential = stored and running.run(running.server.recognize(stored))
         if credential and running.run(running.server.has_unfinished(credential)):
             # It allows nothing. It only ends what was left running, and reports what its journal holds.
-            with agent_in_thread(Agent(AgentConfig(), state_dir=run, credential=credential)):
+            with agent_in_thread(Agent(AgentConfig(), state_dir=run, credential=credential), _log_path()):
                 pass
             if running.run(running.server.has_unfinished(credential)):
                 return

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import trio
 
 import cheetah_server
-from cheetah_core import Agent, root_cause
+from cheetah_core import Agent, Unreachable, root_cause
 
 if TYPE_CHECKING:
     from cheetah_server import Server, ServerConfig
 
 T = TypeVar("T")
+
+_START_S = 60
 
 
 @contextmanager
@@ -70,12 +72,15 @@ def server_in_thread(config: "ServerConfig", state_dir: Path, realm: str = "") -
 
 
 @contextmanager
-def agent_in_thread(agent: Agent) -> Iterator[None]:
+def agent_in_thread(agent: Agent, log_path: Path) -> Iterator[None]:
     """Enters once the agent is connected. On exit, what it is still running is cancelled."""
 
     async def serve(ready: Future[trio.lowlevel.TrioToken]) -> None:
         async with trio.open_nursery() as nursery:
-            await nursery.start(agent.run)
+            with trio.move_on_after(_START_S) as starting:  # Left alone, it would dial for ever.
+                await nursery.start(agent.run)
+            if starting.cancelled_caught:
+                raise Unreachable(f"the embedded agent did not start within {_START_S} s; see {log_path}")
             ready.set_result(trio.lowlevel.current_trio_token())
 
     def stop(token: trio.lowlevel.TrioToken) -> None:

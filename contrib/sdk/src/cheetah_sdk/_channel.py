@@ -113,7 +113,7 @@ class Channel:
     @asynccontextmanager
     async def _dial(self) -> AsyncIterator[Any]:
         connect: Any
-        if sniffio.current_async_library() == "trio":
+        if is_trio := sniffio.current_async_library() == "trio":
             from websockets.trio.client import connect
         else:
             from websockets.asyncio.client import connect
@@ -145,7 +145,11 @@ class Channel:
             ) as error:
                 raise Unreachable(f"cannot reach {credential.url}: {innermost(error)}") from error
             self._server.has_answered = True
-            yield socket
+            try:
+                yield socket
+            finally:
+                with anyio.CancelScope(shield=True):  # Closing is bounded by close_timeout.
+                    await (socket.aclose() if is_trio else socket.close())
 
     async def _converse(self, socket: Any) -> None:
         """Returns when the connection breaks."""

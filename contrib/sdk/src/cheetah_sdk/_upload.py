@@ -3,7 +3,8 @@
 import hashlib
 import os
 import stat
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -105,12 +106,15 @@ class Upload(Copy):
                 digest.update(chunk := file.read(CHUNK_BYTES))
                 return chunk
 
-            async def chunks() -> AsyncIterator[bytes]:
+            async def chunks() -> AsyncGenerator[bytes, None]:
                 while chunk := await run_sync(read):
                     yield chunk
                     tick(file.tell())
 
-            async with self._session.server.stream("POST", "/v1/blobs", content=chunks()) as response:
+            async with (
+                aclosing(chunks()) as content,
+                self._session.server.stream("POST", "/v1/blobs", content=content) as response,
+            ):
                 blob = validate(Blob, decode(await response.aread()))
         if blob.sha256 != digest.hexdigest():
             raise Refused(
