@@ -11,9 +11,9 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
-from support.deployment import CHEETAH, Deployment
+from support.deployment import CHEETAH, Deployment, until
 from support.programs import open_postgres
 from support.relay import Relay
 
@@ -25,10 +25,10 @@ APPEND = {"command": 'echo "$CHEETAH_COMMAND_ID" >> ran'}
 
 # An agent that believes it has a journal, and writes nothing to it.
 FORGETFUL = """
-from cheetah_core import _cli, _journal
+from cheetah_core import _journal, main
 async def nothing(*_): pass
 _journal.Journal.start = _journal.Journal.finish = nothing
-_cli.main()
+main()
 """
 
 
@@ -67,10 +67,11 @@ class Saboteur(threading.Thread):
                 self._results = 0
                 self.faults[fault.__name__.strip("_")] += 1
 
-    def _kill_agent(self):
-        name = self._random.choice(AGENTS)
+    def _kill_agent(self, name=None):
+        name = name or self._random.choice(AGENTS)
         self._deployment.agents[name].kill()
         self.deaths[name].append(time.time() * 1000)
+        self._cut_link(name)
         self._deployment.agents[name].start()
 
     def _kill_server(self):
@@ -78,16 +79,27 @@ class Saboteur(threading.Thread):
         server.kill()
         server.start()
 
-    def _cut_link(self):
-        self._random.choice(self._relays).cut()
+    def _cut_link(self, name=None):
+        for relay in self._relays[name or self._random.choice(AGENTS)]:
+            relay.cut()
 
     def _stall_then_kill(self):
-        """Commands in flight run, and nothing of that is heard before their agent dies."""
-        for relay in self._relays:
-            relay.freeze()
-        self._kill_agent()
-        for relay in self._relays:
-            relay.cut()
+        """Commands arrive and run, and nothing of that is heard before their agent dies."""
+        name = self._random.choice(AGENTS)
+        agent = self._deployment.agents[name]
+        for relay in self._relays[name]:
+            relay.freeze(only_towards_server=True)
+        since = len(agent.log)
+
+        def one_ran_unheard():
+            arrived = {line.split()[4] for line in agent.log[since:] if ": exec " in line}
+            return any(
+                line.split()[4] in arrived for line in agent.log[since:] if line.endswith(": applied\n")
+            )
+
+        with suppress(AssertionError):  # Perhaps none is sent to it just now.
+            until(one_ran_unheard, patience_s=2)
+        self._kill_agent(name)
 
 
 async def _send_all(deployment, count, saboteur):
@@ -146,11 +158,11 @@ def run(count, *, database=None, journal=True, every=100, seed=1):
         deployment = stack.enter_context(Deployment(stack.enter_context(tempfile.TemporaryDirectory())))
         shared = ("--database", database, "--blobs", deployment.folder / "blobs") if database else ()
         servers = [deployment.start_server(*shared) for _ in range(2 if database else 1)]
-        relays = [stack.enter_context(Relay(server.url)) for server in servers]
+        relays = {name: [stack.enter_context(Relay(server.url)) for server in servers] for name in AGENTS}
         program = (CHEETAH,) if journal else (sys.executable, "-c", FORGETFUL)
         for index, name in enumerate(AGENTS):
             addresses = [
-                word for relay in relays[index:] + relays[:index] for word in ("--server", relay.url)
+                word for relay in relays[name][:: -1 if index else 1] for word in ("--server", relay.url)
             ]
             deployment.start_agent(
                 name,

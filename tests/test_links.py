@@ -74,7 +74,7 @@ import sys, time
 shift_s, real = float(sys.argv.pop(1)), time.time_ns
 time.time_ns = lambda: real() + int(shift_s * 1e9)
 time.time = lambda: time.time_ns() / 1e9
-from cheetah_core._cli import main
+from cheetah_core import main
 main()
 """
 
@@ -165,7 +165,7 @@ def only_loopback(host, *rest, **more):
     assert host in ("127.0.0.1", b"127.0.0.1"), f"{host} was dialled without the proxy"
     return real(host, *rest, **more)
 socket.getaddrinfo = only_loopback
-from cheetah_core._cli import main
+from cheetah_core import main
 main()
 """
 

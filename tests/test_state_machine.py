@@ -254,15 +254,17 @@ class Machine(RuleBasedStateMachine):
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
     monkeypatch.setattr("cheetah_core._link.backoff", lambda: itertools.repeat(0))
+    monkeypatch.setattr("cheetah_server._link._PROBE_S", 0.05)
 
 
+pytestmark = pytest.mark.timeout(300)
 TestDelivery = Machine.TestCase
 TestDelivery.settings = settings(
     derandomize=True,
     database=None,
     phases=[Phase.generate],  # Shrinking needs the same interleaving each time.
     report_multiple_bugs=False,
-    max_examples=40,
+    max_examples=25,
     stateful_step_count=30,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -14,7 +14,7 @@ class Relay:
         self._server = (parts.hostname, parts.port)
         self._proxy = proxy
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._sockets, self._frozen = set(), set()
+        self._sockets, self._clients, self._frozen = set(), set(), set()
         self.url = f"{'http' if proxy else parts.scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
         self.refusing = False
         self.tunnels = []
@@ -33,12 +33,13 @@ class Relay:
         for each in list(self._sockets):
             self._end(each)
 
-    def freeze(self):
+    def freeze(self, *, only_towards_server=False):
         """The open connections go silent. New ones work."""
-        self._frozen |= self._sockets
+        self._frozen |= self._sockets & self._clients if only_towards_server else self._sockets
 
     def _end(self, end):
         self._sockets.discard(end)
+        self._clients.discard(end)
         with suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)
         end.close()
@@ -48,6 +49,7 @@ class Relay:
             while True:
                 near, _ = self._listener.accept()
                 self._sockets.add(near)
+                self._clients.add(near)
                 threading.Thread(target=self._serve, args=(near,), daemon=True).start()
 
     def _serve(self, near):

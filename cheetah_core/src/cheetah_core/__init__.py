@@ -5,7 +5,7 @@ from ._agent import Agent
 from ._agent_commands import load_config, policy_options, run_until_signalled
 from ._blobs import Blobs, BlobWriter
 from ._capture_options import MAX_DEFINITION_BYTES, Capture, ParserName, ParserRequest
-from ._cli import echo_json
+from ._cli import echo_json, main
 from ._config import AgentConfig, PolicyConfig
 from ._context import ActionContext
 from ._core_actions import LEASE_ACTIONS, QUERIES, NoParams
@@ -159,6 +159,7 @@ __all__ = [
     "load_config",
     "log_to_stderr",
     "login_path",
+    "main",
     "mask_params",
     "new_command_id",
     "open_lock",

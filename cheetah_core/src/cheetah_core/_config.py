@@ -36,11 +36,19 @@ class PolicyConfig(Model):
 
     model_config = ConfigDict(strict=False)
 
-    allow: list[_Name] = []
-    deny: list[_Name] = []
-    roots: list[_Path] = []
-    read_only_roots: list[_Path] = []
-    origins: list[Annotated[str, AfterValidator(check_pattern)]] = []
+    allow: list[_Name] = Field(
+        default=[], description="Actions, globs or `plugin:NAME`. `capture` allows evidence."
+    )
+    deny: list[_Name] = Field(default=[], description="The same forms. It wins over `allow`.")
+    roots: list[_Path] = Field(default=[], description="Folders in which file actions may read and write.")
+    read_only_roots: list[_Path] = Field(
+        default=[], description="Folders for reading. The innermost root decides."
+    )
+    origins: list[Annotated[str, AfterValidator(check_pattern)]] = Field(
+        default=[],
+        description="Web origins, such as `https://*.example.com` or `http://127.0.0.1:*`. "
+        "`*` is every public one, and `any` includes private ones too.",
+    )
 
 
 class AgentConfig(Model):
@@ -48,14 +56,25 @@ class AgentConfig(Model):
 
     model_config = ConfigDict(strict=False)
 
-    name: _Name | None = None
-    workdir: _Path | None = None
-    enable: list[_Name] | None = None
-    servers: list[_Name] = []  # The addresses to try in turn, in place of the one enrolled at.
-    max_commands: int = Field(default=256, ge=1, le=10_000)
-    drain_s: float = Field(default=10, ge=0)
+    name: _Name | None = Field(
+        default=None, description="Which enrolment to run. Default: the only one here."
+    )
+    workdir: _Path | None = Field(
+        default=None, description="Where relative paths start. Default: where it runs."
+    )
+    enable: list[_Name] | None = Field(
+        default=None,
+        description="The plugins to load, with what they require and the transport. Default: all.",
+    )
+    servers: list[_Name] = Field(
+        default=[], description="Addresses to fail over between, in place of the enrolled one."
+    )
+    max_commands: int = Field(
+        default=256, ge=1, le=10_000, description="Held at once. More wait on the server."
+    )
+    drain_s: float = Field(default=10, ge=0, description="How long running commands get after SIGTERM.")
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
-    plugins: dict[str, dict[str, Any]] = {}
+    plugins: dict[str, dict[str, Any]] = Field(default={}, description="One table for each plugin, by name.")
 
     _file: Path | None = PrivateAttr(None)
 

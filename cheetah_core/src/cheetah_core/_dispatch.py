@@ -197,7 +197,9 @@ class Dispatcher:
             if inspect.iscoroutinefunction(function):
                 payload = await function(context, params)
             else:
-                [payload] = await trio.to_thread.run_sync(lambda: [function(context, params)], limiter=self._threads)
+                [payload] = await trio.to_thread.run_sync(
+                    lambda: [function(context, params)], limiter=self._threads
+                )
                 if inspect.isawaitable(payload):  # An async callable that does not look like one.
                     payload = await payload
             if payload is not None or not context._saw_cancel:

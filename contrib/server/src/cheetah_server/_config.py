@@ -43,6 +43,15 @@ def _check_public_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _duration(default: str | None, description: str) -> Any:
+    return Field(
+        default=default,
+        validate_default=True,
+        description=description,
+        json_schema_extra={"format": "duration"},
+    )
+
+
 class _Table(Model):
     model_config = ConfigDict(strict=False)
 
@@ -50,33 +59,46 @@ class _Table(Model):
 class ApprovalRule(_Table):
     """Commands that match every key given wait for a second person."""
 
-    actions: list[_Glob] = Field(default=["*"], min_length=1)
-    on: SelectorText = "*"
-    callers: list[_Glob] = Field(default=["*"], min_length=1)
-    expires: _Milliseconds = 3_600_000
+    actions: list[_Glob] = Field(
+        default=["*"], min_length=1, description="Names or globs of the actions to hold."
+    )
+    on: SelectorText = Field(default="*", description="A selector for the agents.")
+    callers: list[_Glob] = Field(default=["*"], min_length=1, description="Names or globs of tokens.")
+    expires: _Milliseconds = _duration("1h", "How long a held command waits.")
 
 
 class Retention(_Table):
     """How long to keep finished commands and their blobs. Unset means for ever."""
 
-    history: _Milliseconds | None = None
-    blobs: _Milliseconds | None = None
+    history: _Milliseconds | None = _duration(None, "Commands and jobs that ended longer ago are deleted.")
+    blobs: _Milliseconds | None = _duration(None, "Their blobs are, and the records stay.")
 
 
 class ServerConfig(_Table):
     """The keys of server.toml."""
 
-    listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:8470"
-    public_url: Annotated[str, AfterValidator(_check_public_url)] | None = None
-    allowed_hosts: list[str] = []
-    tls: bool = False
-    certificate: Path | None = None
-    key: Path | None = None
-    database: str | None = None
-    blobs: str | None = None
-    heartbeat: _Milliseconds = 10_000
-    agent_lost_after: _Milliseconds = 60_000
-    max_queued: int = Field(default=10_000, ge=1)
+    listen: Annotated[str, AfterValidator(_check_listen)] = Field(
+        default="127.0.0.1:8470", description="Off loopback, the server always serves TLS."
+    )
+    public_url: Annotated[str, AfterValidator(_check_public_url)] | None = Field(
+        default=None,
+        description="The address that join strings carry. Default: from `listen` or the host's name.",
+    )
+    allowed_hosts: list[str] = Field(default=[], description="More names by which the server may be reached.")
+    tls: bool = Field(default=False, description="Serve TLS on loopback too.")
+    certificate: Path | None = Field(
+        default=None, description="A PEM chain, in place of the server's own CA."
+    )
+    key: Path | None = Field(default=None, description="Its unencrypted PEM key.")
+    database: str | None = Field(
+        default=None, description="`postgresql://...` or `sqlite:///...`. Default: SQLite."
+    )
+    blobs: str | None = Field(
+        default=None, description="A folder, or `s3://bucket/prefix`. Default: a folder."
+    )
+    heartbeat: _Milliseconds = _duration("10s", "Each end gives a link up after three silent ones.")
+    agent_lost_after: _Milliseconds = _duration("60s", "When an absent agent's commands become `unknown`.")
+    max_queued: int = Field(default=10_000, ge=1, description="Unfinished commands for one agent.")
     retention: Retention = Field(default_factory=Retention)
     approvals: list[ApprovalRule] = []
 

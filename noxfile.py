@@ -1,0 +1,199 @@
+"""Every task of the project. Plain ``nox`` lints, type-checks and tests, and sets up what those need."""
+
+import os
+import re
+import shutil
+import tempfile
+import tomllib
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv|venv"
+nox.options.sessions = ["lint", "tests"]
+
+ROOT = Path(__file__).parent
+PACKAGES = sorted(
+    path.parent for path in [ROOT / "cheetah_core/pyproject.toml", *ROOT.glob("[pc]*/*/pyproject.toml")]
+)
+CONSTRAINTS = ROOT / ".ci/constraints.txt"
+TOOLS = ROOT / ".nox/tools"
+
+
+def _read(folder: Path) -> dict:
+    return tomllib.loads((folder / "pyproject.toml").read_text())
+
+
+def _install(session: nox.Session, *groups: str) -> None:
+    """The packages as users get them, not in editable mode, at the pinned versions of their dependencies."""
+    wanted = [requirement for group in groups for requirement in _read(ROOT)["dependency-groups"][group]]
+    fresh = [f"--reinstall-package={_read(package)['project']['name']}" for package in PACKAGES]
+    flags = ["--no-sources", "--compile-bytecode", *fresh] if session.venv_backend == "uv" else []
+    session.install(*flags, "-c", str(CONSTRAINTS), *map(str, PACKAGES), *wanted)
+
+
+def _need_debian(session: nox.Session, **packages: object) -> None:
+    """Install those that were not found, if that takes no password. Tests that miss one say so."""
+    missing = [name.replace("_", "-") for name, found in packages.items() if not found]
+    if missing and shutil.which("apt-get") and os.geteuid() == 0:
+        quiet = {
+            "env": {"DEBIAN_FRONTEND": "noninteractive", "RUNLEVEL": "1"},
+            "external": True,
+            "silent": True,
+        }
+        session.run("apt-get", "update", **quiet)
+        session.run("apt-get", "install", "--yes", "--no-install-recommends", *missing, **quiet)
+
+
+def _need_chromium(session: nox.Session) -> None:
+    _need_debian(
+        session, chromium=shutil.which("chromium"), fonts_dejavu_core=Path("/usr/share/fonts").exists()
+    )
+
+
+def _need_postgres(session: nox.Session) -> None:
+    _need_debian(
+        session, postgresql=shutil.which("initdb") or list(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    )
+
+
+def _need_node_modules(session: nox.Session) -> bool:
+    _need_debian(session, npm=shutil.which("npm"))
+    if not shutil.which("npm"):
+        return False
+    session.run(
+        "npm",
+        "install",
+        "--prefix",
+        "tests/js",
+        "--no-package-lock",
+        "--no-audit",
+        "--no-fund",
+        external=True,
+        silent=True,
+    )
+    return True
+
+
+def _need_s3(session: nox.Session) -> None:
+    if not (shutil.which("minio") or (TOOLS / "bin/minio").exists()) and shutil.which("micromamba"):
+        session.run(
+            "micromamba",
+            "create",
+            "--yes",
+            "-p",
+            str(TOOLS),
+            "-c",
+            "conda-forge",
+            "minio-server",
+            external=True,
+            silent=True,
+        )
+    session.env["PATH"] = os.pathsep.join([session.env.get("PATH") or os.environ["PATH"], str(TOOLS / "bin")])
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all Python, strict mypy on the source, and eslint and tsc on the JavaScript."""
+    _install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy", *(str(package / "src") for package in PACKAGES))
+    if _need_node_modules(session):
+        session.run("npm", "run", "--prefix", "tests/js", "check", external=True)
+    else:
+        (session.error if os.environ.get("CI") else session.warn)(
+            "install Node.js and npm to check the JavaScript"
+        )
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Every test. Arguments after ``--`` go to pytest."""
+    _install(session, "test")
+    _need_chromium(session)
+    _need_postgres(session)
+    _need_debian(session, gcc=shutil.which("gcc"), git=shutil.which("git"))
+    _need_node_modules(session)
+    _need_s3(session)
+    # Most tests wait on other processes, so there are more workers than cores.
+    workers = str(min((os.cpu_count() or 1) + 1, 8))
+    session.run(
+        "pytest",
+        "-n",
+        workers,
+        "--dist",
+        "loadfile",
+        "-ra",
+        *session.posargs,
+        env={"PYTHONDONTWRITEBYTECODE": None},
+    )
+
+
+@nox.session
+def chaos(session: nox.Session) -> None:
+    """10,000 commands under kills and cuts, on SQLite and on two PostgreSQL nodes."""
+    _install(session, "test")
+    _need_postgres(session)
+    session.run("python", "tests/chaos.py", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Cheetah beside Salt, OpenSSH, Playwright and parsel, on loopback."""
+    _install(session, "test", "bench")
+    _need_chromium(session)
+    session.run("python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Write docs/reference from the code."""
+    _install(session)
+    session.run("python", "tests/reference.py")
+
+
+@nox.session
+def build(session: nox.Session) -> None:
+    """Write each package's wheel and sdist to dist/, or to the folder given after ``--``."""
+    session.install("-c", str(CONSTRAINTS), "hatchling")
+    dist = Path(session.posargs[0] if session.posargs else "dist").absolute()
+    for stale in dist.glob("cheetah_*"):
+        stale.unlink()
+    with tempfile.TemporaryDirectory() as suite:
+        # The checkout's dependencies are paths, which a wheel must not carry.
+        version, text = _read(ROOT)["project"]["version"], (ROOT / "pyproject.toml").read_text()
+        Path(suite, "pyproject.toml").write_text(re.sub(r" @ \{root:uri\}[^\"]*", f"=={version}", text))
+        shutil.copy(ROOT / "README.md", suite)
+        for package in (*PACKAGES, suite):
+            with session.chdir(package):
+                session.run("hatchling", "build", "--directory", str(dist), silent=True)
+
+
+@nox.session
+def pin(session: nox.Session) -> None:
+    """Move the constraints to the newest versions."""
+    session.install("uv")
+    everything = [
+        requirement for package in PACKAGES for requirement in _read(package)["project"]["dependencies"]
+    ]
+    everything += [
+        requirement for group in _read(ROOT)["dependency-groups"].values() for requirement in group
+    ]
+    with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
+        print(
+            *(line for line in everything if not line.startswith("cheetah-")),
+            sep="\n",
+            file=wanted,
+            flush=True,
+        )
+        options = (
+            "--quiet",
+            "--no-header",
+            "--no-annotate",
+            "--upgrade",
+            "--no-config",
+            "--python-version",
+            "3.11",
+        )
+        session.run("uv", "pip", "compile", wanted.name, *options, "--output-file", str(CONSTRAINTS))
