@@ -1,11 +1,13 @@
 import json
 import os
 import shutil
+import signal
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support.deployment import until
 
 ON = ("--on", "web-1")
 
@@ -45,7 +47,7 @@ def test_a_file_gives_text_exactly_and_other_types_however_it_was_saved(fleet, c
         (("list_dir", "path=@/dev/zero"), 2, "cheetah cp"),
         (("list_dir", "path=.", "limit=many"), 1, "limit"),
         (("list_dir", "pth=."), 1, "did you mean 'path'"),
-        (("exec", "argv=[echo, hi]"), 1, "invalid_param"),
+        (("exec", "argv=[echo, hi]"), 2, "argv: not valid JSON"),
         (("lst_dir",), 1, "did you mean 'list_dir'"),
         (("ping", "--screenshot", "absent/page.png"), 2, "no folder absent"),
     ],
@@ -116,3 +118,15 @@ def test_a_page_is_captured_parsed_backtested_and_exported(fleet, cli, site, tmp
     cli("history", "export", "evidence", "--tag", "shop")
     files = json.loads((tmp_path / "evidence/history.jsonl").read_text())["files"]
     assert (tmp_path / "evidence" / files["screenshot"]).read_bytes() == (tmp_path / "page.png").read_bytes()
+
+
+def test_ctrl_c_cancels_a_copy(fleet, cli, start):
+    def sent():
+        return cli("history", "--tag", "copy", "--json").json["commands"]
+
+    with start("cp", __file__, "web-3:", "--queue", "1h", "--tag", "copy") as process:
+        until(sent)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 1
+        assert b"cancelled" in process.stderr.read()
+    assert [command["status"] for command in sent()] == ["cancelled"]

@@ -12,7 +12,7 @@ def test_up_is_logged_in_while_it_runs_denies_by_default_and_keeps_history(home)
         first_login = find_login()
         assert cheetah(home, "exec", "--on", host_name(), "--", "echo", "hi").stdout == "hi\n"
         second = cheetah(home, "up", "--listen", f"127.0.0.1:{free_port()}", status=2)
-        assert "already" in second.stderr
+        assert "another server is using" in second.stderr
         with Client() as client:
             assert client.call(host_name(), "list_dir", {"path": "."}).status == "denied"
         up.kill()

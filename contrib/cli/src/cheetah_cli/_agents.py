@@ -40,13 +40,13 @@ async def _list(on: str | None, as_json: bool) -> None:
             agent.name,
             "online" if agent.online else "offline",
             _show.when_briefly(agent.seen_at) or "never connected",
-            ",".join(f"{key}={value}" for key, value in agent.labels.items()),
-            " ".join(plugin["name"] for plugin in agent.capabilities.get("plugins", ())[1:]),
+            agent.version,
+            _show.pairs(agent.labels),
         )
         for agent in found
     ]
     empty = "No agent is enrolled. `cheetah token join` makes a join string for one."
-    return _show.table(("NAME", "STATUS", "SINCE", "LABELS", "PLUGINS"), rows, empty=empty)
+    return _show.table(("NAME", "STATUS", "SINCE", "VERSION", "LABELS"), rows, empty=empty)
 
 
 @agents.command()

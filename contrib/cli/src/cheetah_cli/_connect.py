@@ -13,6 +13,8 @@ import click
 from cheetah_core import ConfigError, Refused, duration_ms, find_login, ungrouped
 from cheetah_sdk import AsyncClient
 
+from ._show import say
+
 P = ParamSpec("P")
 
 EMBEDDED_AGENT = "local"
@@ -89,7 +91,7 @@ def on_interrupt(cancel: Callable[[], Awaitable[object]]) -> Iterator[None]:
         if cancelling and main:
             main.cancel()
         else:
-            click.echo("cheetah: cancelling; press Ctrl-C again to leave without waiting", err=True)
+            say("cancelling; press Ctrl-C again to leave without waiting")
             cancelling.append(asyncio.ensure_future(cancel()))
 
     for number in (signal.SIGINT, signal.SIGTERM):

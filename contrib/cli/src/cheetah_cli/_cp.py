@@ -90,14 +90,14 @@ async def cp(
                 _show.say(error.message)
         return complete
 
+    scope = anyio.CancelScope()
+
+    async def cancel() -> None:
+        scope.cancel()
+
     async with client:
-        with _progress_bars() as on_progress, anyio.CancelScope() as scope:
-
-            async def cancel() -> None:
-                scope.cancel()
-
-            with on_interrupt(cancel):
-                complete = await copy(client, on_progress)
+        with _progress_bars() as on_progress, on_interrupt(cancel), scope:
+            complete = await copy(client, on_progress)
     if scope.cancelled_caught:
         _show.say("cancelled; no file was left half written")
         return 1

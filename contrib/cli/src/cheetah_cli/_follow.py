@@ -94,9 +94,10 @@ def _progress_bar(*, shown: bool) -> Iterator[Callable[[dict[str, int]], None]]:
     with Progress(
         *columns, console=_show.console(), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task("")
+        task = bar.add_task("", visible=False)
         yield lambda counts: bar.update(
             task,
+            visible=True,
             total=sum(counts.values()),
             completed=sum(counts[state] for state in _STATES),
             description=f"{counts['running']} running, {counts['failed']} failed",

@@ -93,12 +93,17 @@ async def show(command_id: str | None, local: bool, limit: int, as_json: bool, *
             command["id"],
             _show.when_briefly(command["created_at"]),
             command["agent"],
-            command["status"] + (f" ({command['exit_code']})" if command["exit_code"] else ""),
+            _status(command),
             f"{command['action']} {_show.gist(command['action'], command['params'])}",
         )
         for command in found
     ]
     return _show.table(("ID", "SENT", "AGENT", "STATUS", "COMMAND"), rows, empty="No command is on record.")
+
+
+def _status(command: dict[str, Any]) -> str:
+    has_code = command["status"] == "applied" and command["exit_code"]
+    return f"applied ({command['exit_code']})" if has_code else str(command["status"])
 
 
 def _show_record(record: Record) -> None:

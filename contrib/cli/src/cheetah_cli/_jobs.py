@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import click
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from cheetah_core import Capture, Model, Target, check_settings, duration_ms, echo_json, read_toml
+from cheetah_core import ActionName, Capture, Model, Target, check_settings, duration_ms, echo_json, read_toml
 from cheetah_sdk import AsyncClient, SendOptions, Step
 
 from . import _show
@@ -18,7 +18,7 @@ from ._sending import Sending, sending_options
 class _StepTable(Model):
     model_config = ConfigDict(strict=False)
 
-    action: str
+    action: ActionName
     params: dict[str, Any] = {}
     target: Target | None = None
     capture: Capture | None = None

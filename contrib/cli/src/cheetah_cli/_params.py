@@ -33,14 +33,16 @@ def parse_params(arguments: Iterable[str], schema: Mapping[str, Any] | None) -> 
             if from_file
             else path_to_text(text.removeprefix("\\") if text.startswith("\\@") else text)
         )
-        if sign == ":=":
+        types = set(_types((schema or {}).get("properties", {}).get(key), schema or {}))
+        # A list with a slip in it is not a list of one.
+        is_structure = "string" not in types and not types.isdisjoint({"array", "object"})
+        if sign == ":=" or (is_structure and (from_file or text.lstrip().startswith(("[", "{")))):
             try:
                 params[key] = decode(text.removeprefix("\ufeff"))
             except Refused as error:
                 raise ConfigError(f"{key}: {error}") from None
         else:
-            declared = (schema or {}).get("properties", {}).get(key)
-            params[key] = _convert(text, set(_types(declared, schema or {})))
+            params[key] = _convert(text, types)
     return params
 
 
@@ -87,8 +89,7 @@ def _convert(text: str, types: set[str]) -> Any:
         kind = _JSON_TYPES.get(type(value))
         if kind in types or (kind == "integer" and "number" in types):
             return value
-    # A list with a slip in it is not a list of one.
-    return [text] if "array" in types and not bare.lstrip().startswith("[") else text
+    return [text] if "array" in types else text
 
 
 def parse_target(text: str | None) -> dict[str, int | str] | None:

@@ -25,7 +25,7 @@ _COLOURS = {
 }
 _STATUS_COLUMNS = ("STATUS", "STATE", "CENTRAL", "LOCAL")
 _GAP = "  "
-_NARROWEST = 24
+_NARROWEST = 20
 
 
 def console() -> "Console":
@@ -76,7 +76,8 @@ def count(number: int, noun: str) -> str:
 
 def say(text: str) -> None:
     """A remark, on stderr."""
-    click.echo(f"cheetah: {printable(text)}", err=True)
+    # Not click.echo, which would write past a progress bar's redirection and onto its line.
+    print(f"cheetah: {printable(text)}", file=sys.stderr, flush=True)
 
 
 def block(text: str, indent: str = "") -> str:
