@@ -53,6 +53,9 @@ def main():
         started = time.monotonic()
         try:
             rows += run_apart(name, options)
+        except KeyboardInterrupt:  # What has been measured is still worth showing.
+            broken.append(f"{name} (interrupted)")
+            break
         except Exception:
             traceback.print_exc()
             broken.append(name)
