@@ -1,6 +1,7 @@
-"""Files that the browser fetches."""
+"""Files that the browser fetches, through each driver that can."""
 
 import hashlib
+import re
 import threading
 from pathlib import Path
 
@@ -10,11 +11,11 @@ from cheetah_core.testing import open_harness
 
 
 @pytest.fixture
-def folder(browser, request):
-    return browser.workdir / request.node.originalname
+def folder(tabbed, request):
+    return tabbed.workdir / re.sub(r"\W", "_", request.node.name)
 
 
-def test_downloads_carry_the_cookies_and_keep_apart(browser, site, folder):
+def test_downloads_carry_the_cookies_and_keep_apart(tabbed, site, folder):
     def private(request):
         request.reply(f"{request.path} {request.headers['Cookie']}".encode())
 
@@ -25,8 +26,8 @@ def test_downloads_carry_the_cookies_and_keep_apart(browser, site, folder):
         site.redirect(site.serve(lambda request: request.reply(b"zip", **named))),
         site.origin + "/absent",
     ]
-    browser.do("navigate", url=login)
-    payload = browser.do("download_files", urls=urls, suggested_dir=str(folder))
+    tabbed.do("navigate", url=login)
+    payload = tabbed.do("download_files", urls=urls, suggested_dir=str(folder))
     *saved, absent = payload["items"]
     assert [Path(item["path"]).read_text() for item in saved] == [
         "/a/report.csv id=7",
@@ -36,11 +37,11 @@ def test_downloads_carry_the_cookies_and_keep_apart(browser, site, folder):
     assert {path.name for path in folder.iterdir()} == {"report.csv", "report (1).csv", "résumé.zip"}
     assert (absent["error_code"], absent["http_status"]) == ("http_error", 404)
     assert (payload["succeeded"], payload["failed"], payload["partial"]) == (3, 1, True)
-    assert browser.text() == "in"
-    assert browser.do("list_tabs")["count"] == 1
+    assert tabbed.text() == "in"
+    assert len([tab for tab in tabbed.tabs() if tab.get("driver") != "page"]) == 1
 
 
-def test_a_bad_download_leaves_nothing_and_spares_the_older_file(browser, site, private_site, folder):
+def test_a_bad_download_leaves_nothing_and_spares_the_older_file(tabbed, site, private_site, folder):
     folder.mkdir()
     (folder / "f").write_text("old")
     good = site.serve("body")
@@ -52,16 +53,16 @@ def test_a_bad_download_leaves_nothing_and_spares_the_older_file(browser, site, 
         ("checksum_mismatch", {"url": good, "sha256": hashlib.sha256().hexdigest()}),
         ("invalid_url", {"url": "file:///x"}),
     ]:
-        result = browser.run(
+        result = tabbed.run(
             "download_files", filename="../f", overwrite=True, suggested_dir=str(folder), **params
         )
         assert (result.code, result.payload["items"][0]["error_code"]) == ("download_failed", code)
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"f": "old"}
     assert private_site.connections == 0
-    assert browser.run("download_files", url=good, suggested_dir="..").status == "denied"
+    assert tabbed.run("download_files", url=good, suggested_dir="..").status == "denied"
 
 
-def test_a_timeout_closes_the_open_download(browser, site, folder):
+def test_a_timeout_closes_the_open_download(tabbed, site, folder):
     hung_up = threading.Event()
 
     def endless(request):
@@ -70,7 +71,7 @@ def test_a_timeout_closes_the_open_download(browser, site, folder):
         hung_up.set()
 
     assert (
-        browser.run("download_files", url=site.serve(endless), suggested_dir=str(folder), timeout_s=1.5).code
+        tabbed.run("download_files", url=site.serve(endless), suggested_dir=str(folder), timeout_s=1.5).code
         == "timeout"
     )
     assert hung_up.wait(10)
@@ -78,12 +79,10 @@ def test_a_timeout_closes_the_open_download(browser, site, folder):
 
 
 @pytest.mark.parametrize("link", ["href={}", "href={} target=_blank", "href=data:,data download=d.txt"])
-def test_click_saves_the_file_that_it_starts(browser, site, folder, link):
+def test_click_saves_the_file_that_it_starts(tabbed, site, folder, link):
     url = site.serve(lambda request: request.reply(b"data", Content_Disposition="attachment; filename=d.txt"))
-    browser.do("navigate", url=site.serve(f"<a {link.format(url)}>get</a>"))
-    (item,) = browser.do("click", selector="a", download=True, suggested_dir=str(folder), timeout_s=8)[
-        "items"
-    ]
+    tabbed.do("navigate", url=site.serve(f"<a {link.format(url)}>get</a>"))
+    (item,) = tabbed.do("click", selector="a", download=True, suggested_dir=str(folder), timeout_s=8)["items"]
     assert (Path(item["path"]).read_text(), item["size"]) == ("data", 4)
 
 

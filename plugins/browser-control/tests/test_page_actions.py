@@ -113,12 +113,13 @@ def test_click_waits_until_the_element_is_uncovered_and_in_view(show):
     assert '<div id="cover">' in refused.error.message
     page.do("click", selector="#cover")
     assert page.do("click", selector="button") == {"clicked": True, "opened_tab_ids": []}
-    assert page.text("#log") == f"{page.real_input};".lower()
+    assert page.text("#log") == ("false;" if page.cooperative else "true;")
 
 
 def test_click_refuses_what_is_hidden_disabled_or_moving(show):
     page = show("""<style>@keyframes go {to {margin-left: 900px}}</style><button id=a hidden>a</button>
         <button id=b disabled>b</button><button id=c style='animation: go 9s linear infinite'>c</button>""")
+    page.do("wait_settled")  # The animation starts with the first frame.
     for selector, why in [("#a", "not visible"), ("#b", "disabled"), ("#c", "moving")]:
         assert why in page.run("click", selector=selector, timeout_ms=0).error.message
 
@@ -128,6 +129,13 @@ def test_only_the_addressed_frame_is_clicked(show, site, other_site):
     nested = f"{inner}<div style='height:400px'></div><iframe src={site.serve(inner)}></iframe>"
     page = show(f"""{inner}<iframe id=same src={site.serve(inner)}></iframe><div style='height:2000px'></div>
         <iframe id=cross style='padding:20px' src={other_site.serve(nested)}></iframe>""")
+    if page.cooperative:
+        page.do("click", selector="#go")
+        assert page.text("#log") == "go;"
+        assert {page.run("click", selector="#go", frame=each).code for each in ("#same", "#cross")} == {
+            "unsupported"
+        }
+        return
     frames = [None, "#same", "#cross", ["#cross", "iframe"]]
     for count, frame in enumerate(frames, 1):
         page.do("click", selector="#go", frame=frame)
@@ -139,6 +147,9 @@ def test_only_the_addressed_frame_is_clicked(show, site, other_site):
 def test_a_link_in_a_frame_is_followed_to_another_site(show, site, other_site):
     link = f"<a href={other_site.serve('<p>there</p>')}>go</a>"
     page = show(f"<iframe src={site.serve(link)}></iframe>")
+    if page.cooperative:
+        assert page.run("get_text", frame="iframe").code == "unsupported"
+        return
     page.do("click", selector="a", frame="iframe")
     assert page.text("p", frame="iframe") == "there"
 
@@ -149,7 +160,7 @@ def test_a_dialog_is_answered_and_reported(show):
         {"type": "alert", "message": "hi", "accepted": False}
     ]
     assert "dialogs" not in page.do("get_page_info")
-    assert page.do("get_state")["leases"] == []
+    assert page.do("get_state", target={})["leases"] == []
     page.do("click", selector="#b", dialog="accept")
     page.do("click", selector="#b")
     assert page.text("#log") == "true;false;"
@@ -209,7 +220,7 @@ def test_focus_blur_hover_and_keys(show, site):
     assert page.text("#log").endswith("focus;+true;blur;over;")
     page.do("press_key", selector="input", key="Shift+x")
     page.do("press_key", key="Enter")
-    assert page.do("get_page_info")["url"].endswith("?q=X" if page.real_input else "?q=")
+    assert page.do("get_page_info")["url"].endswith("?q=" if page.cooperative else "?q=X")
 
 
 def test_select_option(show):

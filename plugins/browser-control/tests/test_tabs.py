@@ -1,38 +1,38 @@
-"""Tabs, windows and the overlay."""
+"""Tabs, windows and the overlay, through each driver that opens tabs."""
 
 import pytest
 
 
-def test_navigate_reports_the_final_url_and_status(browser, site):
+def test_navigate_reports_the_final_url_and_status(tabbed, site):
     final = site.serve("<title>End</title>")
-    went = browser.do("navigate", url=site.redirect(final))
+    went = tabbed.do("navigate", url=site.redirect(final))
     assert (went["url"], went["title"], went["status"]) == (final, "End", 200)
-    assert browser.do("navigate", url=final + "#part")["url"] == final + "#part"
-    assert browser.do("navigate", url=site.origin + "/absent")["status"] == 404
+    assert tabbed.do("navigate", url=final + "#part")["url"] == final + "#part"
+    assert tabbed.do("navigate", url=site.origin + "/absent")["status"] == 404
     empty = site.serve(lambda request: request.reply(b"", 500))
-    assert browser.do("navigate", url=empty).items() >= {"url": empty, "status": 500}.items()
-    assert browser.do("navigate", url=site.serve(f"<script>location = '{final}'</script>"))["url"] == final
-    assert browser.do("navigate", url="about:blank")["status"] is None
-    assert browser.run("navigate", url="http://absent.test/").code == "navigation_failed"
+    assert tabbed.do("navigate", url=empty).items() >= {"url": empty, "status": 500}.items()
+    assert tabbed.do("navigate", url=site.serve(f"<script>location = '{final}'</script>"))["url"] == final
+    assert tabbed.do("navigate", url="about:blank")["status"] is None
+    assert tabbed.run("navigate", url="http://absent.test/").code == "navigation_failed"
 
 
-def test_navigate_can_return_before_the_images_load(browser, site):
+def test_navigate_can_return_before_the_images_load(tabbed, site):
     url = site.serve(f"<p>text</p><img src={site.serve(lambda _: site.closing.wait())}>")
-    browser.do("navigate", url=url, wait_until="domcontentloaded")
-    assert browser.do("get_page_info")["ready_state"] == "interactive"
+    tabbed.do("navigate", url=url, wait_until="domcontentloaded")
+    assert tabbed.do("get_page_info")["ready_state"] == "interactive"
 
 
-def test_a_tab_is_made_listed_reported_focused_and_closed(browser, site):
+def test_a_tab_is_made_listed_reported_focused_and_closed(tabbed, site):
     url = site.serve("<title>New</title>")
-    made = browser.do("create_tab", url=url, capture={"dom_content": True})
+    made = tabbed.do("create_tab", url=url, capture={"dom_content": True})
     assert "<title>New" in made["_capture"]["dom_content"]
     target = {"tab_id": made["tab_id"]}
 
     async def reported():
-        while not any(tab["url"] == url for tab in browser.harness.targets.get("tab_id", ())):
-            await browser.harness.targets_reported.wait()
+        while not any(tab["url"] == url for tab in tabbed.harness.targets.get("tab_id", ())):
+            await tabbed.harness.targets_reported.wait()
 
-    browser.call(reported)
+    tabbed.call(reported)
     listed = {
         "id": made["tab_id"],
         "url": url,
@@ -40,58 +40,59 @@ def test_a_tab_is_made_listed_reported_focused_and_closed(browser, site):
         "window_id": made["window_id"],
         "worker": False,
     }
-    assert listed in browser.do("list_tabs")["tabs"]
-    assert browser.do("focus_tab", target=target)["focused"]
-    assert browser.do("close_tab", target=target)["closed"]
-    assert browser.run("get_text", target=target).code == "target_not_found"
-    assert browser.run("close_tab").code == "missing_param"
+    assert any(tab.items() >= listed.items() for tab in tabbed.tabs())
+    assert tabbed.do("focus_tab", target=target)["focused"]
+    assert tabbed.do("close_tab", target=target)["closed"]
+    assert tabbed.run("get_text", target=target).code == "target_not_found"
+    assert tabbed.run("close_tab").code == "missing_param"
 
 
-def test_closing_a_tab_ends_its_held_lease(browser):
-    target = {"tab_id": browser.do("create_tab")["tab_id"]}
-    token = browser.do("acquire_lease", target=target)["token"]
-    closed = browser.call(lambda: browser.harness.run("close_tab", target=target, lease=token))
+def test_closing_a_tab_ends_its_held_lease(tabbed):
+    target = {"tab_id": tabbed.do("create_tab")["tab_id"]}
+    token = tabbed.do("acquire_lease", target=target)["token"]
+    closed = tabbed.call(lambda: tabbed.harness.run("close_tab", target=target, lease=token))
     assert closed.status == "applied"
-    assert browser.run("renew_lease", token=token).code == "lease_lost"
+    assert tabbed.run("renew_lease", token=token).code == "lease_lost"
 
 
 @pytest.mark.parametrize("opener", ["<a href={} target=_blank>go</a>", "<a onclick=window.open('{}')>go</a>"])
-def test_click_reports_the_tab_that_it_opens(browser, site, opener):
-    browser.do("navigate", url=site.serve(opener.format(site.serve("<p onclick=window.close()>popup</p>"))))
-    (opened,) = browser.do("click", selector="a")["opened_tab_ids"]
-    browser.target = {"tab_id": opened}
-    browser.do("wait_for_element", selector="p")
-    assert browser.do("get_page_info")["viewport"] == {"width": 1280, "height": 720}
-    assert browser.do("click", selector="p")["clicked"]
+def test_click_reports_the_tab_that_it_opens(tabbed, site, opener):
+    tabbed.do("navigate", url=site.serve(opener.format(site.serve("<p onclick=window.close()>popup</p>"))))
+    (opened,) = tabbed.do("click", selector="a")["opened_tab_ids"]
+    tabbed.target = {"tab_id": opened}
+    tabbed.do("wait_for_element", selector="p")
+    if "extension" not in tabbed.do("list_tabs", target={}):
+        assert tabbed.do("get_page_info")["viewport"] == {"width": 1280, "height": 720}
+    assert tabbed.do("click", selector="p")["clicked"]
 
 
-def test_the_worker_window_takes_commands_with_no_target(browser, site):
-    first = browser.do("navigate", url=site.serve("first"))["tab_id"]
-    second = browser.do("create_worker_window", url=site.serve("second"))
-    assert browser.text() == "second"
-    assert browser.do("set_worker_window", target={"tab_id": first})["window_id"] != second["window_id"]
-    assert browser.text() == "first"
-    browser.do("set_worker_window", window_id=second["window_id"])
-    assert browser.text() == "second"
-    assert browser.run("set_worker_window", window_id=-1).code == "window_not_found"
+def test_the_worker_window_takes_commands_with_no_target(tabbed, site):
+    first = tabbed.do("navigate", url=site.serve("first"))["tab_id"]
+    second = tabbed.do("create_worker_window", url=site.serve("second"))
+    assert tabbed.text() == "second"
+    assert tabbed.do("set_worker_window", target={"tab_id": first})["window_id"] != second["window_id"]
+    assert tabbed.text() == "first"
+    tabbed.do("set_worker_window", window_id=second["window_id"])
+    assert tabbed.text() == "second"
+    assert tabbed.run("set_worker_window", window_id=-1).code == "window_not_found"
 
 
-def test_the_overlay_is_seen_but_is_in_neither_text_nor_dom(browser, site):
+def test_the_overlay_is_seen_but_is_in_neither_text_nor_dom(tabbed, site):
     strict = {"Content_Security_Policy": "default-src 'none'"}
     url = site.serve(lambda request: request.reply(b"<p>page</p>", **strict))
     capture = {"screenshot": True, "dom_content": True}
-    plain = browser.do("navigate", url=url, capture=capture)["_capture"]
-    browser.do("set_worker_overlay", text='"; } p { display: none')
-    marked = browser.do("navigate", url=url, capture=capture)["_capture"]
-    text = browser.text()
-    hidden = browser.do("set_worker_overlay", visible=False, capture=capture)["_capture"]
+    plain = tabbed.do("navigate", url=url, capture=capture)["_capture"]
+    tabbed.do("set_worker_overlay", text='"; } p { display: none')
+    marked = tabbed.do("navigate", url=url, capture=capture)["_capture"]
+    text = tabbed.text()
+    hidden = tabbed.do("set_worker_overlay", visible=False, capture=capture)["_capture"]
     assert (text, marked["dom_content"]) == ("page", plain["dom_content"])
     assert marked["screenshot"] != plain["screenshot"] == hidden["screenshot"]
 
 
-def test_a_page_that_asks_to_stay_holds_a_click_but_not_navigate(browser, site):
+def test_a_page_that_asks_to_stay_holds_a_click_but_not_navigate(tabbed, site):
     away = site.serve("away")
-    browser.do("navigate", url=site.serve(f"<body onbeforeunload='return 1'><a href={away}>stay</a>"))
-    assert browser.do("click", selector="a", timeout_s=5)["dialogs"][0]["type"] == "beforeunload"
-    assert browser.text() == "stay"
-    assert browser.do("navigate", url=away)["url"] == away
+    tabbed.do("navigate", url=site.serve(f"<body onbeforeunload='return 1'><a href={away}>stay</a>"))
+    assert tabbed.do("click", selector="a", timeout_s=5)["dialogs"][0]["type"] == "beforeunload"
+    assert tabbed.text() == "stay"
+    assert tabbed.do("navigate", url=away)["url"] == away

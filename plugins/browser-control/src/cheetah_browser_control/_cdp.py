@@ -81,8 +81,7 @@ class Session:
 
     async def call(self, method: str, /, **params: Any) -> Json:
         await trio.lowlevel.checkpoint_if_cancelled()
-        if self.ended:
-            raise _afresh(self.ended)
+        self.check()
         number = self.tell(method, **params)
         reply = self.connection._replies[number] = _Reply(self, method)
         try:
@@ -92,6 +91,11 @@ class Session:
         if isinstance(reply.outcome, ActionError):
             raise reply.outcome
         return reply.outcome
+
+    def check(self) -> None:
+        """Raise why the session has ended, if it has."""
+        if self.ended:
+            raise _afresh(self.ended)
 
     def interrupt(self, reason: ActionError) -> None:
         """Fail the calls in flight."""

@@ -91,21 +91,21 @@ class Health:
     async def _revive(self) -> bool:
         page = self._page
         for session in list(page.frame_sessions.values()):
-            if await _answers(session, _PATIENCE_S):
+            if await answers(session, _PATIENCE_S):
                 continue
             if page.arriving:
                 page.session.tell("Page.stopLoading")
-                if await _answers(session, _REMEDY_S):
+                if await answers(session, _REMEDY_S):
                     continue
             if self.has_hung:
                 return False
             self.has_hung = True
             session.tell("Runtime.terminateExecution")
-            if not await _answers(session, _REMEDY_S):
+            if not await answers(session, _REMEDY_S):
                 return False
             # A timer may start the same loop again.
             await trio.sleep(0.05)
-            if not await _answers(session, _REMEDY_S):
+            if not await answers(session, _REMEDY_S):
                 return False
         return not self.crashed
 
@@ -122,13 +122,13 @@ class Health:
                 while page.commits == commits:
                     await page.session.call("Page.navigate", url=url)
                     await page.until(lambda: not page.loading)
-                await _answers(page.session, _RESET_S)
+                await answers(page.session, _RESET_S)
             self.crashed = False
             return
         await page.close()
 
 
-async def _answers(session: Session, within_s: float) -> bool:
+async def answers(session: Session, within_s: float) -> bool:
     with trio.move_on_after(within_s):
         with suppress(CdpError):
             await session.call("Runtime.evaluate", expression="0")

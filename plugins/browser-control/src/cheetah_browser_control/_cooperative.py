@@ -161,7 +161,8 @@ class _Door:
         secret = await trio.to_thread.run_sync(page_secret, self._secret_path)
         label = check_token(hello.token, secret, origin=origin, challenge=challenge, age_s=age_s).label
         page = self._pages.get(hello.resume or "")
-        if page and not page.ended and (page.origin, page.traits["label"]) == (origin, label):
+        # A document that is connected and staying keeps its place, even if another tab has its key.
+        if page and page.busy and not page.ended and (page.origin, page.traits["label"]) == (origin, label):
             return page
         if self._tabs.full:
             raise Refused("too_many_tabs", "the agent has as many tabs as it may")

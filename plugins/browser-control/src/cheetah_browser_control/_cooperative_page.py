@@ -21,7 +21,7 @@ from cheetah_core import ActionError, CheetahError, Model, Origin, Refused, enco
 from ._cdp import Changes, Json, read_json
 from ._driver import Document, DocumentGone, Download, Listener, LoadStage
 
-RETURN_S = 5  # How long a tab may be without a document that is connected.
+RETURN_S = 10  # How long a tab may be without a document that is connected.
 _LEAVING_S = 10
 
 _CODES = {

@@ -132,7 +132,6 @@ class Extension:
                 if isinstance(tab := page.listener, Tab):
                     self._host.revoke_lease(self._tabs.kind, tab.id, _PAUSED.message)
             self._withdraw(browser, _PAUSED)
-            browser.root.interrupt(_PAUSED)
         else:
             log.info("the extension is connected")
             self._set(_OFFLINE)
@@ -140,10 +139,10 @@ class Extension:
 
     def _withdraw(self, browser: Browser, reason: ActionError) -> None:
         self._worker = self._tabs.worker or self._worker
-        for grant, page in list(browser.pages.items()):
+        for grant, page in browser.pages.items():
             if isinstance(page.listener, Tab):
                 self._away[grant] = page.listener
-            browser.drop(page, reason)
+        browser.drop_all(reason)
         self._tabs.absent |= {tab.id: reason for tab in self._away.values()}
         self._set(reason)
 

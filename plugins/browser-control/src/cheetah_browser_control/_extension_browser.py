@@ -40,6 +40,7 @@ class Browser:
     ) -> None:
         self.root = connection.root
         self.pages: dict[str | None, ExtensionPage] = {}
+        self._attaching: dict[str, Session] = {}
         self._origins = host.origins
         self._tabs = tabs
         self._nursery = nursery
@@ -89,16 +90,20 @@ class Browser:
             tab = await self.root.call("Tabs.open", windowId=window, active=active)
             page = await self._attach(tab["grant"])
             await page.session.call("Runtime.evaluate", expression="0")
+            page.session.check()
             if adopt:
                 self._adopt(page, None)
             return page
         raise ActionError("browser_error", f"the browser opened no tab in {_OPEN_S} s")
 
     async def _attach(self, grant: str) -> ExtensionPage:
-        tab = await self.root.call("Tabs.attach", grant=grant)
-        if reason := self.root.ended:
-            raise ActionError(reason.code, reason.message)
-        session = self.root.connection.session(grant)
+        # The tab can be taken back between the reply's arrival and this task's next turn.
+        session = self._attaching[grant] = self.root.connection.session(grant)
+        try:
+            tab = await self.root.call("Tabs.attach", grant=grant)
+        finally:
+            self._attaching.pop(grant, None)
+        session.check()
         page = self.pages[grant] = ExtensionPage(self, session, tab, self._origins, self._nursery)
         return page
 
@@ -118,8 +123,7 @@ class Browser:
         self.drop(page, _GONE["closed"])
 
     def download(self, page: CdpPage, url: str | None) -> AbstractAsyncContextManager[Download]:
-        if reason := page.session.ended:
-            raise ActionError(reason.code, reason.message)
+        page.session.check()
         return self._downloads.expect(page) if url is None else self._downloads.fetch(page, url)
 
     def let_go(self, page: ExtensionPage, reason: ActionError, *, close: bool = False) -> None:
@@ -134,6 +138,13 @@ class Browser:
             page.end(reason)
             self._downloads.on_page_end(page, reason)
 
+    def drop_all(self, reason: ActionError) -> None:
+        for session in self._attaching.values():
+            session.end(reason)
+        for page in list(self.pages.values()):
+            self.drop(page, reason)
+        self.root.interrupt(reason)
+
     def _on_changed(self, tab: Json) -> None:
         if page := self.pages.get(tab["grant"]):
             if page.window_id != tab["windowId"]:
@@ -144,6 +155,8 @@ class Browser:
     def _on_gone(self, event: Json) -> None:
         if page := self.pages.get(event["grant"]):
             self.drop(page, _GONE[event["why"]])
+        elif session := self._attaching.get(event["grant"]):
+            session.end(_GONE[event["why"]])
 
 
 class _Downloads(Downloads):

@@ -13,11 +13,12 @@ import trio
 from cheetah_core import ActionError, Origin, Origins
 
 from ._cdp import Json, Session
-from ._cdp_health import Health
+from ._cdp_health import Health, answers
 from ._cdp_page import CdpPage, PageOwner
 from ._gate import reachable
 
 _POPUP_S = 2
+_PATIENCE_S = 5
 
 
 class TabOwner(PageOwner, Protocol):
@@ -35,12 +36,15 @@ def check_page(origins: Origins, url: str) -> Origin | None:
 
 
 class _SparingHealth(Health):
-    """Never ends a process, which the person's other tabs may be using."""
+    """Chrome lets no extension stop a script, and the process may be serving the person's other tabs."""
 
     _page: "ExtensionPage"
 
-    async def discard_if_hung(self) -> None:
-        pass
+    async def _revive(self) -> bool:
+        page = self._page
+        if page.own and page.arriving:
+            page.session.tell("Page.stopLoading")
+        return await answers(page.session, _PATIENCE_S) or (not page.own and bool(page.arriving))
 
     async def _reset(self) -> None:
         self._page.give_up(ActionError("tab_unresponsive", "the tab stopped answering, and was given up"))
@@ -66,6 +70,9 @@ class ExtensionPage(CdpPage):
         self.url, self.title, self.window_id = tab["url"] or "about:blank", tab["title"], tab["windowId"]
         session.handlers |= {
             "Page.windowOpen": lambda _: self.count_popup(1),
+            "Page.screencastFrame": lambda event: session.tell(
+                "Page.screencastFrameAck", sessionId=event["sessionId"]
+            ),
             "Page.javascriptDialogClosed": self._on_dialog_closed,
         }
         if not self.own:
@@ -96,6 +103,14 @@ class ExtensionPage(CdpPage):
             self._dialog = None
             super()._on_dialog(dialog)
         await super().ready()
+
+    async def screenshot(self) -> bytes:
+        # A covered tab draws a new frame only while something is recording it.
+        self.session.tell("Page.startScreencast", format="jpeg", quality=0, maxWidth=16, maxHeight=16)
+        try:
+            return await super().screenshot()
+        finally:
+            self.session.tell("Page.stopScreencast")
 
     def describe(self, info: Json) -> None:
         if self._may_show(info["url"]):

@@ -39,7 +39,7 @@ class Tab(Listener):
         self.command_id: str | None = None
         self.accept_dialogs = False
         self.next_reference = 1
-        self.closed = False
+        self.closed: ActionError | None = None  # Why it is gone.
         self._tabs = tabs
         self._origins = origins
         self._sites: list[str] = []
@@ -143,7 +143,7 @@ class Tab(Listener):
         self.note("blocked", denial.message)
 
     def on_close(self, reason: ActionError) -> None:
-        self.closed = True
+        self.closed = reason
         self._tabs.forget(self, reason)
 
     async def _choose_frame(self, document: Document, selector: str, *, top: bool) -> None:

@@ -105,9 +105,9 @@ class Tabs:
     async def resolve(self, target_id: TargetId) -> Tab:
         if tab := self.open.get(target_id):
             await tab.page.ready()
-        if reason := self.absent.get(target_id):
+        if reason := (tab.closed if tab else self.absent.get(target_id)):
             raise ActionError(reason.code, reason.message)
-        if tab is None or tab.closed:
+        if tab is None:
             raise ActionError("target_not_found", f"there is no open tab {target_id!r}; see list_tabs")
         return tab
 

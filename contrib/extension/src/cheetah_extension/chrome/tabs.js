@@ -6,7 +6,7 @@ import { changed, state } from "./state.js";
 
 /** @typedef {import("./state.js").Grant} Grant */
 
-// What the agent's page driver needs, and no more: nothing here reads cookies or finds other targets.
+// What the agent's page driver needs, and no more: nothing here reaches the cookie jar or another target.
 const METHODS = new Set(
   Object.entries({
     DOM: "describeNode",
@@ -14,13 +14,16 @@ const METHODS = new Set(
     Fetch: "continueRequest continueResponse enable failRequest",
     Input: "dispatchKeyEvent dispatchMouseEvent",
     Network: "enable setBypassServiceWorker",
-    Page: "captureScreenshot createIsolatedWorld enable handleJavaScriptDialog navigate setInterceptFileChooserDialog stopLoading",
-    Runtime: "callFunctionOn evaluate releaseObject runIfWaitingForDebugger terminateExecution",
+    Page: `captureScreenshot createIsolatedWorld enable handleJavaScriptDialog navigate screencastFrameAck
+      setInterceptFileChooserDialog startScreencast stopLoading stopScreencast`,
+    Runtime: "callFunctionOn evaluate releaseObject runIfWaitingForDebugger",
     Target: "getTargetInfo setAutoAttach",
-  }).flatMap(([domain, names]) => names.split(" ").map((name) => `${domain}.${name}`)),
+  }).flatMap(([domain, names]) => names.split(/\s+/).map((name) => `${domain}.${name}`)),
 );
 const REMOVE_BANNER = `document.adoptedStyleSheets = document.adoptedStyleSheets.filter(
   (sheet) => !sheet.cssRules[0]?.cssText.includes("--cheetah-banner")), 0`;
+const GONE = /^(Detached while|Debugger is not attached|No tab with)/;
+const UNWANTED = /ExtraInfo$|dataReceived$|webSocket|eventSource/; // Events that carry cookies or traffic.
 const PATIENCE_MS = 200;
 
 /** Where each session leads: a tab's is named after its grant, and a frame's by Chrome. @type {Map<string, chrome.debugger.DebuggerSession>} */
@@ -109,7 +112,7 @@ export function forward({ sessionId = "", method, params }, reply) {
   if (!session) return;
   chrome.debugger.sendCommand(session, method, params).then(
     (result = {}) => sessions.has(sessionId) && reply({ result }),
-    ({ message }) => /^(Detached while|Debugger is not attached|No tab with)/.test(message) || reply({ error: { message } }),
+    ({ message }) => GONE.test(message) || reply({ error: message.startsWith("{") ? JSON.parse(message) : { message } }),
   );
 }
 
@@ -169,8 +172,7 @@ export function watchTabs(restored, onCancel) {
     if (method === "Target.attachedToTarget") sessions.set(params.sessionId, { tabId, sessionId: params.sessionId });
     if (method === "Target.detachedFromTarget") sessions.delete(params.sessionId);
     if (method === "Page.downloadWillBegin") announce(grant.id, params.url, params.suggestedFilename);
-    // These carry cookies and bodies' progress, of which the agent needs neither.
-    else if (!/ExtraInfo$|dataReceived$|webSocket|eventSource/.test(method)) emit(method, params, sessionId ?? grant.id);
+    else if (!UNWANTED.test(method)) emit(method, params, sessionId ?? grant.id);
   });
 
   chrome.debugger.onDetach.addListener(async ({ tabId }, reason) => {

@@ -46,6 +46,15 @@ function withStorage(use) {
   }
 }
 
+/** The key is stored only between documents, since a tab that this one opens gets a copy of the storage. */
+function takeKey() {
+  withStorage((storage) => {
+    resume = storage.getItem(RESUME_KEY) ?? resume;
+    storage.removeItem(RESUME_KEY);
+  });
+  return resume;
+}
+
 /** A real dialog would stop the page, so while a request is in hand they are answered here. */
 function holdDialogs() {
   answering++;
@@ -100,7 +109,7 @@ function connect(agent, tokenUrl) {
     else if (message.type === "refused") refuse(message.code, message.message);
     else if (message.type === "challenge") {
       fetchToken(tokenUrl, message.challenge).then(
-        (token) => mine.send(JSON.stringify({ type: "hello", token, resume })),
+        (token) => mine.send(JSON.stringify({ type: "hello", token, resume: takeKey() })),
         (error) => refuse("no_token", error.message),
       );
     } else if (message.type === "welcome") {
@@ -129,11 +138,7 @@ export function cooperate() {
   const agent = new URL("/", script.dataset.agent ?? script.src).href.replace(/^http/, "ws");
 
   const start = () => {
-    // The key is stored only between documents, since a tab that this one opens gets a copy of the storage.
-    withStorage((storage) => {
-      resume = storage.getItem(RESUME_KEY);
-      storage.removeItem(RESUME_KEY);
-    });
+    takeKey();
     connect(agent, tokenUrl);
     const title = document.querySelector("title");
     if (title) new MutationObserver(() => report("here")).observe(title, { childList: true });

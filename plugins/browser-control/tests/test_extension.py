@@ -1,0 +1,251 @@
+"""The person's own browser: what they share, what they can stop, and what happens when it goes."""
+
+import base64
+import os
+import signal
+import time
+import zlib
+
+import pytest
+
+from cheetah_browser_control._extension_page import ExtensionPage
+
+NEVER = {"selector": "#never", "timeout_ms": 10_000}
+
+
+@pytest.fixture
+def share(chrome, person, site):
+    """Has the person open a page and share it from the popup. Aims the agent at it."""
+
+    def share(html):
+        url = site.serve(html)
+        tab = person.open(url, newWindow=True)
+        person.press("#share")
+        assert chrome.aim(url)["shared"]
+        return tab
+
+    return share
+
+
+def stop_worker(person):
+    (worker,) = [name for name, url in person.targets("service_worker").items() if person.extension in url]
+    person.ask("Target.closeTarget", targetId=worker)
+
+
+def status(agent):
+    return agent.do("list_tabs", target={})["extension"]
+
+
+def test_a_tab_is_invisible_until_it_is_shared_and_again_after(chrome, person, site):
+    url = site.serve("<title>&lt;b>Diary</title><p>private</p>")
+    tab = person.open(url, newWindow=True)
+    known = {each["id"] for each in chrome.tabs()}
+    assert url not in str([chrome.tabs(), chrome.do("get_state"), chrome.harness.targets])
+    for guess in set(range(1, max(known) + 3)) - known:
+        assert chrome.run("get_text", target={"tab_id": guess}).code == "target_not_found"
+
+    person.press("#share")
+    chrome.aim(url)
+    assert chrome.text() == "private"
+    with person.popup() as popup:
+        assert popup("document.querySelector('#work li').innerText").split()[1:] == [
+            "get_text",
+            site.origin.removeprefix("http://"),
+            "done",
+        ]
+    person.sees("<b>Diary")
+
+    waiting = chrome.begin("wait_for_element", **NEVER)
+    person.press("#tabs li:last-child button")
+    assert waiting().code == "tab_unshared"
+    assert chrome.run("get_text").code == "target_not_found"
+    assert url not in str(chrome.tabs())
+    assert tab in person.targets()
+
+
+def test_a_site_out_of_policy_cannot_be_shared(chrome, person, unlisted_site):
+    person.open(unlisted_site.serve("secret"), newWindow=True)
+    before = chrome.tabs()
+    person.press("#share")
+    person.sees("policy does not allow this site")
+    assert [tab["id"] for tab in chrome.tabs()] == [tab["id"] for tab in before]
+
+
+def test_pause_stops_a_running_command_and_revokes_leases(chrome, person, share):
+    (worker,) = [{"tab_id": tab["id"]} for tab in chrome.tabs() if tab["worker"]]
+    share("<p>mine</p>")
+    token = chrome.do("acquire_lease", target=worker)["token"]
+    waiting = chrome.begin("wait_for_element", **NEVER)
+    person.press("#pause")
+    try:
+        stopped = waiting()
+        assert (stopped.code, "paused" in stopped.error.message) == ("lease_lost", True)
+        assert chrome.run("renew_lease", token=token, target={}).code == "lease_lost"
+        assert (status(chrome), chrome.tabs()) == ("paused", [])
+        for action, target in [("get_text", None), ("get_text", {}), ("create_tab", {})]:
+            assert chrome.run(action, target=target).code == "paused"
+        person.sees("Paused", badge="II")
+    finally:
+        person.press("#pause")
+    assert chrome.do("get_page_info", target={})["tab_id"] == worker["tab_id"]
+    assert chrome.text() == "mine"
+
+
+def test_a_tab_that_is_closed_in_mid_command_fails_it(chrome, person, share):
+    tab = share("<p>x</p>")
+    waiting = chrome.begin("wait_for_element", **NEVER)
+    person.close(tab)
+    assert waiting().code == "tab_closed"
+
+
+def test_a_tab_that_goes_to_a_browser_page_in_mid_command_fails_it(chrome, person, share):
+    tab = share("<p>x</p>")
+    waiting = chrome.begin("wait_for_element", **NEVER)
+    person.on(tab, "Page.navigate", url="chrome://version")
+    assert waiting().code == "tab_navigated_away"
+
+
+def test_a_shared_tab_is_held_to_policy_only_while_it_is_driven(
+    chrome, person, share, site, unlisted_site, eventually, monkeypatch
+):
+    away = unlisted_site.serve("secret", "/left")
+    tab = share(f"<a href={away}>go</a>")
+    assert unlisted_site.origin in chrome.do("click", selector="a")["blocked"][0]
+    assert ("GET", "/left") not in unlisted_site.requests
+
+    monkeypatch.setattr("cheetah_browser_control._tab._AFTERMATH_S", 0)
+    known = len(chrome.tabs())
+    assert chrome.text() == "go"
+    person.run(tab, f"void open('{site.serve('their own popup')}')")
+    person.run(tab, "document.querySelector('a').click()")
+    eventually(lambda: person.targets()[tab] == away)
+    eventually(lambda: len(chrome.tabs()) == known - 1)
+    assert chrome.run("get_text").code == "target_not_found"
+
+
+def test_the_persons_own_download_is_left_alone(chrome, person, share, site, eventually):
+    url = site.serve(lambda request: request.reply(b"mine", Content_Type="application/zip"), "/mine.zip")
+    tab = share(f"<a href={url}>get</a>")
+    person.run(tab, "document.querySelector('a').click()")
+    eventually((person.downloads / "mine.zip").exists)
+    assert chrome.do("download_files", url=url)["total_size"] == 4
+    eventually(lambda: [path.name for path in person.downloads.iterdir()] == ["mine.zip"])
+
+
+def test_the_agents_tabs_reach_no_private_address_and_keep_no_popup_out_of_policy(
+    chrome, person, site, other_site, private_site, unlisted_site, eventually
+):
+    hosts = [private_site.origin, f"http://b.wild.test:{private_site.server_port}"]
+    probe = f"""<body><script>Promise.allSettled({hosts}.flatMap((host) => [
+        fetch(host, {{mode: "no-cors"}}),
+        new Promise((done) => Object.assign(new Image(), {{onerror: done, src: host}})),
+        ])).then(() => document.body.id = "done")</script>"""
+    away = unlisted_site.serve("secret")
+    links = f"<a href={away} target=_blank>new</a><iframe src={other_site.serve(probe)}></iframe>"
+    chrome.do("navigate", url=site.serve(probe + links))
+    for frame in (None, "iframe"):
+        chrome.do("wait_for_element", selector="#done", frame=frame)
+    clicked = chrome.do("click", selector="a")
+    assert (clicked["opened_tab_ids"], unlisted_site.origin in clicked["blocked"][0]) == ([], True)
+    eventually(lambda: away not in person.targets().values())
+    assert chrome.run("navigate", url=site.redirect(private_site.origin)).status == "denied"
+    assert private_site.requests == []
+
+
+def test_a_covered_tab_is_captured(chrome, site):
+    red = chrome.do("create_tab", url=site.serve("<body style='background:#f00'>"))
+    chrome.do("create_tab", url=site.serve("<body style='background:#00f'>"))
+    for _ in range(10):
+        evidence = chrome.do("capture", target={"tab_id": red["tab_id"]}, capture={"screenshot": True})
+        png = base64.b64decode(evidence["_capture"]["screenshot"])
+        assert zlib.decompressobj().decompress(png[png.index(b"IDAT") + 4 :], 4)[1:] == b"\xff\0\0"
+
+
+def test_messages_over_a_megabyte_cross_both_ways(chrome, site):
+    chrome.do(
+        "navigate",
+        url=site.serve("<textarea hidden oninput=p.append(value,value)></textarea><p hidden id=p>"),
+    )
+    text = "é😀" * 170_000
+    chrome.do("type", selector="textarea", text=text)
+    assert chrome.text("#p") == text * 2
+
+
+def test_the_bridge_limits_a_page_action_and_a_hung_tab_keeps_its_process(chrome, person, share, monkeypatch):
+    hang = "for (const end = Date.now() + 3000; Date.now() < end;); window.survived = true"
+    tab = share(f"<p onclick='{hang}'>x</p>")
+    assert ExtensionPage.deadline_s == 15
+    monkeypatch.setattr(ExtensionPage, "deadline_s", 1)
+    monkeypatch.setattr("cheetah_browser_control._extension_page._PATIENCE_S", 1)
+    late = chrome.run("click", selector="p")
+    assert (late.code, "bridge" in late.error.message) == ("timeout", True)
+    assert chrome.run("get_text").code == "tab_unresponsive"
+    assert person.run(tab, "survived")
+
+
+def test_a_dialog_is_the_persons_until_a_command_needs_the_page(chrome, person, share, eventually):
+    tab = share("<p id=p></p>")
+    page = chrome.harness._composition.targets["tab_id"].open[chrome.target["tab_id"]].page
+    person.run(tab, "void setTimeout(() => p.append(confirm('sure')), 100)")
+    eventually(lambda: page._dialog)
+    dialog = {"type": "confirm", "message": "sure", "accepted": False}
+    assert chrome.do("get_text", selector="p") == {"text": "false", "dialogs": [dialog]}
+
+
+def test_the_overlay_comes_down_with_the_sharing(chrome, person, share, eventually):
+    tab, banner = share("<p>x</p>"), "getComputedStyle(document.documentElement, '::after').content"
+    (worker,) = [{"tab_id": each["id"]} for each in chrome.tabs() if each["worker"]]
+    chrome.do("set_worker_window")
+    chrome.do("set_worker_overlay", text="Busy")
+    try:
+        eventually(lambda: person.run(tab, banner) == '"Busy"')
+        person.press("#tabs li:last-child button")
+        eventually(lambda: person.run(tab, banner) == "none")
+    finally:
+        chrome.do("set_worker_window", target=worker)
+        chrome.do("set_worker_overlay", visible=False, target=worker)
+
+
+def test_it_answers_after_45_idle_seconds_and_comes_back_from_a_stopped_worker(
+    chrome, person, site, eventually, caplog
+):
+    caplog.set_level("INFO", "cheetah.agent")
+    tab_id = chrome.do("navigate", url=site.serve("<p>kept</p>"))["tab_id"]
+    time.sleep(45)  # Chrome stops an idle worker after 30.
+    assert "disconnected" not in caplog.text
+    assert chrome.do("ping")["timestamp"]
+    assert (status(chrome), chrome.text()) == ("connected", "kept")
+
+    waiting = chrome.begin("wait_for_element", **NEVER)
+    stop_worker(person)
+    assert waiting().code == "extension_stopped"
+    assert chrome.do("ping")["timestamp"]
+    # Opening the popup would wake the worker, so it is left shut until the agent has it back.
+    eventually(lambda: status(chrome) == "connected")
+    assert chrome.text(target={"tab_id": tab_id}) == chrome.text() == "kept"
+    person.sees("Connected", badge="1")
+
+
+def test_each_end_shows_the_truth_when_the_other_is_missing(own_desk, site, eventually, monkeypatch):
+    monkeypatch.setattr("cheetah_browser_control._extension._RETURN_S", 0)
+    with own_desk.open_agent() as agent:
+        assert (status(agent), agent.run("get_text").code) == ("offline", "extension_offline")
+        with own_desk.open_agent() as second:
+            assert second.run("get_text").code == "extension_in_use"
+        socket = own_desk.home / "browser/agent.sock"
+        assert (socket.stat().st_mode & 0o77, socket.parent.stat().st_mode & 0o77) == (0, 0)
+
+    own_desk.cheetah("unpair", "--user-data-dir", str(own_desk.folder / "profile"))
+    with own_desk.open_person() as person:
+        person.sees("Not paired", badge="!")
+        own_desk.pair()
+        person.sees("No agent is running", badge="off")
+        with own_desk.open_agent() as agent:
+            person.sees("Connected", badge="on")
+        person.sees("No agent is running", badge="off")
+        with own_desk.open_agent() as agent:
+            eventually(lambda: status(agent) == "connected")
+            waiting = agent.begin("wait_for_element", **NEVER)
+            os.kill(person.process.pid, signal.SIGKILL)
+            assert waiting().code == agent.run("get_text").code == "browser_closed"
+            assert (status(agent), agent.tabs()) == ("offline", [])
