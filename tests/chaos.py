@@ -5,6 +5,7 @@ Run it with ``nox -s chaos``. It exits with 1, listing them, if any outcome is u
 
 import argparse
 import asyncio
+import itertools
 import random
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from support.relay import Relay
 from cheetah_sdk import AsyncClient, SendOptions
 
 AGENTS = ("a", "b")
+FAULTS = ("kill_agent", "kill_server", "cut_link", "stall_then_kill")
 AT_ONCE = 24
 APPEND = {"command": 'echo "$CHEETAH_COMMAND_ID" >> ran'}
 
@@ -35,11 +37,12 @@ main()
 class Saboteur(threading.Thread):
     """Causes a fault ``every`` results after the last, so that each finds commands in flight."""
 
-    def __init__(self, deployment, relays, every, seed):
+    def __init__(self, deployment, relays, kinds, every, seed):
         super().__init__(daemon=True)
         self.faults = Counter()
         self.deaths = {name: [] for name in AGENTS}
         self._deployment, self._relays, self._every = deployment, relays, every
+        self._kinds = kinds
         self._random = random.Random(seed)
         self._due = threading.Semaphore(0)
         self._results = 0
@@ -57,15 +60,13 @@ class Saboteur(threading.Thread):
 
     def run(self):
         while True:
-            for fault in self._random.sample(
-                [self._kill_agent, self._kill_server, self._cut_link, self._stall_then_kill], 4
-            ):
+            for fault in self._random.sample(self._kinds, len(self._kinds)):
                 self._due.acquire()
                 if self._finished:
                     return
-                fault()
+                getattr(self, f"_{fault}")()
+                self.faults[fault] += 1
                 self._results = 0
-                self.faults[fault.__name__.strip("_")] += 1
 
     def _kill_agent(self, name=None):
         name = name or self._random.choice(AGENTS)
@@ -103,7 +104,11 @@ class Saboteur(threading.Thread):
 
 
 async def _send_all(deployment, count, saboteur):
-    numbers, outcomes = iter(range(count)), []
+    # However fast the machine, the run does not end before a full round of faults.
+    numbers = itertools.takewhile(
+        lambda n: n < count or saboteur.faults.total() < len(FAULTS), itertools.count()
+    )
+    outcomes = []
 
     async def work(client):
         for number in numbers:
@@ -152,7 +157,7 @@ def _violations(records, stored, lines, deaths):
             yield f"{record.id} is unknown, though its agent did not die with it in flight"
 
 
-def run(count, *, database=None, journal=True, every=100, seed=1):
+def run(count, *, database=None, journal=True, faults=FAULTS, every=100, seed=1):
     """Returns what was untrue, and a summary. With a PostgreSQL ``database`` there are two nodes."""
     with ExitStack() as stack:
         deployment = stack.enter_context(Deployment(stack.enter_context(tempfile.TemporaryDirectory())))
@@ -172,9 +177,9 @@ def run(count, *, database=None, journal=True, every=100, seed=1):
                 program=program,
                 config='enable = ["console-exec", "console-fs"]',
             )
-        saboteur = Saboteur(deployment, relays, every, seed)
+        saboteur = Saboteur(deployment, relays, faults, every, seed)
         try:
-            records = asyncio.run(asyncio.wait_for(_send_all(deployment, count, saboteur), 120 + count / 5))
+            records = asyncio.run(asyncio.wait_for(_send_all(deployment, count, saboteur), 200 + count / 5))
         finally:
             saboteur.finish()
         stored = {command["id"]: command for command in deployment.client().history.list()}

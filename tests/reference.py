@@ -104,7 +104,7 @@ def settings():
         if model := getattr(point.load(), "Settings", None):
             parts += [f"### `[plugins.{name}]`", _fields_table(model.model_json_schema(), "Key")]
     parts += ["## server.toml", _fields_table(ServerConfig.model_json_schema(), "Key")]
-    lead = "Both files are UTF-8 TOML, given with `--config` or found in `CHEETAH_HOME`. A duration is text such as `90s` or `7d`."
+    lead = "Both files are UTF-8 TOML, given with `--config` or found in `CHEETAH_HOME`. A duration is text like `7d`."
     return _page("Settings", lead, *parts)
 
 
@@ -146,7 +146,9 @@ def rest():
         for route in router.routes
         for method in getattr(route, "methods", ())
     ]
-    lead = "The routes of the server; `/openapi.json` has their schemas, and [the protocol](../protocol.md) the WebSockets."
+    lead = (
+        "`/openapi.json` has the schemas of these routes, and [the protocol](../protocol.md) the WebSockets."
+    )
     return _page("REST routes", lead, _table(["Route", "Purpose"], rows))
 
 
@@ -199,7 +201,7 @@ def errors():
         )
         for code, (packages, messages) in sorted(found.items())
     ]
-    lead = "Each code, where it is raised, and one of its messages; [Outcomes](../outcomes.md) explains the common ones."
+    lead = "Each code with one of its messages; [Outcomes](../outcomes.md) explains the common ones."
     return _page("Error codes", lead, _table(["Code", "From", "A message"], rows))
 
 

@@ -4,6 +4,7 @@ import itertools
 import shutil
 import sqlite3
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
 import pytest
 import trio
@@ -13,12 +14,14 @@ from cheetah_core import (
     Agent,
     AgentConfig,
     ConfigError,
+    Credential,
     Refused,
     Unreachable,
     action,
     hookimpl,
     new_command_id,
 )
+from cheetah_core._journal import FORMAT
 from cheetah_core.testing import MemoryTransport
 
 
@@ -222,6 +225,28 @@ async def test_a_newer_journal_and_a_second_process_are_refused(bench):
         journal.execute("PRAGMA user_version = 99")
     with pytest.raises(ConfigError, match=r"format 99.*upgrade the agent"):
         await second()
+
+
+@pytest.mark.parametrize("stored_format", range(1, FORMAT + 1))
+async def test_what_each_format_stored_opens_whole(bench, stored_format):
+    """Each folder is the state that its release left, with the journal as SQL."""
+    shutil.copytree(Path(__file__).with_name("formats") / str(stored_format), bench.state_dir)
+    with closing(sqlite3.connect(bench.state_dir / "journal.db")) as journal:
+        journal.executescript((bench.state_dir / "journal.sql").read_text())
+    assert Credential.load(bench.state_dir / "credential.json") == Credential(
+        "https://example.com", "cha_sample"
+    )
+    acknowledged, finished, interrupted = (f"{number:024}" for number in (1, 2, 3))
+    async with bench.running():
+        assert await bench.connect() == [finished, interrupted]
+        bench.send(command_id=acknowledged)
+        results = {result["id"]: result for result in [await bench.expect("result") for _ in range(3)]}
+    assert results[finished]["payload"] == {"text": "x"}
+    assert [results[each]["error"]["code"] for each in (acknowledged, interrupted)] == [
+        "duplicate",
+        "interrupted",
+    ]
+    assert bench.runs == []
 
 
 async def test_an_agent_does_not_run_unenrolled():

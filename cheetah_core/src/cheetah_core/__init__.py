@@ -52,6 +52,7 @@ from ._messages import (
 from ._model import Model, validate
 from ._origins import Origin, Origins, Resolver, is_public
 from ._paths import path_from_text, path_to_text
+from ._policy import policy_matches
 from ._providers import (
     Artifact,
     CaptureProvider,
@@ -166,6 +167,7 @@ __all__ = [
     "open_parser_engines",
     "path_from_text",
     "path_to_text",
+    "policy_matches",
     "policy_options",
     "printable",
     "private_dir",

@@ -6,7 +6,7 @@ from ._config import PolicyConfig
 from ._errors import PolicyDenied
 
 
-def matches(pattern: str, action: str, plugin: str) -> bool:
+def policy_matches(pattern: str, action: str, plugin: str) -> bool:
     """Whether an entry of ``allow`` or ``deny`` covers an action."""
     if pattern.startswith("plugin:"):
         return fnmatchcase(plugin, pattern.removeprefix("plugin:"))
@@ -16,9 +16,9 @@ def matches(pattern: str, action: str, plugin: str) -> bool:
 def denial(policy: PolicyConfig, action: str, plugin: str, *, implied: bool = False) -> PolicyDenied | None:
     """Why an action may not run, or None. One that is ``implied`` by others needs no entry of its own."""
     for pattern in policy.deny:
-        if matches(pattern, action, plugin):
+        if policy_matches(pattern, action, plugin):
             return PolicyDenied(f"{action!r} is denied by {pattern!r} in policy.deny", rule="policy.deny")
-    if implied or any(matches(pattern, action, plugin) for pattern in policy.allow):
+    if implied or any(policy_matches(pattern, action, plugin) for pattern in policy.allow):
         return None
     return PolicyDenied(
         f"{action!r} is not allowed; add it to policy.allow in agent.toml, "

@@ -17,7 +17,7 @@ from ._host import Host
 from ._job import Job
 from ._leases import Leases
 from ._origins import Origins, Resolver, system_resolver
-from ._policy import matches
+from ._policy import policy_matches
 from ._providers import ParserEngine
 from ._state import home
 from ._text import did_you_mean
@@ -67,7 +67,7 @@ def policy_warnings(runtime: Runtime) -> list[str]:
         f"policy.{key}: {pattern!r} matches no action of this agent{did_you_mean(pattern, names)}"
         for key in ("allow", "deny")
         for pattern in getattr(policy, key)
-        if pattern not in names and not any(matches(pattern, *action) for action in actions)
+        if pattern not in names and not any(policy_matches(pattern, *action) for action in actions)
     ]
     return warnings + [
         f"policy.{key}: {runtime.files.workdir / root} does not exist"

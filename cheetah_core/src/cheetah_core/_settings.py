@@ -1,6 +1,8 @@
 """Reads TOML settings, with errors that name the file and the key."""
 
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +22,28 @@ def read_toml(path: Path) -> dict[str, Any]:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: a settings file may hold at most {MAX_FILE_BYTES:,} bytes")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: the file is not UTF-8; save it with that encoding") from None
     except ValueError as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        raise ConfigError(f"{path}: not valid TOML: {error}{_unseen_culprit(text, error)}") from None
     except RecursionError:
         raise ConfigError(f"{path}: the file is nested too deeply") from None
+
+
+def _unseen_culprit(text: str, error: ValueError) -> str:
+    """Name the character at a fault if it does not look like what it is, as pasted spaces and quotes do not."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    rest = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if not rest or (rest[0].isascii() and rest[0].isprintable()):
+        return ""
+    name = (
+        "a carriage return with no line feed" if rest[0] == "\r" else unicodedata.name(rest[0], repr(rest[0]))
+    )
+    return f"; the character there is {name}"
 
 
 def check_settings(model: type[M], table: Any, source: str, *, under: tuple[str, ...] = ()) -> M:

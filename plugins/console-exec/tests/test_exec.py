@@ -1,13 +1,12 @@
 """Starting a program, and what comes back."""
 
 import base64
-import errno
 import os
 import sys
 
 import pytest
 
-from cheetah_core import MASK, ActionContext, mask_params
+from cheetah_core import MASK, mask_params
 from cheetah_core.testing import check_actions, check_descriptors
 
 MIB = 1024 * 1024
@@ -187,14 +186,3 @@ async def test_a_program_that_prints_without_end_is_stopped(open_agent):
         result = await harness.run("exec", {"argv": ["yes"]})
     assert (result.code, result.payload["signal"]) == ("output_too_large", "SIGTERM")
     assert "max_output_bytes" in result.error.message
-
-
-async def test_output_that_cannot_be_queued_fails_by_name_and_keeps_the_payload(harness, monkeypatch):
-    async def disk_full(self, event):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(ActionContext, "progress", disk_full)
-    for line in ("echo so far", "echo so far; sleep 60"):
-        result = await harness.run("exec", {"command": line})
-        assert (result.code, result.payload["stdout"]) == ("output_lost", "so far")
-        assert "No space left" in result.error.message

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp import types
 
-from cheetah_core import LEASE_ACTIONS, Model, Refused, Target, printable, shorten, validate
+from cheetah_core import LEASE_ACTIONS, Model, Refused, Target, policy_matches, printable, shorten, validate
 from cheetah_sdk import AgentInfo, Capture, SendOptions
 
 _NAMES_SHOWN = 30
@@ -26,12 +25,7 @@ class _Addressing(Model):
 
 def is_named(patterns: Sequence[str], action: str, plugin: str) -> bool:
     """Patterns read as in an agent's ``policy.allow``."""
-    return any(
-        fnmatchcase(plugin, pattern.removeprefix("plugin:"))
-        if pattern.startswith("plugin:")
-        else fnmatchcase(action, pattern)
-        for pattern in patterns
-    )
+    return any(policy_matches(pattern, action, plugin) for pattern in patterns)
 
 
 def allowed_handlers(patterns: Sequence[str], descriptor: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -59,8 +59,6 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
                 payload = await _conclude(ctx, params, process, pipes, outputs, exited=exited)
     if not exited:
         raise ActionError("timeout", f"the program was ended after {limit_s:g} s")
-    for output in outputs:
-        _require_reported(output)
     return payload
 
 
@@ -99,8 +97,8 @@ async def _observe(
 
     async def pump(pipe: Pipe, output: Output) -> None:
         while chunk := await pipe.read():
-            await _report(ctx, output, output.add(chunk))
-            _require_reported(output)
+            if event := output.add(chunk):
+                await ctx.progress(event)
             if _too_much(ctx, outputs):
                 raise ActionError(
                     "output_too_large",
@@ -124,7 +122,7 @@ async def _stop(
 
     async def pump(pipe: Pipe, output: Output) -> None:
         while not _too_much(ctx, outputs) and (chunk := await pipe.read()):
-            await _queue(ctx, output, output.add(chunk))
+            await _queue(ctx, output.add(chunk))
 
     async with trio.open_nursery() as nursery:
         for pipe, output in zip(pipes, outputs, strict=True):
@@ -147,23 +145,11 @@ def _too_much(ctx: ActionContext, outputs: list[Output]) -> bool:
     return sum(output.size for output in outputs) > limit
 
 
-async def _report(ctx: ActionContext, output: Output, event: dict[str, str] | None) -> None:
-    if event and output.progress_error is None:
-        try:
-            await ctx.progress(event)
-        except OSError as error:
-            output.progress_error = error
-
-
-async def _queue(ctx: ActionContext, output: Output, event: dict[str, str] | None) -> None:
+async def _queue(ctx: ActionContext, event: dict[str, str] | None) -> None:
     """Report without waiting for a slow link."""
-    with trio.move_on_after(0):
-        await _report(ctx, output, event)
-
-
-def _require_reported(output: Output) -> None:
-    if error := output.progress_error:
-        raise ActionError("output_lost", f"the agent's disk cannot hold the {output.name}: {error.strerror}")
+    if event:
+        with trio.move_on_after(0):
+            await ctx.progress(event)
 
 
 async def _conclude(
@@ -178,7 +164,7 @@ async def _conclude(
     survivors = [] if exited else await _stop(ctx, process, pipes, outputs)
     for pipe, output in zip(pipes, outputs, strict=True):
         for event in [*map(output.add, pipe.read_rest()), output.add(b"", last=True)]:
-            await _queue(ctx, output, event)
+            await _queue(ctx, event)
         if exited:
             await pipe.leave_to_background()
 

@@ -18,7 +18,6 @@ class Output:
     def __init__(self, name: str, blobs: Blobs) -> None:
         self.name = name
         self.size = 0
-        self.progress_error: OSError | None = None  # Why some of its progress could not be queued.
         self._blobs = blobs
         self._head = bytearray()
         self._unsent = b""
