@@ -3,6 +3,7 @@
 import base64
 import os
 import signal
+import threading
 import time
 import zlib
 
@@ -89,6 +90,26 @@ def test_pause_stops_a_running_command_and_revokes_leases(chrome, person, share)
         person.press("#pause")
     assert chrome.do("get_page_info", target={})["tab_id"] == worker["tab_id"]
     assert chrome.text() == "mine"
+
+
+def test_pause_stops_a_download_and_leaves_nothing_of_it(chrome, person, site, eventually):
+    hung_up = threading.Event()
+
+    def endless(request):
+        request.reply(b"x" * 5000, Content_Type="application/zip", Content_Length=10**9)
+        request.rfile.read(1)
+        hung_up.set()
+
+    tabs = person.targets()
+    waiting = chrome.begin("download_files", url=site.serve(endless, "/endless.zip"))
+    eventually(lambda: list(person.downloads.glob("endless*")))
+    person.press("#pause")
+    try:
+        assert (waiting().code, hung_up.wait(10)) == ("lease_lost", True)
+        eventually(lambda: not list(person.downloads.glob("endless*")) and person.targets() == tabs)
+    finally:
+        person.press("#pause")
+        eventually(lambda: status(chrome) == "connected")
 
 
 def test_a_tab_that_is_closed_in_mid_command_fails_it(chrome, person, share):

@@ -54,7 +54,7 @@ def pair(data_dirs: tuple[Path, ...], as_json: bool) -> None:
 
      {pairing.extension}
 
-   If it is loaded already, press its reload button.
+   Pin it to the toolbar. If it is loaded already, press its reload button.
 
 2. Put this in {shared_folder().with_name("agent.toml")}, with the sites that the agent may use:
 

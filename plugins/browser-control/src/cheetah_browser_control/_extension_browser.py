@@ -81,13 +81,14 @@ class Browser:
                 opener.count_popup(-1)
 
     async def open_page(self, *, new_window: bool, active: bool, adopt: bool = True) -> ExtensionPage:
+        """In the agent's window. Only a download's spare tab, which stays covered, may use the person's."""
         worker = self._tabs.worker
-        homes = [page for page in self.pages.values() if page.own or page.listener is worker]
-        homes.sort(key=lambda page: page.listener is not worker)
+        homes = [page for page in self.pages.values() if page.own or page.listener is worker or not adopt]
+        homes.sort(key=lambda page: (page.listener is not worker, not page.own))
         window = homes[0].window_id if homes and not new_window else None
         # Shielded, since a tab that is made and never claimed would stay open for good.
         with trio.move_on_after(_OPEN_S, shield=True):
-            tab = await self.root.call("Tabs.open", windowId=window, active=active)
+            tab = await self.root.call("Tabs.open", windowId=window, active=active, spare=not adopt)
             page = await self._attach(tab["grant"])
             await page.session.call("Runtime.evaluate", expression="0")
             page.session.check()

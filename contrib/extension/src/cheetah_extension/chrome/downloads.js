@@ -1,6 +1,7 @@
 // Chrome does not say which tab a download came from, so it is matched to a shared tab's by address and time.
 
 import { emit } from "./port.js";
+import { changed, state } from "./state.js";
 
 const EARLY_MS = 1000;
 const LATE_MS = 15_000;
@@ -11,8 +12,6 @@ const COMPARED_CHARS = 1000; // Chrome may cut a long data: address short.
 let announced = [];
 /** The downloads that the agent was told of, and may touch. @type {Set<number>} */
 const matched = new Set();
-/** Those that a command is waiting for. @type {Set<number>} */
-const followed = new Set();
 
 /** A shared tab is about to download `url`, or may be. @param {string} grant @param {string} url @param {string | null} name */
 export function announce(grant, url, name) {
@@ -44,8 +43,9 @@ function failure(item) {
 
 /** @param {number} id */
 async function discard(id) {
-  followed.delete(id);
-  if (!matched.delete(id)) return;
+  if (!matched.delete(id) && !state.downloads.includes(id)) return;
+  state.downloads = state.downloads.filter((each) => each !== id);
+  changed();
   // Whichever does not suit the download's state fails.
   await chrome.downloads.cancel(id).catch(() => {});
   await chrome.downloads.removeFile(id).catch(() => {});
@@ -55,15 +55,16 @@ async function discard(id) {
 /** Stop the agent's downloads, and leave nothing of them. */
 export function discardAll() {
   announced = [];
-  followed.forEach(discard);
+  state.downloads.forEach(discard);
 }
 
 export const downloadMethods = {
   /** @param {{guid: string}} params */
   async "Downloads.follow"({ guid }) {
     const id = Number(guid);
-    if (matched.has(id)) followed.add(id);
-    while (followed.has(id)) {
+    if (matched.has(id)) state.downloads.push(id);
+    changed();
+    while (state.downloads.includes(id)) {
       const [item] = await chrome.downloads.search({ id });
       const file = item?.state === "complete" ? item.filename : null;
       emit("Downloads.progress", { guid, size: item?.bytesReceived ?? 0, file, failure: failure(item) });

@@ -5,7 +5,7 @@
 /** A label, its colour, and advice in which backticks mark a command. */
 const STATUS = {
   connected: ["Connected", "good", ""],
-  paused: ["Paused", "warn", "The agent cannot see or use any tab until you resume."],
+  paused: ["Paused", "warn", "The agent cannot use these tabs or open others."],
   waiting: ["No agent is running", "quiet", "Start `cheetah up` or `cheetah agent` with `driver = \"extension\"` in its settings."],
   unpaired: ["Not paired", "bad", "Run `cheetah browser pair` in a terminal."],
   busy: ["Waiting its turn", "warn", "The agent is connected to another browser or profile."],
@@ -44,7 +44,7 @@ function make(tag, className, ...children) {
 function tabRow({ id, title, url = "", own }) {
   const host = URL.canParse(url) ? new URL(url).host : "";
   const name = host ? title || host : "Blank tab";
-  const detail = [own ? "Opened by the agent" : "Shared by you", host].filter(Boolean).join(" · ");
+  const detail = [host, own ? "the agent’s" : "yours"].filter(Boolean).join(" · ");
   const button = make("button", "", "Unshare");
   button.ariaLabel = `Unshare ${name}`;
   button.onclick = () => worker.postMessage({ unshare: id });

@@ -3,7 +3,8 @@
 /** @typedef {"unpaired" | "waiting" | "busy" | "outdated" | "connected"} Connection */
 /**
  * Leave for the agent to use one tab. The agent knows only `id`. With `opener`, it is a popup that the agent has yet to take.
- * @typedef {{id: string, tabId: number, own: boolean, opener?: string}} Grant
+ * A `spare` tab serves one download.
+ * @typedef {{id: string, tabId: number, own: boolean, opener?: string, spare?: boolean}} Grant
  */
 /** @typedef {{tab: number, what: string, site: string, outcome: string, at: number}} Work */
 
@@ -15,6 +16,8 @@ export const state = {
   paused: false,
   /** @type {Grant[]} */
   grants: [],
+  /** The downloads that commands are waiting for. @type {number[]} */
+  downloads: [],
   /** The latest first. @type {Work[]} */
   work: [],
   /** Why the agent last turned down or gave up a tab. @type {{tabId: number, code: string} | null} */
@@ -25,7 +28,8 @@ export const state = {
 export const viewers = new Set();
 
 export async function restore() {
-  Object.assign(state, await chrome.storage.local.get("paused"), await chrome.storage.session.get(["grants", "work"]));
+  const stored = [chrome.storage.local.get("paused"), chrome.storage.session.get(["grants", "downloads", "work"])];
+  Object.assign(state, ...(await Promise.all(stored)));
 }
 
 function badge() {
@@ -39,7 +43,7 @@ function badge() {
 /** Store the state, and show it. */
 export function changed() {
   const { text, color, title } = badge();
-  chrome.storage.session.set({ grants: state.grants, work: state.work });
+  chrome.storage.session.set({ grants: state.grants, downloads: state.downloads, work: state.work });
   chrome.action.setBadgeText({ text });
   chrome.action.setBadgeBackgroundColor({ color });
   chrome.action.setBadgeTextColor({ color: "#ffffff" });

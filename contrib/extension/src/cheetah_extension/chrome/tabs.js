@@ -20,8 +20,6 @@ const METHODS = new Set(
     Target: "getTargetInfo setAutoAttach",
   }).flatMap(([domain, names]) => names.split(/\s+/).map((name) => `${domain}.${name}`)),
 );
-const REMOVE_BANNER = `document.adoptedStyleSheets = document.adoptedStyleSheets.filter(
-  (sheet) => !sheet.cssRules[0]?.cssText.includes("--cheetah-banner")), 0`;
 const GONE = /^(Detached while|Debugger is not attached|No tab with)/;
 const UNWANTED = /ExtraInfo$|dataReceived$|webSocket|eventSource/; // Events that carry cookies or traffic.
 const PATIENCE_MS = 200;
@@ -46,9 +44,9 @@ function granted(id) {
   return grant;
 }
 
-/** @param {number} tabId @param {boolean} own @param {string} [opener] */
-function addGrant(tabId, own, opener) {
-  const grant = { id: crypto.randomUUID(), tabId, own, opener };
+/** @param {Omit<Grant, "id">} terms */
+function addGrant(terms) {
+  const grant = { id: crypto.randomUUID(), ...terms };
   state.grants.push(grant);
   changed();
   return grant;
@@ -60,11 +58,20 @@ async function describe({ id, tabId, own }) {
   return { grant: id, own, url, title, windowId };
 }
 
+/** Runs in the page. */
+function removeBanner() {
+  const others = document.adoptedStyleSheets.filter((sheet) => !sheet.cssRules[0]?.cssText.includes("--cheetah-banner"));
+  if (others.length < document.adoptedStyleSheets.length) document.adoptedStyleSheets = others;
+}
+
 /** Requests stop reaching the tab at once, though the debugger takes a moment to leave. @param {Grant} grant */
 function detach({ tabId }) {
   for (const [id, session] of sessions) if (session.tabId === tabId) sessions.delete(id);
   const leave = async () => {
-    const tidied = chrome.debugger.sendCommand({ tabId }, "Runtime.evaluate", { expression: REMOVE_BANNER });
+    // Only the debugger reaches a blank tab, and only a script one that the debugger was thrown out of.
+    const tidied = chrome.debugger
+      .sendCommand({ tabId }, "Runtime.evaluate", { expression: `(${removeBanner})()` })
+      .catch(() => chrome.scripting.executeScript({ target: { tabId }, func: removeBanner }));
     await Promise.race([tidied.catch(ignore), pause()]);
     await chrome.debugger.detach({ tabId }).catch(ignore);
   };
@@ -83,7 +90,8 @@ function revoke(grant, why) {
 /** Take the debugger off every tab. They stay shared. */
 export function detachAll() {
   state.grants.forEach(detach);
-  state.grants = state.grants.filter((grant) => !grant.opener);
+  for (const { tabId, spare } of state.grants) if (spare) chrome.tabs.remove(tabId).catch(ignore);
+  state.grants = state.grants.filter(({ opener, spare }) => !opener && !spare);
 }
 
 /** Every grant, for an agent that has just connected or been resumed. */
@@ -96,7 +104,7 @@ export async function offers() {
 export async function share(tabId) {
   if (grantOf(tabId) || state.paused || state.connection !== "connected") return;
   state.notice = null;
-  emit("Tabs.offered", await describe(addGrant(tabId, false)));
+  emit("Tabs.offered", await describe(addGrant({ tabId, own: false })));
 }
 
 /** @param {number} tabId */
@@ -117,15 +125,15 @@ export function forward({ sessionId = "", method, params }, reply) {
 }
 
 export const tabMethods = {
-  /** @param {{windowId: number | null, active: boolean}} params */
-  async "Tabs.open"({ windowId, active }) {
+  /** @param {{windowId: number | null, active: boolean, spare: boolean}} params */
+  async "Tabs.open"({ windowId, active, spare }) {
     if (state.paused) throw new Error("the agent is paused");
     const url = "about:blank";
     const tab = windowId
       ? await chrome.tabs.create({ url, windowId, active })
       : (await chrome.windows.create({ url, focused: false }))?.tabs?.[0];
     if (!tab?.id) throw new Error("no window opened");
-    const grant = addGrant(tab.id, true);
+    const grant = addGrant({ tabId: tab.id, own: true, spare });
     // The blank page has to finish loading, or its events would pass for the next one's.
     while ((await chrome.tabs.get(tab.id)).status !== "complete") await new Promise((resolve) => setTimeout(resolve, 10));
     return describe(grant);
@@ -202,6 +210,6 @@ export function watchTabs(restored, onCancel) {
     if (!opener || !sessions.has(opener)) return;
     // If it turns out to be a download, that begins before the debugger could be there.
     announce(opener, url, null);
-    emit("Tabs.offered", { grant: addGrant(tabId, true, opener).id, url, opener });
+    emit("Tabs.offered", { grant: addGrant({ tabId, own: true, opener }).id, url, opener });
   });
 }
