@@ -102,11 +102,11 @@ def test_pause_stops_a_download_and_leaves_nothing_of_it(chrome, person, site, e
 
     tabs = person.targets()
     waiting = chrome.begin("download_files", url=site.serve(endless, "/endless.zip"))
-    eventually(lambda: list(person.downloads.glob("endless*")))
+    eventually(lambda: list(person.downloads.glob("*.crdownload")))
     person.press("#pause")
     try:
         assert (waiting().code, hung_up.wait(10)) == ("lease_lost", True)
-        eventually(lambda: not list(person.downloads.glob("endless*")) and person.targets() == tabs)
+        eventually(lambda: not list(person.downloads.glob("*.crdownload")) and person.targets() == tabs)
     finally:
         person.press("#pause")
         eventually(lambda: status(chrome) == "connected")
