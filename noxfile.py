@@ -143,7 +143,13 @@ def bench(session: nox.Session) -> None:
     """Cheetah beside Salt, OpenSSH, Playwright and parsel, on loopback."""
     _install(session, "test", "bench")
     _need_chromium(session)
-    session.run("python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": "tests"})
+    _need_debian(session, openssh_server=Path("/usr/sbin/sshd").exists())
+    salt = ROOT / ".nox/salt"  # Its many pins stay out of Cheetah's environment.
+    if "--no-peers" not in session.posargs and not (salt / "bin/salt-master").exists():
+        session.run("uv", "venv", "--clear", str(salt))
+        session.run("uv", "pip", "install", "--python", str(salt), "--compile-bytecode", "salt==3008.4")
+    env = {"PYTHONPATH": "tests", "PYTHONDONTWRITEBYTECODE": None, "SALT_BIN": str(salt / "bin")}
+    session.run("python", "-m", "benchmarks", *session.posargs, env=env)
 
 
 @nox.session

@@ -174,7 +174,7 @@ def test_agents_and_callers_go_through_an_http_proxy(deployment):
     server = deployment.start_server("--tls", config='allowed_hosts = ["cheetah.test"]')
     (deployment.root / "big").write_text("x" * 2_000_000)
     with Relay(server.url, proxy=True) as proxy:
-        env = {"https_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}
+        env = {"https_proxy": proxy.url, "no_proxy": "[::1],fd00::/8", "ALL_PROXY": "socks5://127.0.0.1:1"}
         program, url = (sys.executable, "-c", NAMED), "https://cheetah.test:8470"
         deployment.start_agent(
             "a", "--allow", "read_file", "--root", ".", "--server", url, env=env, program=program

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support.deployment import until
+from support.deployment import cheetah, until
 from support.programs import open_s3
 from support.scripted import Api
 
@@ -73,8 +73,17 @@ def test_a_revocation_on_one_node_cuts_connections_on_the_other(deployment, two_
     assert agent.wait() == 1
 
 
+def test_a_node_with_another_blob_store_does_not_start(deployment, postgres):
+    database = ("--database", postgres.new_database())
+    deployment.start_server(*database)
+    refusal = cheetah(deployment.folder / "other", "server", "--listen", "127.0.0.1:0", *database, status=2)
+    assert "same --blobs" in refusal.stderr
+
+
 def test_blobs_cross_nodes_through_s3(deployment, two_nodes, tmp_path):
     with open_s3() as (bucket, env):
+        mistyped = ("server", "--listen", "127.0.0.1:0", "--blobs", "s3://blobz/cheetah")
+        assert "blob store" in cheetah(tmp_path / "other", *mistyped, env=env, status=1).stderr
         _, second = two_nodes(blobs=bucket, env=env)
         deployment.start_agent("a", "--allow", "plugin:console-fs", "--root", ".", "--server", second.url)
         client = deployment.client(check=True)

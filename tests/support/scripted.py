@@ -18,12 +18,16 @@ _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the system's CAs wo
 
 
 def _descriptor(name, read_only):
-    properties = {"text": {"type": "string"}, "password": {"type": "string", "writeOnly": True}}
+    properties = {
+        "text": {"type": "string"},
+        "url": {"type": "string"},
+        "password": {"type": "string", "writeOnly": True},
+    }
     return {
         "name": name,
         "summary": "",
         "schema": {"properties": properties},
-        "metadata": {"read_only": read_only},
+        "metadata": {"read_only": read_only, "plugin": "scripted"},
     }
 
 

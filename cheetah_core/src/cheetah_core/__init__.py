@@ -69,7 +69,7 @@ from ._providers import (
 from ._runtime import open_parser_engines
 from ._settings import check_settings, read_toml
 from ._staging import StagedFile
-from ._state import home, open_lock, private_dir, sync_dir, write_private
+from ._state import home, open_lock, private_dir, start_writeback, sync_dir, write_private
 from ._status import FINAL, TRANSITIONS, Status, sources
 from ._text import did_you_mean, duration_ms, explain, printable, shorten
 
@@ -177,6 +177,7 @@ __all__ = [
     "server_error",
     "shorten",
     "sources",
+    "start_writeback",
     "sync_dir",
     "take_frame",
     "ungrouped",

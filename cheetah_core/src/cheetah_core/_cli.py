@@ -1,5 +1,6 @@
 """The ``cheetah`` script. Each subcommand is an entry point, imported only when it is used."""
 
+import gc
 import json
 import os
 import sys
@@ -66,6 +67,8 @@ def cheetah() -> None:
 
 def main() -> None:
     """Exit with 0 on success, 2 for bad usage or configuration, and 1 for any other failure."""
+    # Imports and commands make many objects and few cycles, so the default spends a tenth of the time looking.
+    gc.set_threshold(10_000)
     try:
         cheetah(prog_name="cheetah")
     except Exception as raised:

@@ -48,9 +48,22 @@ class Credential:
         """The CA to pin, or None to trust the system's."""
         return self.token.partition(".")[2] or None
 
-    @property
-    def is_loopback(self) -> bool:
-        return is_loopback(urlsplit(self.url).hostname or "")
+    def proxy(self) -> str | None:
+        """The environment's proxy for this server. Never one for loopback, where it would see a plain token."""
+        parts = urlsplit(self.url)
+        if is_loopback(parts.hostname or ""):
+            return None
+        import urllib.request
+
+        proxy = urllib.request.getproxies().get("https")
+        if not proxy or urllib.request.proxy_bypass(parts.netloc):
+            return None
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        if not re.fullmatch(r"https?://([^/\s]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?", proxy):
+            raise ConfigError(
+                "https_proxy must be an HTTP proxy's address, such as http://proxy.example.com:3128"
+            )
+        return proxy
 
     def tls_context(self, ca_pem: str | None) -> ssl.SSLContext:
         """Trust the pinned CA alone, given the certificate that the server offers as that CA."""

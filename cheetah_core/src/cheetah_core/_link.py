@@ -14,7 +14,7 @@ from typing import Any
 
 import trio
 
-from ._core_actions import CORE, QUERIES, Runtime
+from ._core_actions import CORE, Runtime
 from ._errors import Refused, Unreachable, ungrouped
 from ._job import Job, Signal
 from ._jobs import Jobs, clock_ms
@@ -26,6 +26,7 @@ from ._text import printable
 _HANDSHAKE_S = 30
 _MISSED_HEARTBEATS = 3
 _STATE_EVERY_S = 0.1
+_STARTED_AFTER_S = 0.02
 _CHUNK_BYTES = 1024 * 1024
 
 log = logging.getLogger("cheetah.agent")
@@ -95,6 +96,8 @@ class _Session:
         self._streams: set[Job] = set()
         self._silence_s: float = _HANDSHAKE_S
         self._state_due = trio.Event()
+        self._starting: list[Job] = []
+        self._has_starting = trio.Event()
 
     def send(self, message: dict[str, Any] | bytes) -> None:
         self._outbox.append(message if isinstance(message, bytes) else encode(message))
@@ -112,8 +115,9 @@ class _Session:
             self._nursery.start_soon(self._stream, job)
         elif job.result:
             self.send(job.result)
-        elif job.started and job.action not in QUERIES:
-            self.send({"type": "started", "id": job.id})
+        elif job.started:
+            self._starting.append(job)
+            self._has_starting.set()
 
     async def serve(self, waiting_for_ready: list[Callable[[], None]]) -> None:
         self._nursery.start_soon(self._write)
@@ -171,6 +175,7 @@ class _Session:
         self.send({"type": "inventory", "ids": list(self._jobs.table)})
         self._link.session = self
         self._nursery.start_soon(self._report_state)
+        self._nursery.start_soon(self._report_starts)
         for job in self._jobs.table.values():
             if job.progress:
                 job.progress.rewind()
@@ -187,6 +192,16 @@ class _Session:
                 await self._outbox_filled.wait()
             async with self._sending:
                 await self._connection.send(take_frame(self._outbox))
+
+    async def _report_starts(self) -> None:
+        """A quick command's result says that it started, so only the others need a message for it."""
+        while True:
+            await self._has_starting.wait()
+            await trio.sleep(_STARTED_AFTER_S)
+            jobs, self._starting, self._has_starting = self._starting, [], trio.Event()
+            for job in jobs:
+                if job.result is None:
+                    self.send({"type": "started", "id": job.id})
 
     async def _report_state(self) -> None:
         while True:

@@ -22,6 +22,9 @@ class _JsonLines(logging.Formatter):
 
 
 def log_to_stderr(*, verbose: bool = False, as_json: bool = False) -> None:
+    # Neither format shows these, so no line need pay for finding them.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     handler = logging.StreamHandler()
     handler.setFormatter(
         _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")

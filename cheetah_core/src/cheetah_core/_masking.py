@@ -6,7 +6,8 @@ from typing import Any
 
 MASK = "********"
 
-# A URL's user and password are secret wherever it appears as a whole value.
+# Only in a param named as a URL: in a line of shell, a mask could hide code from whoever approves it.
+_URL_KEY = re.compile(r"(\A|_)urls?\Z")
 _URL_CREDENTIALS = re.compile(r"\A(\s*[A-Za-z][A-Za-z0-9+.-]{0,30}://)[^/?#\s]*@")
 
 _Schema = Mapping[str, Any]
@@ -57,7 +58,15 @@ def _mask_object(value: _Schema, schemas: list[_Schema], root: _Schema, *, close
         undeclared = closed and not declared and not others
         switched_on = any(value.get(branch.get("x-secret-if", "")) for branch in branches)
         masked[key] = MASK if undeclared or switched_on else _mask(item, branches, root)
+        if _URL_KEY.search(key):
+            masked[key] = _without_credentials(masked[key])
     return masked
+
+
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_credentials(item) for item in value]
+    return _URL_CREDENTIALS.sub(rf"\1{MASK}@", value) if isinstance(value, str) else value
 
 
 def _mask(value: Any, schemas: list[_Schema], root: _Schema) -> Any:
@@ -77,6 +86,4 @@ def _mask(value: Any, schemas: list[_Schema], root: _Schema) -> Any:
             for branch in _branches(item, root)
         ]
         return [_mask(item, items, root) for item in value]
-    if isinstance(value, str) and "@" in value:
-        return _URL_CREDENTIALS.sub(rf"\1{MASK}@", value)
     return value

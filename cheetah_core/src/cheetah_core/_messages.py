@@ -131,5 +131,5 @@ class Record(Outcome):
     erased: dict[str, Any] | None = Field(default=None, description="The hashes of what was erased.")
     created_at: int
     sent_at: int | None = None
-    started_at: int | None = None
+    started_at: int | None = Field(default=None, description="Null too if it ended as soon as it began.")
     finished_at: int | None = None

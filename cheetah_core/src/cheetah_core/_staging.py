@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Self
 
 from ._paths import path_from_text
+from ._state import start_writeback
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
@@ -37,6 +38,7 @@ class StagedFile:
 
     def write(self, data: bytes) -> None:
         self._file.write(data)
+        start_writeback(self._file.fileno(), self.size, len(data))
         self._hash.update(data)
         self.size += len(data)
 

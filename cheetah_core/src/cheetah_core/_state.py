@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 from ._errors import ConfigError
 
+_WRITEBACK_BYTES = 512 * 1024
+
 
 def home() -> Path:
     """``CHEETAH_HOME``, or the platform's folder for user state. It may not exist yet."""
@@ -38,6 +40,12 @@ def sync_dir(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def start_writeback(descriptor: int, offset: int, length: int) -> None:
+    """Have the kernel begin to write a range out, so that the fsync at the end has little left to do."""
+    if length >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
 
 
 def write_private(path: Path, data: bytes) -> None:

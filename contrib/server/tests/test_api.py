@@ -136,13 +136,13 @@ def test_a_bad_message_on_the_websocket_disturbs_no_other(api):
 def test_secret_and_undeclared_params_reach_the_agent_and_nothing_else(api, shared):
     agent = api.agent()
     params = {
-        "text": "https://me:url-secret@example.com/",
+        "url": "https://me:url-secret@example.com/",
         "password": "declared-secret",
         "typo": "stray-secret",
     }
     command = api.send(agent, params=params)
     assert api.record(command)["params"] == {
-        "text": f"https://{MASK}@example.com/",
+        "url": f"https://{MASK}@example.com/",
         "password": MASK,
         "typo": MASK,
     }
@@ -221,6 +221,16 @@ def test_a_sensitive_command_is_erased_once_its_caller_has_it(api, shared):
     agent.serve(payload={"once": True})
     assert user.record(plain)["payload"] == {"once": True}
     until(lambda: user.record(plain)["erased"])
+
+
+def test_a_long_sensitive_record_outlasts_a_download_that_breaks_off(api):
+    agent = api.agent()
+    command = api.send(agent, sensitive=True)
+    agent.serve(payload_blob=agent.upload(command, json.dumps({"pad": "x" * 20_000_000}).encode()))
+    with api.http.stream("GET", f"/v1/history/{command['id']}") as response:
+        next(response.iter_bytes())
+    api.send(agent)  # A later write, so that an erasure would have been committed.
+    assert len(api.record(command)["payload"]["pad"]) == 20_000_000
 
 
 def test_a_parsers_version_never_changes_and_reaches_the_agent_by_digest(api):

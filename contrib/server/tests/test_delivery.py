@@ -315,3 +315,15 @@ def test_an_agent_cannot_speak_for_another(api):
     assert api.outcome(command)["status"] == "sent"
     assert api("GET", f"/v1/commands/{command['id']}/progress")["events"] == []
     assert api("GET", f"/v1/agents/{victim.name}")["targets"] == {}
+
+
+def test_an_accepted_command_is_still_recognized_when_the_queue_is_full(api):
+    agent = api.agent(connected=False)
+    sent = [api.send(agent, queue_ms=60_000, idempotency_key=f"{agent.name} {n}") for n in range(5)]
+    assert api.send(agent, queue_ms=60_000, idempotency_key=f"{agent.name} 0")["id"] == sent[0]["id"]
+
+
+def test_progress_of_a_command_that_the_server_does_not_know_does_not_hold_its_handler_up(api):
+    agent = api.agent()
+    agent.say("progress", id="0" * 24, seq=7, event={})
+    assert agent.next() == {"type": "progress_ack", "id": "0" * 24, "seq": 7}

@@ -141,3 +141,18 @@ def test_a_job_carries_on_after_the_server_is_killed(api, fleet, shared):
     agents[0].connect([running]).finish(running)
     agents[1].serve()
     assert _ended(api, job) == ("succeeded", ["succeeded"] * 2)
+
+
+def test_a_job_keeps_its_blobs_for_later_batches_when_the_first_is_erased(api, fleet):
+    digest = api.http.post("/v1/blobs", content=b"for every batch").json()["sha256"]
+    steps = [{"action": "look"}, {"action": "change", "blobs": [digest]}]
+    (first, second), start = fleet(2, batch=1, sensitive=True, steps=steps)
+    start()
+    first.serve()
+    api("POST", f"/v1/commands/{first.serve()['id']}/received", with_blobs=True)
+    second.serve()
+    command = second.expect("command")
+    assert (
+        second.api.http.get(f"/v1/agent/commands/{command['id']}/blobs/{digest}").content
+        == b"for every batch"
+    )

@@ -164,6 +164,25 @@ def test_a_locked_database_holds_writes_back_and_not_reads(deployment, start):
     assert json.loads(socket.recv(30))["outcome"]["id"] == agent.serve()["id"]
 
 
+def test_progress_that_could_not_be_stored_takes_what_is_behind_it_along(deployment, start):
+    api = start()
+    agent = api.agent()
+    command = api.send(agent)
+    agent.expect("command")
+    with closing(sqlite3.connect(deployment.home / "server" / "cheetah.db", timeout=30)) as other:
+        other.execute(
+            "CREATE TRIGGER fault BEFORE INSERT ON progress WHEN NEW.seq = 0 BEGIN SELECT abs(-1 << 63); END"
+        )
+        other.execute("BEGIN IMMEDIATE")
+        for seq in (0, 50):
+            agent.say("progress", id=command["id"], seq=seq, event={"at": seq})
+            agent.say("heartbeat", clock_ms=0)
+            agent.expect("heartbeat")
+        agent.say("result", id=command["id"], status="applied", started=True)
+    assert "ack" not in str(list(agent.socket))
+    assert api("GET", f"/v1/commands/{command['id']}/progress") == {"events": [], "after": -1, "done": False}
+
+
 def test_a_caller_that_does_not_read_holds_nobody_up_and_costs_little_memory(deployment, start):
     api = start()
     agent, server = api.agent(), psutil.Process(deployment.servers[0].process.pid)

@@ -13,6 +13,10 @@ actions = ["change"]
 on = "tier=prod"
 
 [[approvals]]
+actions = ["plugin:script*"]
+on = "tier=plugged"
+
+[[approvals]]
 on = "tier=hasty"
 expires = "1ms"
 """
@@ -98,6 +102,14 @@ def test_a_held_command_can_be_rejected_cancelled_or_left_to_expire(api):
     api("POST", f"/v1/commands/{late['id']}/approve", status=409)
     assert sender.send(hasty, "ping")["status"] != "pending_approval"
     agent.assert_idle()
+
+
+def test_rules_and_scopes_can_name_a_whole_plugin(api):
+    agent = api.agent(tier="plugged")
+    assert api.send(agent)["status"] == api.send(agent, "not_advertised")["status"] == "pending_approval"
+    user, plain = api.user(actions=["plugin:scripted"]), api.agent()
+    assert user.send(plain)["status"] == "sent"
+    assert _rule(user.send(plain, "not_advertised")) == "token.actions"
 
 
 def test_a_held_job_is_approved_once_for_all_its_commands(api):

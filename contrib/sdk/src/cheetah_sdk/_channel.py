@@ -121,7 +121,7 @@ class Channel:
         dial = connect(
             f"ws{credential.url.removeprefix('http')}/v1/ws",
             additional_headers=self._server.headers,
-            proxy=None if credential.is_loopback else True,
+            proxy=credential.proxy(),
             compression=None,
             open_timeout=CONNECT_S,
             close_timeout=1,

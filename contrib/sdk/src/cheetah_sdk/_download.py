@@ -21,7 +21,7 @@ from cheetah_core import (
     validate,
 )
 
-from ._history import AsyncHistory
+from ._history import fetch_blob, require_digest
 from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
 from ._types import CommandError
 
@@ -142,7 +142,8 @@ class Download(Copy):
                 await run_sync(staged.write, chunk)
                 self._on_progress(remote, (sent.size + staged.size) // 2, sent.size)
 
-            await AsyncHistory(lambda: self._session).stream_blob(record.id, sent.sha256, write)
+            await fetch_blob(self._session, record.id, sent.sha256, write)
+            require_digest(staged.sha256, sent.sha256)
             await run_sync(lambda: staged.publish(mode=sent.permissions))
         self.done.files.append({"path": path_to_text(target), "sha256": sent.sha256, "size": staged.size})
 

@@ -52,24 +52,38 @@ class AsyncHistory:
 
     async def stream_blob(self, command_id: str, sha256: str, write: Write) -> None:
         """Pass a blob to ``write`` piece by piece. Raises ``checksum_mismatch`` at the end if it is damaged."""
-        digest, size = hashlib.sha256(), 0
-        pending: list[bytes] = []
+        digest = hashlib.sha256()
 
-        async def flush() -> None:
-            chunk = b"".join(pending)
-            pending.clear()
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(anyio.to_thread.run_sync, digest.update, chunk)
-                await write(chunk)
+        async def check_and_write(chunk: bytes) -> None:
+            await anyio.to_thread.run_sync(digest.update, chunk)
+            await write(chunk)
 
-        path = f"/v1/commands/{path_segment(command_id)}/blobs/{path_segment(sha256)}"
-        with ungrouped():
-            async with self._session().server.stream("GET", path) as response:
-                async for piece in response.aiter_bytes():
-                    pending.append(piece)
-                    if (size := size + len(piece)) >= CHUNK_BYTES:
-                        await flush()
-                        size = 0
-            await flush()
-        if digest.hexdigest() != sha256:
-            raise Refused("checksum_mismatch", f"the bytes of blob {sha256} do not have that digest")
+        await fetch_blob(self._session(), command_id, sha256, check_and_write)
+        require_digest(digest.hexdigest(), sha256)
+
+
+def require_digest(found: str, sha256: str) -> None:
+    if found != sha256:
+        raise Refused("checksum_mismatch", f"the bytes of blob {sha256} do not have that digest")
+
+
+async def fetch_blob(session: Session, command_id: str, sha256: str, write: Write) -> None:
+    """Unchecked. Each piece is written while the next arrives."""
+    pieces, to_write = anyio.create_memory_object_stream[bytes](1)
+
+    async def write_all() -> None:
+        async for chunk in to_write:
+            await write(chunk)
+
+    path = f"/v1/commands/{path_segment(command_id)}/blobs/{path_segment(sha256)}"
+    with ungrouped(), to_write:
+        async with anyio.create_task_group() as tasks, pieces, session.server.stream("GET", path) as response:
+            tasks.start_soon(write_all)
+            pending: list[bytes] = []
+            size = 0
+            async for piece in response.aiter_bytes():
+                pending.append(piece)
+                if (size := size + len(piece)) >= CHUNK_BYTES:
+                    await pieces.send(b"".join(pending))
+                    pending, size = [], 0
+            await pieces.send(b"".join(pending))

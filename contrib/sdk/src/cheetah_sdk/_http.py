@@ -119,7 +119,8 @@ class Server:
             base_url=self.credential.url,
             headers=headers,
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if tls is None else tls,
-            trust_env=not self.credential.is_loopback,  # A proxy would see the token of a plain connection.
+            proxy=self.credential.proxy(),
+            trust_env=False,
             timeout=httpx.Timeout(_IDLE_S, connect=CONNECT_S),
             limits=httpx.Limits(max_keepalive_connections=20),  # Unbounded, or long polls starve the rest.
         )

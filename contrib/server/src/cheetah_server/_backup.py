@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from cheetah_core import ConfigError, Refused, private_dir, write_private
 
 from . import _audit, _moves
+from ._store.blobs import STORE_SETTING
 from ._store.engine import (
     clock_ms,
     create_engine,
@@ -118,6 +119,7 @@ def _settle(connection: sa.Connection) -> None:
         .values(status="cancelled", halted=halted, finished_at=now)
     )
     connection.execute(agents.update().values(node=None))
+    connection.execute(settings.delete().where(settings.c.name == STORE_SETTING))
     if not is_sqlite(connection):
         for table in metadata.sorted_tables:
             if table.autoincrement_column is not None:

@@ -17,6 +17,8 @@ _PROGRESS_PAGE_BYTES = 512 * 1024
 _PROGRESS_PAGE_EVENTS = 1000
 _PROGRESS_POLL_S = 2
 
+NOT_STORED = (Refused, sa.exc.IntegrityError)
+
 c = commands.c
 _BY_ID = sa.select(commands).where(c.id == sa.bindparam("id"))
 _STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped).where(c.id == sa.bindparam("id"))
@@ -75,27 +77,32 @@ def commit(node: Node, arrival: _moves.Arrival) -> asyncio.Future[Row]:
     return answer
 
 
-async def accepted(node: Node, arrival: _moves.Arrival, committing: asyncio.Future[Row]) -> Row:
-    """The stored command: this one, or the earlier one that it repeats."""
-    row = arrival.row
-    try:
-        return await committing
-    except sa.exc.IntegrityError:
-        same = c.id == row["id"]
-        if row["idempotency_mac"]:
-            same |= c.idempotency_mac == row["idempotency_mac"]
-        for earlier in await node.database.select(sa.select(commands).where(same)):
-            if row["request_mac"] and earlier["request_mac"] == row["request_mac"]:
-                return earlier
-        what = "idempotency_key" if row["idempotency_mac"] else "id"
-        raise Refused("conflict", f"that {what} was already used for a different command") from None
+async def repeated(node: Node, caller: Caller, request: CommandRequest, refusal: Exception) -> Row:
+    """The earlier command that a request repeats. Whatever kept the request from being stored, that one was."""
+    same = c.id == request.id
+    if request.idempotency_key:
+        same |= c.idempotency_mac == _records.idempotency_mac(node, caller, request.idempotency_key)
+    earlier = (
+        await node.database.select(sa.select(commands).where(same))
+        if request.id or request.idempotency_key
+        else []
+    )
+    for row in earlier:
+        if row["request_mac"] == _records.request_mac(node, caller, request):
+            return row
+    if earlier or not isinstance(refusal, Refused):
+        what = "idempotency_key" if request.idempotency_key else "id"
+        raise Refused("conflict", f"that {what} was already used for a different command")
+    raise refusal
 
 
 async def submit(
     node: Node, caller: Caller, request: CommandRequest, *, decision: _policy.Decision | None = None
 ) -> Row:
-    arrival = await prepare(node, caller, request, decision=decision)
-    return await accepted(node, arrival, commit(node, arrival))
+    try:
+        return await commit(node, await prepare(node, caller, request, decision=decision))
+    except NOT_STORED as refusal:
+        return await repeated(node, caller, request, refusal)
 
 
 def _visible(row: Row | None, caller: Caller, command_id: str) -> Row:
@@ -117,6 +124,7 @@ async def wait(node: Node, caller: Caller, command_id: str, timeout_s: float | N
             row = await get(node, caller, command_id)
             if row["status"] in FINAL or timeout_s == 0:
                 return row
+            del row  # Its params may be large, and the wait long.
             try:
                 async with asyncio.timeout_at(deadline):
                     if final := await ended:

@@ -20,7 +20,7 @@ from cheetah_core import (
     validate,
 )
 
-from . import _agents, _moves
+from . import _agents, _moves, _policy
 from ._access import check_live
 from ._link import AgentLink
 from ._node import Node
@@ -107,7 +107,9 @@ async def _greet(node: Node, agent: Row, socket: Socket) -> AgentLink:
     key = hashlib.sha256(encode(description, max_depth=MAX_DEPTH)).hexdigest()
     known = key in node.descriptions
     if not known:
-        validate(_Description, description)
+        _policy.warn_of_typos(
+            node.config, [each.name for each in validate(_Description, description).actions]
+        )
 
     rival = node.links.get(agent["id"])
     if rival and rival.session.boot_id != hello.boot_id and await rival.answers():

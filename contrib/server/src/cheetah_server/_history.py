@@ -82,8 +82,10 @@ async def page(node: Node, caller: Caller, query: HistoryQuery) -> dict[str, Any
     }
 
 
-async def note_received(node: Node, caller: Caller, row: Row, *, with_blobs: bool) -> None:
-    """The caller has a sensitive command's record. Erase it now, or soon if there are blobs still to fetch."""
+async def note_received(
+    node: Node, caller: Caller, row: Row, *, with_blobs: bool, certain: bool = True
+) -> None:
+    """The caller has a sensitive record. Erase it now, or soon if that is not certain or it has blobs."""
     if not row["options"].get("sensitive") or row["caller"] != caller.name:
         raise Refused("forbidden", "only a sensitive command can be erased, and only by its caller")
     if row["status"] not in FINAL:
@@ -91,7 +93,7 @@ async def note_received(node: Node, caller: Caller, row: Row, *, with_blobs: boo
     held = await node.blobs.list_held(("command", row["id"]))
     if row["unsettled"]:
         return  # Its real result is still to come.
-    if with_blobs or all(blob["sha256"] == row["payload_blob"] for blob in held):
+    if with_blobs or (certain and all(blob["sha256"] == row["payload_blob"] for blob in held)):
         await tidy(node, row["id"])
     else:
         later = (

@@ -28,6 +28,7 @@ from . import _agents, _audit, _commands, _moves, _policy, _records
 from ._access import Caller
 from ._node import Node
 from ._selector import SelectorText
+from ._store.blobs import hold
 from ._store.database import one, rows
 from ._store.tables import Row, commands, job_agents, jobs
 
@@ -108,6 +109,12 @@ async def create(node: Node, caller: Caller, request: JobRequest, *, only: set[s
 
     def store(connection: sa.Connection) -> None:
         connection.execute(jobs.insert(), job)
+        hold(
+            connection,
+            ("job", str(job["id"])),
+            {digest for step in request.steps for digest in step.blobs},
+            now,
+        )
         connection.execute(
             job_agents.insert(), [{**waiting, "agent": a["name"], "agent_id": a["id"]} for a in members]
         )
@@ -235,6 +242,13 @@ async def retry(node: Node, caller: Caller, job_id: str, *, skipped: bool, steps
     names = {
         agent["name"] for agent in job["agents"] if agent["state"] in ("failed", "skipped" if skipped else "")
     }
+    # A last step that was unknown may since have turned out to have succeeded.
+    last = {a["commands"][-1]: a["name"] for a in job["agents"] if len(a["commands"]) == len(job["steps"])}
+    c = commands.c
+    done = sa.select(c.id).where(
+        c.job_id == job_id, c.status == "applied", sa.func.coalesce(c.exit_code, 0) == 0
+    )
+    names -= {last.get(row["id"]) for row in await node.database.select(done)}
     if not names:
         raise Refused("conflict", "no agent of the job failed")
     if steps is None and (job["sensitive"] or MASK.encode() in encode(job["steps"])):

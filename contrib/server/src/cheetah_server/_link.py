@@ -202,6 +202,10 @@ class AgentLink:
                 self._commit_progress()
                 await self._finish(message, size)
             case "progress":
+                if message["id"] not in self.with_agent:  # Its handler would otherwise wait for ever.
+                    self._outbox.put(
+                        {"type": "progress_ack", "id": message["id"], "seq": _whole(message["seq"])}
+                    )
                 self._mine(message["id"])
                 event = encode(message["event"], max_depth=MAX_DEPTH)
                 self._progress.append(
@@ -262,7 +266,9 @@ class AgentLink:
 
         if events:
             size = sum(len(event["event"]) + _MESSAGE_COST for event in events)
-            self._then(self._node.database.write_bulk(_moves.add_progress, events), size, acknowledge)
+            self._then(
+                self._node.database.write_bulk(_moves.add_progress, (self.session, events)), size, acknowledge
+            )
 
     async def _finish(self, message: dict[str, Any], size: int) -> None:
         if not self._ready:
@@ -285,7 +291,7 @@ class AgentLink:
             if not accepted:
                 self.close(_REPLACED)
                 return
-            self._outbox.put({"type": "ack", "id": result.id})
+            self._outbox.put({"type": "ack", "id": result.id}, lazy=True)
             if self.with_agent.pop(result.id, None):
                 self._node.announce_end(row | change, whole=True)
             if self._backlog:
@@ -305,7 +311,9 @@ class AgentLink:
 
         def done(_: object) -> None:
             self._uncommitted.give_back(size + _MESSAGE_COST)
-            if not self._close_on_failure(write) and follow:
+            if self._close_on_failure(write):
+                self.session.failed = True
+            elif follow:
                 follow(write.result())
 
         write.add_done_callback(done)

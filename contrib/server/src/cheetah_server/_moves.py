@@ -17,6 +17,7 @@ from cheetah_core import Refused, sources
 from ._store.blobs import hold
 from ._store.database import rows
 from ._store.engine import insert_new
+from ._store.prepared import Prepared
 from ._store.tables import Row, agents, commands, progress, tags
 
 c = commands.c
@@ -31,15 +32,15 @@ QUEUED = _status_in("queued")
 WITH_AGENT = _status_in("sent", "running", "unknown")
 
 _ENDED = (c.id, c.status, c.job_id, c.created_at, c.finished_at)
-_INSERT = commands.insert()
-_FINISH = commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT)
+_INSERT = Prepared(commands.insert().inline())
+_FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT))
 _START = commands.update().where(c.id == sa.bindparam("command_id"), c.status == "sent")
 _EPOCHS = sa.select(agents.c.id, agents.c.epoch).order_by(agents.c.id).with_for_update(read=True)
-_EPOCH_OF_ONE = _EPOCHS.where(agents.c.id == sa.bindparam("id"))
+_EPOCH_OF_ONE = Prepared(_EPOCHS.where(agents.c.id == sa.bindparam("id")))
 _EPOCH_OF_MANY = _EPOCHS.where(agents.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Session:
     """One connection of one agent."""
 
@@ -47,6 +48,7 @@ class Session:
     epoch: int
     journal_id: str
     boot_id: str
+    failed: bool = False  # One of its writes was lost, so those behind it must not be stored either.
 
     def sent(self, now: int) -> Row:
         return {
@@ -71,8 +73,9 @@ class Arrival:
 def _current(connection: sa.Connection, sessions: Iterable[Session | None]) -> set[tuple[str, int]]:
     """The live epochs. The lock keeps a new connection from reconciling until this transaction ends."""
     ids = list({session.agent_id for session in sessions if session})
-    query = (_EPOCH_OF_ONE, {"id": ids[0]}) if len(ids) == 1 else (_EPOCH_OF_MANY, {"ids": ids})
-    return {(agent_id, epoch) for agent_id, epoch in connection.execute(*query)} if ids else set()
+    if len(ids) > 1:
+        return {(agent_id, epoch) for agent_id, epoch in connection.execute(_EPOCH_OF_MANY, {"ids": ids})}
+    return set(_EPOCH_OF_ONE.run(connection, [{"id": ids[0]}]).fetchall()) if ids else set()
 
 
 def _is_current(connection: sa.Connection, session: Session) -> bool:
@@ -98,7 +101,7 @@ def insert(connection: sa.Connection, arrivals: list[Arrival]) -> list[Row]:
                     "queue_full", f"{row['agent']} already has {arrival.max_queued:,} unfinished commands"
                 )
         stored.append(row)
-    connection.execute(_INSERT, stored)
+    _INSERT.run(connection, stored)
     for arrival, row in zip(arrivals, stored, strict=True):
         if arrival.blobs:
             hold(connection, ("command", row["id"]), arrival.blobs, row["created_at"])
@@ -207,17 +210,18 @@ def start(connection: sa.Connection, starts: list[tuple[Session, str, int]]) -> 
     return [None] * len(starts)
 
 
-def add_progress(connection: sa.Connection, frames: list[list[Row]]) -> list[None]:
-    insert_new(connection, progress, [event for frame in frames for event in frame])
+def add_progress(connection: sa.Connection, frames: list[tuple[Session, list[Row]]]) -> list[None]:
+    if events := [event for session, frame in frames if not session.failed for event in frame]:
+        insert_new(connection, progress, events)
     return [None] * len(frames)
 
 
 def finish(connection: sa.Connection, results: list[tuple[Session, Row]]) -> list[bool]:
     """Store agents' results. False means that the connection was replaced, and must not acknowledge."""
     current = _current(connection, (session for session, _ in results))
-    accepted = [(session.agent_id, session.epoch) in current for session, _ in results]
+    accepted = [(session.agent_id, session.epoch) in current and not session.failed for session, _ in results]
     if changes := [change for (_, change), live in zip(results, accepted, strict=True) if live]:
-        connection.execute(_FINISH, changes)
+        _FINISH.run(connection, changes)
     return accepted
 
 

@@ -3,13 +3,13 @@
 It can only narrow. Whatever it lets through still has to pass the agent's local policy.
 """
 
+import fnmatch
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from cheetah_core import LEASE_ACTIONS, QUERIES, CommandRequest, Refused
+from cheetah_core import LEASE_ACTIONS, QUERIES, CommandRequest, Refused, did_you_mean, policy_matches
 
 from ._access import Caller
 from ._config import ServerConfig
@@ -52,7 +52,7 @@ def decide(
 
 
 def _any(patterns: Iterable[str], name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _decide(
@@ -60,14 +60,25 @@ def _decide(
 ) -> Decision:
     # Evidence is an action of its own: being allowed to click does not mean being allowed to look.
     needed = [request.action, *(["capture"] if request.capture and request.action not in QUERIES else [])]
+
+    def covers(patterns: list[str], action: str, *, unknown: bool) -> bool:
+        """``unknown`` is the answer for a plugin's pattern when the agent has not said whose action it is."""
+        plugin = "core" if action == "capture" else descriptor and descriptor["metadata"].get("plugin")
+        return any(
+            unknown
+            if pattern.startswith("plugin:") and not plugin
+            else policy_matches(pattern, action, plugin or "")
+            for pattern in patterns
+        )
+
     if caller.role == "viewer":
         return Decision("deny", "token.role", f"{caller.name!r} is a viewer, and may not send commands")
     if agent is None or not caller.sees_agent(agent):
         return Decision("deny", "token.on", f"the token is only for agents that match {caller.on!r}")
     for action in needed:
         # Renewing and releasing need the lease's token, which only a permitted acquire_lease gives.
-        if caller.actions is not None and not _any(
-            caller.actions, "acquire_lease" if action in LEASE_ACTIONS else action
+        if caller.actions is not None and not covers(
+            caller.actions, "acquire_lease" if action in LEASE_ACTIONS else action, unknown=False
         ):
             return Decision(
                 "deny", "token.actions", f"{action!r} is not among the token's actions {caller.actions}"
@@ -77,7 +88,9 @@ def _decide(
     for number, rule in enumerate(config.approvals, start=1):
         # A rule for everything is not meant to hold up a ping, or to let a lease lapse.
         held = any(
-            action in rule.actions if action in QUERIES | LEASE_ACTIONS else _any(rule.actions, action)
+            action in rule.actions
+            if action in QUERIES | LEASE_ACTIONS
+            else covers(rule.actions, action, unknown=True)
             for action in needed
         )
         if (
@@ -87,6 +100,16 @@ def _decide(
         ):
             return Decision("hold", f"approvals[{number}]", "a second person has to approve it", rule.expires)
     return ALLOW
+
+
+def warn_of_typos(config: ServerConfig, actions: Collection[str]) -> None:
+    """A rule may name an action that only other agents have, so only a near miss is worth a word."""
+    for number, rule in enumerate(config.approvals, start=1):
+        for pattern in rule.actions:
+            if not fnmatch.filter(actions, pattern) and (hint := did_you_mean(pattern, actions, cutoff=0.75)):
+                log.warning(
+                    "approvals[%d]: %r matches no action of a connected agent%s", number, pattern, hint
+                )
 
 
 def check_approver(caller: Caller, held: Row, what: str) -> None:

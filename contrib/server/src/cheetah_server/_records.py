@@ -43,6 +43,10 @@ def request_mac(node: Node, caller: Caller, request: Any) -> bytes:
     return node.vault.mac(json.dumps([caller.name, body], sort_keys=True).encode())
 
 
+def idempotency_mac(node: Node, caller: Caller, key: str) -> bytes:
+    return node.vault.mac(encode([caller.name, key]))
+
+
 def check_request_size(request: CommandRequest) -> bytes:
     """The request's params as JSON, if the whole will fit in a message to the agent."""
     params = encode(request.params, max_depth=MAX_DEPTH)
@@ -103,7 +107,7 @@ def new_row(
     if request.id or request.idempotency_key:
         row["request_mac"] = request_mac(node, caller, request)
     if request.idempotency_key:
-        row["idempotency_mac"] = node.vault.mac(encode([caller.name, request.idempotency_key]))
+        row["idempotency_mac"] = idempotency_mac(node, caller, request.idempotency_key)
     if decision.effect == "deny":
         message = f"central policy: {decision.reason}"
         return row | _moves.ending(

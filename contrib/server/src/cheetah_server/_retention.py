@@ -49,9 +49,11 @@ async def enforce(node: Node) -> None:
 
 
 def _uploads(connection: sa.Connection, before: int) -> tuple[bool, list[str]]:
-    # A job's later steps take up their blobs only when they start.
-    busy = sa.select(jobs.c.caller).where(jobs.c.finished_at.is_(None))
-    return False, let_go(connection, (h.kind == "caller") & (h.created_at < before) & h.holder.not_in(busy))
+    open_jobs = sa.select(jobs.c.id).where(jobs.c.finished_at.is_(None))
+    unused = ((h.kind == "caller") & (h.created_at < before)) | (
+        (h.kind == "job") & h.holder.not_in(open_jobs)
+    )
+    return False, let_go(connection, unused)
 
 
 def _sessions(connection: sa.Connection, before: int) -> tuple[bool, list[str]]:

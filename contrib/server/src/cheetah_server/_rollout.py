@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,7 @@ async def serve_jobs(node: Node) -> None:
     while True:
         await filled.wait()
         filled.clear()
-        batch = list(due)
+        batch = sorted(due)  # Every node locks them in the same order.
         due.clear()
         await asyncio.gather(*(_advance(node, job_id) for job_id in batch))
 
@@ -47,7 +48,19 @@ async def _advance(node: Node, job_id: str) -> None:
         return  # The sweeper brings every open job round again.
     except Exception:
         log.exception("job %s cannot go on", job_id)
-        return
+        halted = {
+            "status": "failed",
+            "code": "internal_error",
+            "message": "the server's log has the traceback",
+        }
+        give_up = (
+            jobs.update()
+            .where(jobs.c.id == job_id)
+            .values(status="failed", halted=halted, sealed=None, finished_at=node.database.now())
+        )
+        with suppress(Unreachable):
+            await node.database.write(lambda connection: connection.execute(give_up).rowcount)
+        created = []
     if created is not None:
         ended = [row for row in created if row["status"] in FINAL]
         _commands.announce(node, ended, {row["agent_id"] for row in created if row["status"] == "queued"})

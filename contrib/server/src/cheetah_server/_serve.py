@@ -128,6 +128,7 @@ async def open_node(
 
         node_id = os.urandom(8).hex()
         blobs = BlobStore(database, open_objects(blobs_url))
+        await blobs.check_identity()
         vault, authority = await database.write(load_keys)
         node = Node(
             node_id, realm, config, public_url, database, blobs, Signals(database, node_id), vault, authority

@@ -73,6 +73,8 @@ class Sweeper:
                 link.close("this node was out of touch with the database")
         _commands.announce(node, ended, set())
 
+        if node.database.scrub_due:
+            await node.database.scrub()
         awaited = node.signals.awaited("command")
         for topic, key in await node.database.read(self._poll, awaited):
             node.signals.fire_here(topic, key)
@@ -122,10 +124,13 @@ class Sweeper:
             sa.select(c.agent_id).distinct().where(c.unsettled, (c.status == "queued") | c.cancel_requested)
         )
         signals += [("agent", agent_id) for agent_id in connection.scalars(news)]
-        signals += [
-            ("job_due", job)
-            for job in connection.scalars(sa.select(jobs.c.id).where(jobs.c.finished_at.is_(None)))
-        ]
+        can_move = (
+            (jobs.c.status != "pending_approval")
+            | (jobs.c.deadline < node.database.now())
+            | jobs.c.halted.is_not(None)
+        )
+        movable = sa.select(jobs.c.id).where(jobs.c.finished_at.is_(None), can_move)
+        signals += [("job_due", job_id) for job_id in connection.scalars(movable)]
         for start in range(0, len(awaited), _IDS_PER_QUERY):
             ended = sa.select(c.id).where(
                 c.id.in_(awaited[start : start + _IDS_PER_QUERY]), c.finished_at.is_not(None)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from cheetah_core import Refused, check_size, decode, encode, take_frame
 
 _FULL_BYTES = 8 * 1024 * 1024
+_LAZY_S = 0.005
 
 
 class Closed(Exception):
@@ -51,16 +52,24 @@ class Outbox:
         self._socket = socket
         self._messages: list[bytes] = []
         self._filled = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
 
-    def put(self, message: dict[str, Any] | bytes) -> None:
+    def put(self, message: dict[str, Any] | bytes, *, lazy: bool = False) -> None:
+        """A ``lazy`` message waits a moment for another to travel with."""
         data = message if isinstance(message, bytes) else encode(message)
         self._messages.append(data)
         self.budget.used += len(data) + 1
-        self._filled.set()
+        if not lazy:
+            self._filled.set()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_LAZY_S, self._filled.set)
 
     async def serve(self) -> None:
         while True:
             await self._filled.wait()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
             self._filled.clear()
             while self._messages:
                 frame = take_frame(self._messages)

@@ -3,8 +3,7 @@
 import math
 import os
 import shlex
-import subprocess
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 import trio
 
@@ -19,9 +18,10 @@ from cheetah_core import (
     path_from_text,
 )
 
+from ._child import Child, start
 from ._output import Output, share, summarize
 from ._params import ExecParams
-from ._posix import ID_VARIABLE, Pipe, end_all, signal_name, with_mark
+from ._posix import ID_VARIABLE, Pipe, end_all, signal_name
 
 _RECOVERY_KILL_AFTER_S = 2
 
@@ -62,38 +62,18 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
     return payload
 
 
-async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: Pipe) -> trio.Process:
+async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: Pipe) -> Child:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CHEETAH_")}
     cwd = ctx.files.workdir / path_from_text(params.cwd or "")
     env = {**inherited, "PWD": os.path.abspath(cwd), **(params.env or {}), ID_VARIABLE: ctx.command.id}
     argv = [path_from_text(word) for word in params.argv or ["/bin/sh", "-c", "--", params.command or ""]]
-    argv, prepare = await trio.to_thread.run_sync(
-        with_mark, ctx.command.id, argv, cwd, env, abandon_on_cancel=True
-    )
-    process = await trio.lowlevel.open_process(
-        argv,
-        stdin=subprocess.PIPE if params.stdin else subprocess.DEVNULL,
-        stdout=stdout.child_end,
-        stderr=stderr.child_end,
-        cwd=cwd,
-        env=env,
-        start_new_session=True,  # So it has no terminal, and none of the agent's signals.
-        preexec_fn=prepare,
-    )
-    stdout.close_child_end()
-    stderr.close_child_end()
-    return process
+    return await start(ctx.command.id, argv, cwd, env, stdout, stderr, with_input=bool(params.input_bytes()))
 
 
 async def _observe(
-    ctx: ActionContext, process: trio.Process, stdin: bytes, pipes: list[Pipe], outputs: list[Output]
+    ctx: ActionContext, process: Child, stdin: bytes, pipes: list[Pipe], outputs: list[Output]
 ) -> None:
     """Feed and read the program until it exits. Its pipes may stay open longer, in its children's hands."""
-
-    async def feed(stream: trio.abc.SendStream) -> None:
-        with suppress(trio.BrokenResourceError):  # A program need not read its input.
-            async with stream:
-                await stream.send_all(stdin)
 
     async def pump(pipe: Pipe, output: Output) -> None:
         while chunk := await pipe.read():
@@ -107,17 +87,15 @@ async def _observe(
                 )
 
     async with trio.open_nursery() as nursery:
-        if process.stdin:
-            nursery.start_soon(feed, process.stdin)
+        if stdin:
+            nursery.start_soon(process.feed, stdin)
         for pipe, output in zip(pipes, outputs, strict=True):
             nursery.start_soon(pump, pipe, output)
         await process.wait()
         nursery.cancel_scope.cancel()
 
 
-async def _stop(
-    ctx: ActionContext, process: trio.Process, pipes: list[Pipe], outputs: list[Output]
-) -> list[int]:
+async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: list[Output]) -> list[int]:
     """End every process, reading on meanwhile so that a full pipe cannot block a clean exit."""
 
     async def pump(pipe: Pipe, output: Output) -> None:
@@ -155,7 +133,7 @@ async def _queue(ctx: ActionContext, event: dict[str, str] | None) -> None:
 async def _conclude(
     ctx: ActionContext,
     params: ExecParams,
-    process: trio.Process,
+    process: Child,
     pipes: list[Pipe],
     outputs: list[Output],
     *,

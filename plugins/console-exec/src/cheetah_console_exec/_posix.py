@@ -18,7 +18,7 @@ import termios
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,10 +112,15 @@ def with_mark(
     """
     if sys.platform != "linux" or resource.getrlimit(_RLIMIT_LOCKS)[1] != resource.RLIM_INFINITY:
         return argv, None
-    if (prlimit := shutil.which("prlimit", path=os.defpath)) and _is_binary(argv[0], cwd, env):
+    if (prlimit := _prlimit()) and _is_binary(argv[0], cwd, env):
         return [prlimit, f"--locks={_tag(command_id)}:", "--", *argv], None
     # One C call that takes no lock, which keeps it safe in a process that has threads.
     return argv, partial(resource.setrlimit, _RLIMIT_LOCKS, (_tag(command_id), resource.RLIM_INFINITY))
+
+
+@cache
+def _prlimit() -> str | None:
+    return shutil.which("prlimit", path=os.defpath)
 
 
 def _is_binary(program: str, cwd: Path, env: Mapping[str, str]) -> bool:

@@ -2,8 +2,8 @@
 
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from typing import TYPE_CHECKING, Self
 
 import trio
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -25,7 +25,7 @@ from cheetah_core import (
     validate,
 )
 
-from ._trust import tls_context
+from ._bootstrap import tls_context
 
 if TYPE_CHECKING:
     import httpx
@@ -76,7 +76,7 @@ class WebSocketEndpoint:
         self._credential = credential
         self._url = credential.url
         self._headers = {"Authorization": f"Bearer {credential.token}"}
-        self._direct = credential.is_loopback  # A proxy would see the token of a plain connection.
+        self._proxy = credential.proxy()
         self._tls: ssl.SSLContext | None = None
         self._http: httpx.AsyncClient | None = None
 
@@ -90,7 +90,7 @@ class WebSocketEndpoint:
             f"ws{self._url.removeprefix('http')}/v1/agent/connect",
             ssl=await self._trust(),
             additional_headers=self._headers,
-            proxy=None if self._direct else True,
+            proxy=self._proxy,
             compression=None,
             open_timeout=_CONNECT_S,
             ping_interval=None,  # The protocol has its own heartbeat.
@@ -109,11 +109,14 @@ class WebSocketEndpoint:
                 raise Unreachable(f"cannot reach {self._url}: {innermost(error)}") from error
             yield _Connection(socket)
 
-    async def enroll(self, name: str) -> str:
-        return str((await self._post("/v1/enroll", json={"name": name}))["token"])
-
     async def upload(self, command_id: str, read: Read) -> Blob:
-        return validate(Blob, await self._post(f"/v1/agent/commands/{command_id}/blobs", content=_Body(read)))
+        http = await self._client()
+        with self._http_errors():
+            response = await http.post(f"/v1/agent/commands/{command_id}/blobs", content=_Body(read))
+        if response.is_success:
+            with suppress(Refused):
+                return validate(Blob, decode(response.content))
+        raise server_error(self._url, response.status_code, response.content)
 
     async def download(self, command_id: str, sha256: str, write: Write) -> None:
         http = await self._client()
@@ -124,20 +127,8 @@ class WebSocketEndpoint:
                 async for chunk in response.aiter_bytes():
                     await write(chunk)
 
-    async def _post(self, path: str, **body: Any) -> Any:
-        http = await self._client()
-        with self._http_errors():
-            response = await http.post(path, **body)
-        try:
-            if response.is_success:
-                return decode(response.content)
-        except Refused:
-            pass
-        raise server_error(self._url, response.status_code, response.content)
-
     async def _trust(self) -> ssl.SSLContext | None:
-        if self._tls is None and self._url.startswith("https:"):
-            self._tls = await tls_context(self._credential, direct=self._direct)
+        self._tls = self._tls or await tls_context(self._credential)
         return self._tls
 
     async def _client(self) -> "httpx.AsyncClient":
@@ -149,7 +140,8 @@ class WebSocketEndpoint:
                 base_url=self._url,
                 headers=self._headers,
                 verify=tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=not self._direct,
+                proxy=self._proxy,
+                trust_env=False,
                 timeout=httpx.Timeout(_IDLE_S, connect=_CONNECT_S, pool=None),
             )
         return self._http

@@ -1,10 +1,11 @@
-"""Enrolment, and registration."""
+"""Registration."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from cheetah_core import Credential, Endpoint, Transport, hookimpl
 
+from ._bootstrap import enroll
 from ._endpoint import WebSocketEndpoint
 
 
@@ -12,8 +13,7 @@ class WebSocketTransport:
     schemes = ("http", "https")
 
     async def enroll(self, invitation: Credential, name: str) -> Credential:
-        async with aclosing(WebSocketEndpoint(invitation)) as endpoint:
-            return Credential(invitation.url, await endpoint.enroll(name))
+        return await enroll(invitation, name)
 
     @asynccontextmanager
     async def open_endpoint(self, credential: Credential) -> AsyncIterator[Endpoint]:

@@ -24,7 +24,7 @@ from cheetah_core import (
     validate,
 )
 
-from .. import _access, _commands, _moves, _records
+from .. import _access, _commands, _records
 from .._access import Caller
 from .._node import Node
 from .._store.tables import Row
@@ -37,6 +37,7 @@ _RIDE_ALONG_BYTES = 512 * 1024
 _PROGRESS_WAIT_S = 60
 _REQUEST_COST = 4096
 _RECHECK_S = 30
+_TURN = 8
 
 router = new_router("commands")
 log = logging.getLogger("cheetah.server")
@@ -95,7 +96,7 @@ class _Connection:
 
     async def _read(self) -> None:
         while True:
-            for line in lines(await self._socket.receive()):
+            for count, line in enumerate(lines(await self._socket.receive()), start=1):
                 ref = None
                 try:
                     message = read_message(line)
@@ -108,19 +109,20 @@ class _Connection:
                     self._fail(ref, error)
                 await self._uncommitted.until_room()
                 await self._outbox.budget.until_room()
+                if (
+                    count % _TURN == 0
+                ):  # The first of a burst get on their way, and other connections get a turn.
+                    await asyncio.sleep(0)
 
     async def _begin(self, ref: int, message: dict[str, Any], size: int) -> None:
-        node, caller, op = self._node, self._caller, message.pop("op", None)
+        op = message.pop("op", None)
         if len(self._open) >= MAX_OPEN_REQUESTS:
             raise Refused("too_many_requests", f"{MAX_OPEN_REQUESTS:,} requests are open on this connection")
         work: Coroutine[Any, Any, bytes]
         if op in ("send", "call"):
-            # Looked up and queued here, in turn, so that commands are stored in the order that they came.
-            arrival = await _commands.prepare(node, caller, validate(CommandRequest, message.get("request")))
-            committing = self._last_commit = _commands.commit(node, arrival)
-            self._uncommitted.used += size + _REQUEST_COST
-            committing.add_done_callback(lambda _: self._uncommitted.give_back(size + _REQUEST_COST))
-            work = self._sent(arrival, committing, wait=op == "call")
+            work = await self._store(
+                validate(CommandRequest, message.get("request")), size, wait=op == "call"
+            )
         elif op == "wait":
             work = self._wait(validate(_About, message).id)
         elif op == "progress":
@@ -149,16 +151,37 @@ class _Connection:
         fault = {"code": error.code, "message": error.message, "temporary": isinstance(error, Unreachable)}
         self._outbox.put({"ref": ref, "error": fault})
 
-    async def _sent(self, arrival: _moves.Arrival, committing: asyncio.Future[Row], *, wait: bool) -> bytes:
-        with self._node.signals.listen("command", arrival.row["id"]) as ended:
-            row = await _commands.accepted(self._node, arrival, committing)
+    async def _store(self, request: CommandRequest, size: int, *, wait: bool) -> Coroutine[Any, Any, bytes]:
+        """Looked up and queued in turn, so that commands are stored in the order that they came."""
+        try:
+            arrival = await _commands.prepare(self._node, self._caller, request)
+        except Refused as refusal:
+            return self._repeated(request, refusal, wait=wait)
+        committing = self._last_commit = _commands.commit(self._node, arrival)
+        self._uncommitted.used += size + _REQUEST_COST
+        committing.add_done_callback(lambda _: self._uncommitted.give_back(size + _REQUEST_COST))
+        return self._sent(arrival.row["id"], request, committing, wait=wait)
+
+    async def _sent(
+        self, command_id: str, request: CommandRequest, committing: asyncio.Future[Row], *, wait: bool
+    ) -> bytes:
+        # Listening from before the commit, this cannot miss the end.
+        with self._node.signals.listen("command", command_id) as ended:
+            try:
+                row = await committing
+            except _commands.NOT_STORED as refusal:
+                return await self._repeated(request, refusal, wait=wait)
             if not wait:
                 return self._outcome(row)
-            # A new command cannot end before this listens. One that repeats an earlier one can.
-            is_new = not committing.exception()
-            if is_new and row["status"] not in FINAL and (final := await ended):
+            is_final = row["status"] in FINAL
+            del request, committing, row  # The params may be large, and the wait long.
+            if not is_final and (final := await ended):
                 return await self._record(final)
-        return await self._wait(row["id"])
+        return await self._wait(command_id)
+
+    async def _repeated(self, request: CommandRequest, refusal: Exception, *, wait: bool) -> bytes:
+        row = await _commands.repeated(self._node, self._caller, request, refusal)
+        return await self._wait(row["id"]) if wait else self._outcome(row)
 
     async def _wait(self, command_id: str) -> bytes:
         return await self._record(await _commands.wait(self._node, self._caller, command_id, None))

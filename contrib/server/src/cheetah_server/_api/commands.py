@@ -9,7 +9,9 @@ from starlette.responses import Response
 from cheetah_core import FINAL, Blob, CommandRequest, Outcome, Record, Refused
 
 from .. import _commands, _history, _records
-from .common import Name, TheCaller, ThisNode, WaitMs, blob_response, json_response, new_router
+from .common import Name, TheCaller, ThisNode, WaitMs, after_waiting, blob_response, json_response, new_router
+
+_SURELY_DELIVERED_BYTES = 64 * 1024
 
 router = new_router("commands")
 
@@ -23,7 +25,8 @@ async def send_command(node: ThisNode, caller: TheCaller, request: CommandReques
 @router.get("/v1/commands/{id}", response_model=Outcome)
 async def get_outcome(node: ThisNode, caller: TheCaller, id: Name, wait_ms: WaitMs = 0) -> Response:
     """The outcome, once it is final or `wait_ms` has passed."""
-    return json_response(_records.outcome(await _commands.wait(node, caller, id, wait_ms / 1000), caller))
+    row = await _commands.wait(node, caller, id, wait_ms / 1000)
+    return await after_waiting(node, caller, wait_ms, _records.outcome(row, caller))
 
 
 @router.get("/v1/commands/{id}/progress")
@@ -35,9 +38,8 @@ async def get_progress(
     wait_ms: WaitMs = 0,
 ) -> Response:
     """`events`, the cursor to pass as `after` next time, and whether the command is `done`."""
-    return json_response(
-        b"{%s}" % progress_fields(*await _commands.next_progress(node, caller, id, after, wait_ms / 1000))
-    )
+    page = await _commands.next_progress(node, caller, id, after, wait_ms / 1000)
+    return await after_waiting(node, caller, wait_ms, b"{%s}" % progress_fields(*page))
 
 
 def progress_fields(events: list[bytes], cursor: int, done: bool) -> bytes:
@@ -89,7 +91,9 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
         and row["status"] in FINAL
         and not keep
     ):
-        then = BackgroundTask(_history.note_received, node, caller, row, with_blobs=False)
+        # A long answer can break off without the server knowing how much arrived.
+        small = not row["payload_blob"] and len(record) <= _SURELY_DELIVERED_BYTES
+        then = BackgroundTask(_history.note_received, node, caller, row, with_blobs=False, certain=small)
     for blob in blobs:
         if blob["sha256"] == row["payload_blob"] and not _records.is_withheld(row, caller):
             around = record.removesuffix(b"null}"), b"}"

@@ -12,7 +12,7 @@ from starlette.responses import Response, StreamingResponse
 
 from cheetah_core import MAX_MESSAGE_BYTES, Refused, decode, encode
 
-from .._access import Caller
+from .._access import Caller, caller_by_id
 from .._node import Node
 from .._store.tables import Row
 from .._wire import Closed
@@ -77,6 +77,13 @@ def json_response(value: Any, status: int = 200) -> Response:
     return Response(
         value if isinstance(value, bytes) else encode(value), status, media_type="application/json"
     )
+
+
+async def after_waiting(node: Node, caller: Caller, wait_ms: int, value: Any) -> Response:
+    """Answer a long poll, unless its token was revoked meanwhile."""
+    if wait_ms:
+        await node.database.read(caller_by_id, caller.token_id, node.database.now())
+    return json_response(value)
 
 
 async def blob_response(

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from cheetah_core import Model
 
 from .. import _dry_run, _jobs
-from .common import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, json_response, new_router
+from .common import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, after_waiting, json_response, new_router
 
 router = new_router("jobs")
 
@@ -54,7 +54,8 @@ async def get_job(
     wait_ms: WaitMs = 0,
 ) -> Response:
     """The job, with the `agents` whose state changed after the `version` given as `since`."""
-    return json_response(await _jobs.get(node, caller, id, since=since, timeout_s=wait_ms / 1000))
+    job = await _jobs.get(node, caller, id, since=since, timeout_s=wait_ms / 1000)
+    return await after_waiting(node, caller, wait_ms, job)
 
 
 @router.post("/v1/jobs/{id}/cancel")

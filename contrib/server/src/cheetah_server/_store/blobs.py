@@ -9,14 +9,16 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from cheetah_core import Blob, CheetahError, Refused
+from cheetah_core import Blob, CheetahError, ConfigError, Refused
 
 from .database import Database, one, rows
 from .engine import insert_new
 from .objects import CHUNK_BYTES, Objects
-from .tables import Row, blob_holders, blobs
+from .tables import Row, blob_holders, blobs, settings
 
-Holder = tuple[Literal["command", "caller", "parser"], str]
+STORE_SETTING = "blob_store"
+
+Holder = tuple[Literal["command", "caller", "job", "parser"], str]
 
 
 def held_by(holder: Holder) -> sa.Select[tuple[object, ...]]:
@@ -88,6 +90,28 @@ class BlobStore:
         if await self._database.write(register) != location:
             await self.delete([location])
         return blob
+
+    async def check_identity(self) -> None:
+        """Refuse a store that is not the one this database has been using, since results would go astray."""
+
+        async def nothing() -> AsyncIterator[bytes]:
+            yield b""
+
+        query = sa.select(settings).where(settings.c.name == STORE_SETTING)
+        if not await self._database.select(query):
+            marker = f"store-{os.urandom(8).hex()}"
+            await self.objects.put(marker, nothing())
+            await self._database.write(
+                insert_new, settings, {"name": STORE_SETTING, "value": marker.encode()}
+            )
+        marker = (await self._database.select(query))[0]["value"].decode()
+        try:
+            await self.read({"location": marker})
+        except Refused:
+            raise ConfigError(
+                "this is not the blob store that the database has been using; give every node the same --blobs, "
+                f"or, if the old store is gone for good, put an empty file named {marker} in this one"
+            ) from None
 
     async def find(self, holder: Holder, sha256: str) -> Row:
         query = held_by(holder).where(blobs.c.sha256 == sha256)

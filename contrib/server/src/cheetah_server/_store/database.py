@@ -8,6 +8,8 @@ A write is a function of a connection. It may be run twice, so it must change no
 """
 
 import asyncio
+import queue
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -55,12 +57,15 @@ class Database:
         self.engine = engine
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(4, "cheetah-read")
-        self._writer = ThreadPoolExecutor(1, "cheetah-write")
+        self._batches: queue.SimpleQueue[list[_Write] | None] = queue.SimpleQueue()
+        self._writer = threading.Thread(target=self._write_batches, name="cheetah-write", daemon=True)
         self._connection: sa.Connection | None = None
         self._waiting: list[_Write] = []
+        self.scrub_due = False
         self._urgent = False
         self._busy = False
         self._clock_offset_ms = 0.0
+        self._writer.start()
 
     def now(self) -> int:
         """The database's clock, which all nodes share, as of the last `read_clock`."""
@@ -104,16 +109,28 @@ class Database:
         return write.future
 
     async def scrub(self) -> None:
-        """Empty SQLite's write-ahead log, where what was just erased would otherwise linger."""
+        """Empty SQLite's write-ahead log, where what was just erased would otherwise linger.
+
+        Waiting for a long reader, such as a backup, would hold up every writer. So it gives up quickly,
+        and leaves `scrub_due` set.
+        """
+
+        def checkpoint(connection: sa.Connection) -> bool:
+            patience_ms = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
+            connection.exec_driver_sql("PRAGMA busy_timeout=50")
+            try:
+                return bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={patience_ms}")
+
         if is_sqlite(self.engine):
-            await self.read(
-                lambda connection: connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-            )
+            self.scrub_due = await self.read(checkpoint)
 
     async def aclose(self) -> None:
         await asyncio.gather(self.write(lambda _: None), return_exceptions=True)
         self._readers.shutdown()
-        self._writer.shutdown()
+        self._batches.put(None)
+        self._writer.join()
         if self._connection:
             self._connection.close()
         self.engine.dispose()
@@ -129,7 +146,11 @@ class Database:
         self._urgent = False
         if self._busy:
             batch, self._waiting = self._waiting, []
-            self._writer.submit(self._commit, batch)
+            self._batches.put(batch)
+
+    def _write_batches(self) -> None:
+        while batch := self._batches.get():
+            self._commit(batch)
 
     def _commit(self, batch: list[_Write]) -> None:
         error = self._attempt(batch)
@@ -154,6 +175,10 @@ class Database:
                         for write, result in zip(group, results, strict=True):
                             write.result = result
         except Exception as error:
+            if isinstance(error, Unreachable) and self._connection:
+                self._connection.invalidate()  # It may be broken in a way that only the driver has seen.
+                self._connection.close()
+                self._connection = None
             return error
         return None
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 from urllib.parse import unquote, urlsplit
 
-from cheetah_core import ConfigError, Refused, Unreachable, private_dir, sync_dir
+from cheetah_core import ConfigError, Refused, Unreachable, private_dir, start_writeback, sync_dir
 
 CHUNK_BYTES = 1024 * 1024
 
@@ -36,12 +36,13 @@ def open_objects(url: str) -> Objects:
 
 
 @contextmanager
-def _errors(other: type[Exception] = OSError) -> Iterator[None]:
+def _errors(other: type[Exception] = OSError, *, reading: bool = False) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        raise Refused("not_found", "the blob store does not have that blob") from None
     except (OSError, other) as error:
+        # Only a read can be told that something is not there. For a write it means a missing bucket.
+        if reading and isinstance(error, FileNotFoundError):
+            raise Refused("not_found", "the blob store does not have that blob") from None
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise Unreachable(f"the server's blob store failed: {reason}", "blob_store_unavailable") from error
 
@@ -57,6 +58,10 @@ class _Folder:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
 
+        def write(file: BinaryIO, chunk: bytes) -> None:
+            file.write(chunk)
+            start_writeback(file.fileno(), file.tell() - len(chunk), len(chunk))
+
         def sync(file: BinaryIO) -> None:
             file.flush()
             os.fsync(file.fileno())
@@ -66,7 +71,7 @@ class _Folder:
         try:
             with _errors(), await asyncio.to_thread(create) as file:
                 async for chunk in chunks:
-                    await asyncio.to_thread(file.write, chunk)
+                    await asyncio.to_thread(write, file, chunk)
                 await asyncio.to_thread(sync, file)
         except BaseException:
             with suppress(OSError):
@@ -74,7 +79,7 @@ class _Folder:
             raise
 
     async def get(self, location: str) -> AsyncGenerator[bytes, None]:
-        with _errors(), await asyncio.to_thread((self._root / location).open, "rb") as file:
+        with _errors(reading=True), await asyncio.to_thread((self._root / location).open, "rb") as file:
             while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
                 yield chunk
 
@@ -109,7 +114,7 @@ class _Bucket:
             await self._store.put_async(location, chunks, chunk_size=8 * CHUNK_BYTES, max_concurrency=2)
 
     async def get(self, location: str) -> AsyncGenerator[bytes, None]:
-        with _errors(self._error):
+        with _errors(self._error, reading=True):
             async for chunk in (await self._store.get_async(location)).stream(CHUNK_BYTES):
                 yield bytes(chunk)
 

@@ -176,7 +176,7 @@ blobs = sa.Table(
 blob_holders = sa.Table(
     "blob_holders",
     metadata,
-    sa.Column("kind", sa.Text, primary_key=True),  # command, caller or parser
+    sa.Column("kind", sa.Text, primary_key=True),  # command, caller, job or parser
     sa.Column("holder", sa.Text, primary_key=True),
     sa.Column("sha256", sa.Text, sa.ForeignKey("blobs.sha256"), primary_key=True),
     _required("created_at", sa.BigInteger),
