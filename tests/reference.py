@@ -58,10 +58,16 @@ def _fields(schema, root=None, prefix=""):
     root = root or schema
     for name, field in schema.get("properties", {}).items():
         default = "" if field.get("default") is None else f"`{json.dumps(field['default'])}`"
-        branches = [field, *field.get("anyOf", ()), field.get("items"), field.get("additionalProperties")]
+        branches = [
+            field,
+            *field.get("anyOf", ()),
+            field.get("items"),
+            field.get("additionalProperties"),
+            *field.get("patternProperties", {}).values(),
+        ]
         nested = [_resolve(each, root) for each in branches if isinstance(each, dict) and "$ref" in each]
         if nested and "properties" in nested[0]:
-            step = "[]" if "items" in field else ".NAME" if "additionalProperties" in field else ""
+            step = "[]" if "items" in field else ".NAME" if field.get("type") == "object" else ""
             yield from _fields(nested[0], root, f"{prefix}{name}{step}.")
         else:
             required = name in schema.get("required", ())

@@ -9,11 +9,13 @@ from .programs import open_postgres
 
 
 @pytest.fixture(autouse=True)
-def _private_home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch):
     """No test sees the developer's own login or state."""
     for name in [name for name in os.environ if name.startswith("CHEETAH_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("CHEETAH_HOME", str(tmp_path_factory.mktemp("home")))
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("CHEETAH_HOME", str(home))
+    return home
 
 
 @pytest.fixture

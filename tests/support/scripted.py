@@ -61,7 +61,7 @@ class Api:
     def socket(self, path="/v1/ws"):
         url = self.url.replace("http", "ws") + path
         return self.stack.enter_context(
-            connect(url, additional_headers=self.headers, proxy=None, max_size=None)
+            connect(url, additional_headers=self.headers, proxy=None, max_size=None, close_timeout=1)
         )
 
     def send(self, agent, action="change", **fields):

@@ -17,16 +17,6 @@ from support.deployment import CHEETAH, Deployment, cheetah
 (SCRIPT,) = entry_points(group="console_scripts", name="cheetah")
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    """No test sees the developer's own login or state."""
-    for name in [name for name in os.environ if name.startswith("CHEETAH_")]:
-        monkeypatch.delenv(name)
-    home = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("CHEETAH_HOME", str(home))
-    return home
-
-
 @pytest.fixture(scope="session")
 def shared_fleet(tmp_path_factory):
     """``web-1`` and ``web-2`` allow everything and know their ``$NAME``. ``web-3`` is offline."""

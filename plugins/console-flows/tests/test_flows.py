@@ -24,6 +24,14 @@ async def harness():
         yield harness
 
 
+async def reported(harness, ids):
+    """Wait until the server has been told of exactly these flows."""
+    with trio.fail_after(30):
+        while [flow["id"] for flow in harness.targets.get("flow_id", ())] != ids:
+            await harness.targets_reported.wait()
+    return harness.targets["flow_id"]
+
+
 async def test_the_plugin_conforms(harness):
     await check_actions(harness)
     await check_targets(harness)
@@ -40,7 +48,7 @@ async def test_a_default_flow_is_there_from_the_start(harness):
     created_at = listed["flows"][0]["created_at"]
     flow = {"id": 1, "name": "default", "status": "active", "created_at": created_at}
     assert listed == {"flows": [flow], "count": 1, "active_count": 1}
-    assert [flow["id"] for flow in harness.targets["flow_id"]] == [1]
+    await reported(harness, [1])
 
 
 @pytest.mark.parametrize(
@@ -57,17 +65,17 @@ async def test_a_flow_is_created_and_reported(harness, params, name, worker):
         "created_at": flow["created_at"],
         "worker": worker,
     }
-    await trio.testing.wait_all_tasks_blocked()
-    assert harness.targets["flow_id"][-1] == flow
+    assert (await reported(harness, [1, 2]))[-1] == flow
 
 
 async def test_a_closed_flow_stays_listed_but_is_no_longer_a_target(harness):
     await harness.run("create_flow")
+    await reported(harness, [1, 2])
     assert (await harness.run("close_flow", {"flow_id": 2})).payload == {"flow_id": 2, "closed": True}
     listed = (await harness.run("list_flows")).payload
     assert [flow["status"] for flow in listed["flows"]] == ["active", "closed"]
     assert (listed["count"], listed["active_count"]) == (2, 1)
-    assert [flow["id"] for flow in harness.targets["flow_id"]] == [1]
+    await reported(harness, [1])
     assert (await harness.run("close_flow", {"flow_id": 2})).code == "not_found"
     assert (await harness.run("which", target={"flow_id": 2})).code == "target_not_found"
 
@@ -132,4 +140,4 @@ async def test_the_numbers_of_active_and_closed_flows_are_bounded():
         assert (await harness.run("create_flow")).code == "too_many_flows"
         listed = (await harness.run("list_flows")).payload["flows"]
         assert [flow["id"] for flow in listed if flow["status"] == "closed"] == list(range(3, 1003))
-        assert len(harness.targets["flow_id"]) == 2500
+        await reported(harness, [1, *range(1003, 3502)])

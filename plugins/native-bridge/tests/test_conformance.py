@@ -84,7 +84,11 @@ def test_a_program_that_is_no_bridge_fails_with_its_output():
 async def test_an_adapter_is_cancelled_and_crashes_under_an_agent(agent, request, adapter, action, params):
     command = request.getfixturevalue(adapter)
     async with agent(command=command) as harness:
-        (process,) = [child for child in psutil.Process().children() if child.cmdline() == command]
+        (process,) = [
+            child
+            for child in psutil.Process().children()
+            if child.status() != "zombie" and child.cmdline() == command
+        ]
         crashed = harness.send(action, params)
         await crashed.until_progress()
         process.kill()

@@ -99,11 +99,17 @@ async def test_bridges_compose_and_fail_apart(agent, puppet):
         assert (await waiting.wait()).status == "applied"
 
 
-async def test_a_clash_names_both_bridges(agent, puppet):
+@pytest.fixture
+def no_process_left():
+    before = set(psutil.Process().children())
+    yield
+    assert set(psutil.Process().children()) <= before
+
+
+async def test_a_clash_names_both_bridges(agent, puppet, no_process_left):
     with pytest.raises(ConfigError, match="'act' is offered by both bridge one and bridge two"):
         async with agent({"two": {"command": puppet}}):
             pass
-    assert not psutil.Process().children()
 
 
 def describing(**action):
@@ -130,11 +136,12 @@ def describing(**action):
         (describing(schema={"items": {"$ref": "http://127.0.0.1:9/s"}}), "refers to 'http://127.0.0.1:9/s'"),
     ],
 )
-async def test_a_bridge_that_cannot_describe_itself_stops_startup_by_name(agent, table, words):
+async def test_a_bridge_that_cannot_describe_itself_stops_startup_by_name(
+    agent, table, words, no_process_left
+):
     with pytest.raises(ConfigError, match=f"bridge one.*{words}"):
         async with agent(**table):
             pass
-    assert not psutil.Process().children()
 
 
 def test_with_no_bridge_nothing_is_loaded():

@@ -1,10 +1,18 @@
 """The transport by itself. Its work against a real server is tested across packages."""
 
+import hashlib
+import socket
+
 import pytest
 import trio
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, WebSocketRoute
 from support.deployment import free_port
 
 from cheetah_core import Credential, Refused, Unreachable
+from cheetah_core.testing import check_transports, open_harness
 from cheetah_transport_websocket import cheetah_register_transports
 
 (TRANSPORT,) = cheetah_register_transports()
@@ -21,6 +29,41 @@ async def _answering(nursery, status, body):
     (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.1")
     await nursery.start(trio.serve_listeners, answer, [listener])
     return Credential(f"http://127.0.0.1:{listener.socket.getsockname()[1]}", "token")
+
+
+async def test_it_conforms(nursery):
+    blobs = {}
+
+    async def echo(websocket):
+        await websocket.accept()
+        async for frame in websocket.iter_bytes():
+            await websocket.send_bytes(frame)
+
+    async def put(request):
+        data = await request.body()
+        blobs[digest := hashlib.sha256(data).hexdigest()] = data
+        return JSONResponse({"sha256": digest, "size": len(data)})
+
+    async def get(request):
+        missing = JSONResponse({"error": {"code": "not_found", "message": "no such blob"}}, 404)
+        return Response(blobs[digest]) if (digest := request.path_params["sha256"]) in blobs else missing
+
+    path = "/v1/agent/commands/{id}/blobs"
+    routes = [
+        WebSocketRoute("/v1/agent/connect", echo),
+        Route(path, put, methods=["POST"]),
+        Route(path + "/{sha256}", get),
+    ]
+    server = uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        nursery.start_soon(trio.to_thread.run_sync, server.run, [listener.dup()])
+        try:
+            async with open_harness(plugins=["transport-websocket"]) as harness:
+                offline = Credential(f"http://127.0.0.1:{free_port()}", "token")
+                await check_transports(harness, echo=Credential(url, "token"), offline=offline)
+        finally:
+            server.should_exit = True
 
 
 async def _every_failure(credential):

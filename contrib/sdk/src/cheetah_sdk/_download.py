@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
+from anyio import from_thread
 from anyio.to_thread import run_sync
 from pydantic import ConfigDict, Field
 
@@ -138,9 +139,9 @@ class Download(Copy):
         sent = _read(_Sent, record.payload, remote)
         with local_errors(target), await run_sync(self._stage, target) as staged:
 
-            async def write(chunk: bytes) -> None:
-                await run_sync(staged.write, chunk)
-                self._on_progress(remote, (sent.size + staged.size) // 2, sent.size)
+            def write(chunk: bytes) -> None:
+                staged.write(chunk)
+                from_thread.run_sync(self._on_progress, remote, (sent.size + staged.size) // 2, sent.size)
 
             await fetch_blob(self._session, record.id, sent.sha256, write)
             require_digest(staged.sha256, sent.sha256)

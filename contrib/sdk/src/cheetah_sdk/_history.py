@@ -6,13 +6,12 @@ from typing import Any
 
 import anyio
 
-from cheetah_core import Refused, Write, ungrouped
+from cheetah_core import Refused, Write
 
 from ._command import Session
 from ._http import path_segment
 from ._types import Record
 
-CHUNK_BYTES = 1024 * 1024
 _PAGE = 500
 
 
@@ -54,9 +53,12 @@ class AsyncHistory:
         """Pass a blob to ``write`` piece by piece. Raises ``checksum_mismatch`` at the end if it is damaged."""
         digest = hashlib.sha256()
 
-        async def check_and_write(chunk: bytes) -> None:
-            await anyio.to_thread.run_sync(digest.update, chunk)
+        async def pass_on(chunk: bytes) -> None:
             await write(chunk)
+
+        def check_and_write(chunk: bytes) -> None:
+            digest.update(chunk)
+            anyio.from_thread.run(pass_on, chunk)
 
         await fetch_blob(self._session(), command_id, sha256, check_and_write)
         require_digest(digest.hexdigest(), sha256)
@@ -67,23 +69,8 @@ def require_digest(found: str, sha256: str) -> None:
         raise Refused("checksum_mismatch", f"the bytes of blob {sha256} do not have that digest")
 
 
-async def fetch_blob(session: Session, command_id: str, sha256: str, write: Write) -> None:
-    """Unchecked. Each piece is written while the next arrives."""
-    pieces, to_write = anyio.create_memory_object_stream[bytes](1)
-
-    async def write_all() -> None:
-        async for chunk in to_write:
-            await write(chunk)
-
-    path = f"/v1/commands/{path_segment(command_id)}/blobs/{path_segment(sha256)}"
-    with ungrouped(), to_write:
-        async with anyio.create_task_group() as tasks, pieces, session.server.stream("GET", path) as response:
-            tasks.start_soon(write_all)
-            pending: list[bytes] = []
-            size = 0
-            async for piece in response.aiter_bytes():
-                pending.append(piece)
-                if (size := size + len(piece)) >= CHUNK_BYTES:
-                    await pieces.send(b"".join(pending))
-                    pending, size = [], 0
-            await pieces.send(b"".join(pending))
+async def fetch_blob(
+    session: Session, command_id: str, sha256: str, write: Callable[[bytes], object]
+) -> None:
+    """Unchecked. ``write`` is called in a thread."""
+    await session.server.fetch(f"/v1/commands/{path_segment(command_id)}/blobs/{path_segment(sha256)}", write)

@@ -1,8 +1,10 @@
 """The server's address and trust, its REST routes, and the patience to ride out its restart."""
 
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+import urllib.request
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+CHUNK_BYTES = 1024 * 1024
 CONNECT_S = 10
 _IDLE_S = 120
 
@@ -92,6 +95,40 @@ class Server:
                     raise server_error(self.credential.url, response.status_code, await response.aread())
                 self.has_answered = True
                 yield response
+
+    async def fetch(self, path: str, write: Callable[[bytes], object]) -> None:
+        """Stream a large body in one thread, which also calls ``write``.
+
+        httpx reads 64 KiB at a time through the event loop, which takes twice as long.
+        """
+        url, tls, proxy = self.credential.url, await self.tls(), self.credential.proxy()
+        opener = urllib.request.OpenerDirector()  # With no handler for redirects or errors.
+        opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
+        opener.add_handler(urllib.request.HTTPSHandler(context=tls) if tls else urllib.request.HTTPHandler())
+
+        def chunks() -> Generator[bytes, None, None]:
+            try:
+                with opener.open(
+                    urllib.request.Request(url + path, headers=self.headers), timeout=_IDLE_S
+                ) as response:
+                    if response.status != 200:
+                        raise server_error(url, response.status, response.read(CHUNK_BYTES))
+                    while chunk := response.read(CHUNK_BYTES):
+                        yield chunk
+                    if response.length:
+                        raise Unreachable(
+                            f"lost the connection to {url} with {response.length:,} bytes to come"
+                        )
+            except (OSError, HTTPException) as error:
+                raise Unreachable(f"lost the connection to {url}: {innermost(error)}") from error
+
+        def copy() -> None:
+            with closing(chunks()) as body:
+                for chunk in body:
+                    anyio.from_thread.check_cancelled()
+                    write(chunk)
+
+        await anyio.to_thread.run_sync(copy, abandon_on_cancel=True)
 
     async def tls(self) -> ssl.SSLContext | None:
         if self._tls is None and self.credential.url.startswith("https:"):

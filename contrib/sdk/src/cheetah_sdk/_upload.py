@@ -19,7 +19,7 @@ from cheetah_core import (
     validate,
 )
 
-from ._history import CHUNK_BYTES
+from ._http import CHUNK_BYTES
 from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
 from ._types import CommandError
 
