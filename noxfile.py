@@ -37,7 +37,7 @@ def _need_debian(session: nox.Session, **packages: object) -> None:
     missing = [name.replace("_", "-") for name, found in packages.items() if not found]
     if missing and shutil.which("apt-get") and os.geteuid() == 0:
         quiet = {
-            "env": {"DEBIAN_FRONTEND": "noninteractive", "RUNLEVEL": "1"},
+            "env": {"DEBIAN_FRONTEND": "noninteractive"},
             "external": True,
             "silent": True,
         }
@@ -143,7 +143,7 @@ def bench(session: nox.Session) -> None:
     """Cheetah beside Salt, OpenSSH, Playwright and parsel, on loopback."""
     _install(session, "test", "bench")
     _need_chromium(session)
-    _need_debian(session, openssh_server=Path("/usr/sbin/sshd").exists())
+    # Not openssh-server: installing it would open a port on this machine. The run says if it is missing.
     salt = ROOT / ".nox/salt"  # Its many pins stay out of Cheetah's environment.
     if "--no-peers" not in session.posargs and not (salt / "bin/salt-master").exists():
         session.run("uv", "venv", "--clear", str(salt))

@@ -52,8 +52,9 @@ def fleet(shop, tmp_path_factory):
 
 
 def run_block(language, text, shop, folder, **env):
-    if not (folder / "docs").exists():
-        (folder / "docs").symlink_to(ROOT / "docs")
+    for name in ("docs", "plugins"):
+        if not (folder / name).exists():
+            (folder / name).symlink_to(ROOT / name)
     env = environment(
         folder / "home", PATH=f"{Path(CHEETAH).parent}:{os.environ['PATH']}", no_proxy="*", **env
     )

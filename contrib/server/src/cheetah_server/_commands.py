@@ -58,14 +58,14 @@ def commit(node: Node, arrival: _moves.Arrival) -> asyncio.Future[Row]:
     row = arrival.row
     link = node.links.get(row["agent_id"]) if row["status"] == "queued" else None
     if link:
-        arrival.session = link.reserve()
+        arrival.session = link.courier.reserve()
     answer: asyncio.Future[Row] = asyncio.get_running_loop().create_future()
 
     def committed(write: asyncio.Future[Row]) -> None:
         error = write.exception()
         stored = None if error else write.result()
         if link:
-            link.reservation_settled(arrival.session, stored, error)
+            link.courier.reservation_settled(arrival.session, stored, error)
         if stored and stored["status"] == "queued":
             node.signals.fire("agent", stored["agent_id"])
         elif stored and stored["status"] in FINAL:

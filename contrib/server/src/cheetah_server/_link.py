@@ -1,8 +1,7 @@
 """The server's side of one agent's connection.
 
-A command is committed as ``sent`` before its frame is written, and a result is committed before it
-is acknowledged. Whenever it is in doubt whether a write happened, the link closes: the agent
-reconnects, and reconciliation finds out.
+What the agent reports is committed before it is acknowledged. Whenever it is in doubt whether a
+write happened, the link closes: the agent reconnects, and reconciliation finds out.
 """
 
 import asyncio
@@ -22,7 +21,8 @@ from cheetah_core import (
     validate,
 )
 
-from . import _moves, _records, _results
+from . import _moves, _results
+from ._courier import REPLACED, Courier
 from ._node import Node
 from ._store.tables import Row, agents
 from ._wire import Budget, Closed, Outbox, Socket, lines, read_message
@@ -31,10 +31,8 @@ T = TypeVar("T")
 
 _MISSED_HEARTBEATS = 3
 _PROBE_S = 3
-_MIN_TRANSIT_MS = 2000
 _MAX_FAULTS = 100
 _MESSAGE_COST = 512  # What a waiting message takes in memory beyond its own bytes.
-_REPLACED = "a newer connection has taken over"
 
 log = logging.getLogger("cheetah.server")
 
@@ -49,30 +47,24 @@ class AgentLink:
     ) -> None:
         self.agent = agent
         self.session = session
-        self.with_agent: dict[str, Row] = {}  # The only commands that this connection may speak of.
         self._node = node
         self._socket = socket
         self._outbox = Outbox(socket)
         self._uncommitted = Budget()
         self._loop = asyncio.get_running_loop()
         self._closed: asyncio.Future[str] = self._loop.create_future()
-        self._credits = credits
-        self._reserved = 0
-        self._being_queued = 0
-        self._ready = False
-        self._backlog = True  # Whether commands may be queued that a new one must not overtake.
-        self._woken = False
-        self._pumping = False
         self._faults = 0
         self._heard_at = self._loop.time()
         self._probe: asyncio.Future[None] | None = None
-        self._agent_clock = (clock_ms, self._loop.time())
         self._progress: list[Row] = []
+        self.courier = Courier(node, session, self._outbox, self._fail)
+        self.courier.credits = credits
+        self.courier.note_clock(clock_ms)
 
     async def serve(self) -> None:
         node, name = self._node, self.agent["name"]
         if previous := node.links.get(self.session.agent_id):
-            previous.close(_REPLACED)
+            previous.close(REPLACED)
         node.links[self.session.agent_id] = self
         if self.agent["realm"] == node.realm:
             node.links_by_name[name] = self
@@ -92,7 +84,7 @@ class AgentLink:
     def close(self, reason: str) -> None:
         if not self._closed.done():
             self._closed.set_result(reason)
-            self._ready = False
+            self.courier.ready = False
             for links, key in (
                 (self._node.links, self.session.agent_id),
                 (self._node.links_by_name, self.agent["name"]),
@@ -113,70 +105,6 @@ class AgentLink:
         either: list[asyncio.Future[Any]] = [probe, self._closed]
         await asyncio.wait(either, timeout=_PROBE_S, return_when=asyncio.FIRST_COMPLETED)
         return probe.done()
-
-    # Delivering
-
-    @property
-    def _room(self) -> int:
-        return self._credits - len(self.with_agent) - self._reserved
-
-    def reserve(self) -> _moves.Session | None:
-        """The session to store a new command under if it can go out at once, else None."""
-        if (
-            self._ready
-            and self._room > 0
-            and not (self._backlog or self._being_queued or self._outbox.budget.full)
-        ):
-            self._reserved += 1
-            return self.session
-        self._being_queued += 1
-        return None
-
-    def reservation_settled(
-        self, session: _moves.Session | None, row: Row | None, error: BaseException | None
-    ) -> None:
-        if session is None:
-            self._being_queued -= 1
-            return
-        self._reserved -= 1
-        if row and row["status"] == "sent":
-            self._deliver(row)
-        elif row or isinstance(error, Unreachable):
-            self.close(str(error or _REPLACED))
-
-    def wake(self) -> None:
-        """There may be something queued or cancelled for this agent."""
-        self._backlog = self._woken = True
-        if self._ready and not self._pumping:
-            self._pumping = True
-            self._loop.create_task(self._pump()).add_done_callback(self._close_on_failure)
-
-    async def _pump(self) -> None:
-        database = self._node.database
-        while self._woken and self._ready:
-            self._woken = False
-            room = 0 if self._outbox.budget.full else max(self._room, 0)
-            if (claimed := await database.write(_moves.claim, self.session, room, database.now())) is None:
-                self.close(_REPLACED)
-                return
-            deliveries, cancelled = claimed
-            for row in deliveries:
-                self._deliver(row)
-            for command_id in cancelled:
-                self._outbox.put({"type": "cancel", "id": command_id})
-                self.with_agent.get(command_id, {})["cancel_requested"] = True
-            self._backlog = self._woken or len(deliveries) == room
-        self._pumping = False
-
-    def _deliver(self, row: Row) -> None:
-        # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
-        reading_ms, read_at = self._agent_clock
-        agent_now_ms = reading_ms + int((self._loop.time() - read_at) * 1000)
-        window_ms = max(row["deadline"] - self._node.database.now(), _MIN_TRANSIT_MS)
-        self._outbox.put(_records.for_agent(self._node, row, agent_now_ms + window_ms))
-        self.with_agent[row["id"]] = {**row, "sealed": None}
-
-    # Receiving
 
     async def _read(self) -> None:
         while True:
@@ -202,7 +130,7 @@ class AgentLink:
                 self._commit_progress()
                 await self._finish(message, size)
             case "progress":
-                if message["id"] not in self.with_agent:  # Its handler would otherwise wait for ever.
+                if message["id"] not in self.courier.with_agent:  # Its handler would otherwise wait for ever.
                     self._outbox.put(
                         {"type": "progress_ack", "id": message["id"], "seq": _whole(message["seq"])}
                     )
@@ -215,37 +143,34 @@ class AgentLink:
             case "started":
                 self._start(message["id"])
             case "heartbeat":
-                self._agent_clock = (_whole(message["clock_ms"]), self._loop.time())
+                self.courier.note_clock(_whole(message["clock_ms"]))
                 self._outbox.put({"type": "heartbeat"})
-            case "inventory" if not self._ready:
+            case "inventory" if not self.courier.ready:
                 await self._reconcile(set(message["ids"]))
             case "state":
                 self._store_targets(validate(_State, message).targets, size)
             case "draining":
-                self._credits = 0
+                self.courier.credits = 0
             case _:
                 raise Refused("invalid_request", "the message's type is unknown or out of turn")
 
     def _mine(self, command_id: str) -> Row:
-        if command_id not in self.with_agent:
+        if command_id not in self.courier.with_agent:
             raise Refused("not_found", f"this agent has no unfinished command {str(command_id)[:24]}")
-        return self.with_agent[command_id]
+        return self.courier.with_agent[command_id]
 
     async def _reconcile(self, inventory: set[str]) -> None:
         database = self._node.database
         if (
             settled := await database.write(_moves.reconcile, self.session, inventory, database.now())
         ) is None:
-            raise Unreachable(_REPLACED)
+            raise Unreachable(REPLACED)
         held, ended, waiting = settled
-        self.with_agent = {row["id"]: row for row in held}
         for row in ended:
             self._node.announce_end(row)
-        self._ready = not self._closed.done()
-        self._outbox.put({"type": "ready"})
-        self._backlog = self._woken or waiting
-        if self._backlog:
-            self.wake()
+        if not self._closed.done():
+            self._outbox.put({"type": "ready"})
+            self.courier.begin(held, has_news=waiting)
 
     def _start(self, command_id: str) -> None:
         row, database = self._mine(command_id), self._node.database
@@ -257,7 +182,7 @@ class AgentLink:
         events, self._progress = self._progress, []
         latest = {event["command_id"]: event["seq"] for event in events}
         for command_id, seq in latest.items():
-            self.with_agent.get(command_id, {})["progress_bytes"] = seq
+            self.courier.with_agent.get(command_id, {})["progress_bytes"] = seq
 
         def acknowledge(_: None) -> None:
             for command_id, seq in latest.items():
@@ -271,10 +196,10 @@ class AgentLink:
             )
 
     async def _finish(self, message: dict[str, Any], size: int) -> None:
-        if not self._ready:
+        if not self.courier.ready:
             raise Refused("invalid_request", "a result came before the inventory")
         result = validate(Result, message)
-        row = self.with_agent.get(result.id)
+        row = self.courier.with_agent.get(result.id)
         if row is None:
             # It is final already, or never was this agent's. Either way the agent need not keep it.
             self._outbox.put({"type": "ack", "id": result.id})
@@ -289,13 +214,11 @@ class AgentLink:
 
         def acknowledge(accepted: bool) -> None:
             if not accepted:
-                self.close(_REPLACED)
+                self.close(REPLACED)
                 return
             self._outbox.put({"type": "ack", "id": result.id}, lazy=True)
-            if self.with_agent.pop(result.id, None):
+            if self.courier.settle(result.id):
                 self._node.announce_end(row | change, whole=True)
-            if self._backlog:
-                self.wake()
 
         self._then(self._node.database.write_bulk(_moves.finish, (self.session, change)), size, acknowledge)
 
@@ -328,12 +251,14 @@ class AgentLink:
 
     def _close_on_failure(self, work: asyncio.Future[Any]) -> bool:
         error = Closed() if work.cancelled() else work.exception()
-        if error is None:
-            return False
+        if error is not None:
+            self._fail(error)
+        return error is not None
+
+    def _fail(self, error: BaseException) -> None:
         if not isinstance(error, Closed | CheetahError):
             log.error("the link to agent %s failed", self.agent["name"], exc_info=error)
         self.close(str(error) or "the connection closed")
-        return True
 
 
 def _whole(value: Any) -> int:

@@ -47,7 +47,7 @@ class Sweeper:
         self._healthy_since = time.monotonic()
         self._access_version = b""
         node.signals.handlers["agent"] = lambda agent_id: (
-            node.links[agent_id].wake() if agent_id in node.links else None
+            node.links[agent_id].courier.wake() if agent_id in node.links else None
         )
         node.signals.handlers["access"] = lambda _: node.spawn(self._recheck_agents())
 

@@ -39,7 +39,7 @@ async def connect(node: ThisNode, agent: TheHolder, websocket: WebSocket) -> Non
 
 async def _require_own(node: Node, agent: Row, command_id: str) -> None:
     link = node.links.get(agent["id"])
-    if link and command_id in link.with_agent:
+    if link and command_id in link.courier.with_agent:
         return
     own = sa.select(commands.c.id).where(
         commands.c.id == command_id, commands.c.agent_id == agent["id"], _moves.WITH_AGENT

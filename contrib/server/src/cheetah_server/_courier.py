@@ -1,0 +1,119 @@
+"""Hands commands and cancels to one connected agent, in order and within its credits.
+
+A command is committed as ``sent`` before its frame is written. It is stored that way at once if
+nothing is ahead of it, and otherwise claimed from the queue when there is room.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from cheetah_core import Unreachable
+
+from . import _moves, _records
+from ._node import Node
+from ._store.tables import Row
+from ._wire import Outbox
+
+REPLACED = "a newer connection has taken over"
+
+_MIN_TRANSIT_MS = 2000
+
+
+class Courier:
+    """``fail`` is told when it is in doubt whether a command was stored as sent."""
+
+    def __init__(
+        self, node: Node, session: _moves.Session, outbox: Outbox, fail: Callable[[BaseException], None]
+    ) -> None:
+        self.with_agent: dict[str, Row] = {}  # The only commands that the connection may speak of.
+        self.credits = 0
+        self.ready = False
+        self._node = node
+        self._session = session
+        self._outbox = outbox
+        self._fail = fail
+        self._loop = asyncio.get_running_loop()
+        self._agent_clock = (0, self._loop.time())
+        self._reserved = 0
+        self._being_queued = 0
+        self._backlog = True  # Whether commands may be queued that a new one must not overtake.
+        self._woken = False
+        self._pumping = False
+
+    def note_clock(self, reading_ms: int) -> None:
+        self._agent_clock = (reading_ms, self._loop.time())
+
+    def begin(self, held: list[Row], *, has_news: bool) -> None:
+        """Reconciling is over, and the agent has ``held``."""
+        self.with_agent = {row["id"]: row for row in held}
+        self.ready = True
+        self._backlog = self._woken or has_news
+        if self._backlog:
+            self.wake()
+
+    def settle(self, command_id: str) -> bool:
+        """A command's result is committed, which frees its credit. Returns False for a repeat."""
+        was_held = self.with_agent.pop(command_id, None) is not None
+        if self._backlog:
+            self.wake()
+        return was_held
+
+    @property
+    def _room(self) -> int:
+        return 0 if self._outbox.budget.full else max(self.credits - len(self.with_agent) - self._reserved, 0)
+
+    def reserve(self) -> _moves.Session | None:
+        """The session to store a new command under if it can go out at once, else None."""
+        if self.ready and self._room and not (self._backlog or self._being_queued):
+            self._reserved += 1
+            return self._session
+        self._being_queued += 1
+        return None
+
+    def reservation_settled(
+        self, session: _moves.Session | None, row: Row | None, error: BaseException | None
+    ) -> None:
+        if session is None:
+            self._being_queued -= 1
+            return
+        self._reserved -= 1
+        if row and row["status"] == "sent":
+            self._deliver(row)
+        elif row or isinstance(error, Unreachable):
+            self._fail(error or Unreachable(REPLACED))
+
+    def wake(self) -> None:
+        """There may be something queued or cancelled for this agent."""
+        self._backlog = self._woken = True
+        if self.ready and not self._pumping:
+            self._pumping = True
+            self._node.spawn(self._pump())
+
+    async def _pump(self) -> None:
+        try:
+            while self._woken and self.ready:
+                self._woken = False
+                await self._claim(self._room)
+        except Exception as error:
+            self._fail(error)
+        self._pumping = False
+
+    async def _claim(self, room: int) -> None:
+        database = self._node.database
+        if (claimed := await database.write(_moves.claim, self._session, room, database.now())) is None:
+            raise Unreachable(REPLACED)
+        deliveries, cancelled = claimed
+        for row in deliveries:
+            self._deliver(row)
+        for command_id in cancelled:
+            self._outbox.put({"type": "cancel", "id": command_id})
+            self.with_agent.get(command_id, {})["cancel_requested"] = True
+        self._backlog = self._woken or len(deliveries) == room
+
+    def _deliver(self, row: Row) -> None:
+        # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
+        reading_ms, read_at = self._agent_clock
+        agent_now_ms = reading_ms + int((self._loop.time() - read_at) * 1000)
+        window_ms = max(row["deadline"] - self._node.database.now(), _MIN_TRANSIT_MS)
+        self._outbox.put(_records.for_agent(self._node, row, agent_now_ms + window_ms))
+        self.with_agent[row["id"]] = {**row, "sealed": None}
