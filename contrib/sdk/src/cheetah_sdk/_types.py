@@ -77,7 +77,7 @@ class CommandError(CheetahError):
     def __init__(self, record: Record) -> None:
         code = record.error.code if record.error else record.status
         why = f": {record.error.message}" if record.error else ""
-        super().__init__(code, f"{record.action} on {record.agent} is {record.status} ({code}){why}")
+        super().__init__(code, f"{record.action} on {record.agent} ended as {record.status} ({code}){why}")
         self.record = record
 
 
