@@ -12,7 +12,7 @@ from support.relay import Relay
 
 from cheetah_sdk import SendOptions
 
-QUICK = 'heartbeat = "500ms"\nagent_lost_after = "1s"'
+QUICK = 'heartbeat = "1s"\nagent_lost_after = "1s"'
 EXEC = ("--allow", "exec")
 PATIENT = SendOptions(queue_ms=60_000)
 

@@ -1,6 +1,8 @@
 """Real servers and agents as separate processes on loopback, for tests and benchmarks."""
 
+import itertools
 import os
+import random
 import re
 import signal
 import socket
@@ -8,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from cheetah_core import Credential
@@ -26,9 +29,20 @@ def until(condition, what="the condition", patience_s=PATIENCE_S):
     return result
 
 
+def _ports():
+    """Below those that the kernel hands out, and apart for each test process, so that one stays free."""
+    first = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10 * 2000
+    yield from (first + number % 2000 for number in itertools.count(random.randrange(2000)))
+
+
+_PORTS = _ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    while True:
+        port = next(_PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def environment(home, **extra):

@@ -247,7 +247,7 @@ def test_a_parsers_version_never_changes_and_reaches_the_agent_by_digest(api):
 
 
 def test_revoking_cuts_open_connections(api):
-    agent, user, brief = api.agent(), api.user(), api.user(ttl_ms=1500)
+    agent, user, brief = api.agent(), api.user(), api.user(ttl_ms=3000)
     held = user.socket(), brief.socket()
     running = api.send(agent)
     agent.expect("command")

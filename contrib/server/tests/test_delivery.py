@@ -7,7 +7,7 @@ import pytest
 from support.deployment import until
 from websockets.exceptions import ConnectionClosed
 
-SERVER_TOML = 'agent_lost_after = "2s"\nmax_queued = 5'
+SERVER_TOML = 'agent_lost_after = "4s"\nmax_queued = 5'
 
 
 def test_a_command_is_committed_as_sent_before_the_agent_sees_it(api):

@@ -30,6 +30,7 @@ Item = TypeVar("Item")
 _Bulk = Callable[[sa.Connection, list[Any]], Sequence[Any]]
 
 _LAZY_S = 0.02
+_CLOCK_SLACK_MS = 250
 
 
 @dataclass(slots=True)
@@ -72,9 +73,11 @@ class Database:
         return int(time.monotonic() * 1000 + self._clock_offset_ms)
 
     def read_clock(self, connection: sa.Connection) -> int:
-        now = clock_ms(connection)
-        self._clock_offset_ms = now - time.monotonic() * 1000
-        return now
+        offset_ms = clock_ms(connection) - time.monotonic() * 1000
+        # Following the jitter of each reading would make time run backwards, and shuffle history.
+        if abs(offset_ms - self._clock_offset_ms) > _CLOCK_SLACK_MS:
+            self._clock_offset_ms = offset_ms
+        return self.now()
 
     def read(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
