@@ -167,3 +167,23 @@ def test_the_sandbox_is_off_only_for_root(monkeypatch, user):
     monkeypatch.setattr(os, "geteuid", lambda: user)
     arguments = command_line("chromium", Settings(headless=False), Path("p"), 1)
     assert ("--no-sandbox" in arguments, "--headless" in arguments) == (user == 0, False)
+
+
+def test_actions_and_settling_work_where_scripts_are_off(browser, site):
+    headers = {"Content-Security-Policy": "sandbox"}
+    browser.do(
+        "navigate", url=site.serve(lambda request: request.reply(b"<input type=checkbox>", 200, **headers))
+    )
+    assert browser.run("click", selector="input", timeout_s=8).status == "applied"
+    assert browser.do("query_selector_all", selector=":checked")["count"] == 1
+    assert browser.do("wait_settled", timeout_ms=10_000) == {"settled": True}
+
+
+def test_a_load_that_outlasts_its_wait_can_still_be_captured(browser, site):
+    never = site.serve(lambda request: site.closing.wait())
+    capture = {"dom_content": True, "on_failure": True}
+    result = browser.run(
+        "navigate", url=site.serve(f"<p>so far</p><img src={never}>"), timeout_ms=2000, capture=capture
+    )
+    assert result.code == "timeout"
+    assert "so far" in result.payload["_capture"]["dom_content"]

@@ -3,6 +3,7 @@
 import hashlib
 
 import pytest
+from support.deployment import until
 
 from cheetah_core import MASK, mask_params
 
@@ -108,7 +109,7 @@ def test_secret_text_is_masked_and_never_echoed(show):
 def test_click_waits_until_the_element_is_uncovered_and_in_view(show):
     page = show(f"""{LOG}<div style='height:3000px'></div><button onclick=say(event.isTrusted)>b</button>
         <div id=cover style='position:fixed;inset:0' onclick='setTimeout(() => this.remove(), 200)'></div>""")
-    refused = page.run("click", selector="button", timeout_ms=0)
+    refused = page.run("click", selector="button", timeout_ms=1000)
     assert refused.code == "element_not_interactable"
     assert '<div id="cover">' in refused.error.message
     page.do("click", selector="#cover")
@@ -119,7 +120,7 @@ def test_click_waits_until_the_element_is_uncovered_and_in_view(show):
 def test_click_refuses_what_is_hidden_disabled_or_moving(show):
     page = show("""<style>@keyframes go {to {margin-left: 900px}}</style><button id=a hidden>a</button>
         <button id=b disabled>b</button><button id=c style='animation: go 9s linear infinite'>c</button>""")
-    page.do("wait_settled")  # The animation starts with the first frame.
+    until(lambda: page.do("get_element_info", selector="#c")["rect"]["x"] > 60)  # The animation is under way.
     for selector, why in [("#a", "not visible"), ("#b", "disabled"), ("#c", "moving")]:
         assert why in page.run("click", selector=selector, timeout_ms=0).error.message
 
@@ -259,3 +260,40 @@ def test_snapshot_references_work_as_selectors_on_their_own_page_only(show):
     assert page.text("#log") == "1;"
     show(html).do("get_snapshot")
     assert page.run("get_text", selector=lines[-1].split()[-1]).code == "element_not_found"
+
+
+def test_a_typed_secret_is_not_read_back(show):
+    page = show("""<input id=otp oninput="this.setAttribute('value', this.value)"><input value=public>""")
+    page.do("type", selector="#otp", text='hunter"2&', secret=True)
+    seen = [
+        page.do("get_snapshot"),
+        page.do("get_dom"),
+        page.do("get_attribute", selector="#otp", attribute="value"),
+    ]
+    assert "hunter" not in str(seen)
+    assert 'value="public"' in seen[1]["html"]
+
+
+def test_a_value_that_the_input_would_alter_is_refused(show):
+    page = show("<input id=r type=range><input id=c type=color>")
+    assert page.run("type", selector="#r", text="7").code == "invalid_value"
+    assert page.run("type", selector="#c", text="#ff0000").code == "invalid_value"
+    page.do("type", selector="#r", text="7", clear=True)
+    page.do("type", selector="#c", text="#FF0000", clear=True)
+    assert 'slider value="7"' in page.do("get_snapshot")["snapshot"]
+
+
+def test_an_action_can_wait_for_its_element(show):
+    page = show("<button onclick=\"setTimeout(() => this.outerHTML = '<p>late</p>', 200)\">go</button>")
+    page.do("click", selector="button")
+    assert page.do("get_text", selector="p", timeout_ms=10_000) == {"text": "late"}
+
+
+def test_fields_named_like_properties_and_content_shown_inside_hidden_content_are_outlined(show):
+    fields = "".join(f"<input name={name}>" for name in ("labels", "matches", "shadowRoot"))
+    page = show(
+        f"<form>{fields}</form><p style=visibility:hidden>no<button style=visibility:visible>yes</button>"
+    )
+    snapshot = page.do("get_snapshot")["snapshot"]
+    assert (snapshot.count("textbox"), 'button "yes"' in snapshot, '"no"' in snapshot) == (3, True, False)
+    assert fields.replace("=", '="').replace(">", '">') in page.do("get_dom")["html"]

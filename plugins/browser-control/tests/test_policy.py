@@ -73,3 +73,14 @@ def test_the_browser_looks_up_no_host_of_its_own(browser, site, lookups):
     browser.do("navigate", url=site.serve("<form><input name=email><input type=password></form>"))
     browser.do("wait_settled", quiet_ms=500)
     assert {host for host in lookups if not host.endswith((".test", ".example"))} == set()
+
+
+def test_a_frame_that_did_not_load_is_an_error_and_never_the_browsers_own_page(browser, site, private_site):
+    refusing = site.serve(lambda request: request.reply(b"no", 200, **{"X-Frame-Options": "DENY"}))
+    frames = (
+        f"<iframe id=private src={private_site.origin}/></iframe><iframe id=refusing src={refusing}></iframe>"
+    )
+    browser.do("navigate", url=site.serve(frames))
+    denied = browser.run("get_text", frame="#private")
+    assert (denied.status, private_site.origin in denied.error.message) == ("denied", True)
+    assert browser.run("get_dom", frame="#refusing").code == "navigation_failed"

@@ -4,16 +4,17 @@ import math
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import trio
 from pydantic import Field
 
 from cheetah_core import Action, ActionContext, ActionError, Params, Payload, action
 
-from ._tab import Tab
+from ._tab import POLL_S, Tab
 
 PAGE_TIMEOUT_S = 30
+_CAPTURE_S = 15  # What a command that sets no limit has left for evidence once its action times out.
 
 Selector = Annotated[str, Field(min_length=1, max_length=10_000)]
 Milliseconds = Annotated[int, Field(ge=0, le=3_600_000)]
@@ -40,11 +41,17 @@ class DialogParams(Params):
     dialog: Literal["dismiss", "accept"] = Field("dismiss", description="How to answer a dialog.")
 
 
-class ElementParams(FrameParams):
+class _FindParams(FrameParams):
+    waits_itself: ClassVar[bool] = False
+
+    timeout_ms: Milliseconds = Field(0, description="How long to wait for the element to appear.")
+
+
+class ElementParams(_FindParams):
     selector: Selector
 
 
-class ScopeParams(FrameParams):
+class ScopeParams(_FindParams):
     selector: Selector | None = None
 
 
@@ -69,6 +76,19 @@ def commanding(ctx: ActionContext, params: object) -> Iterator[Payload]:
             ctx.keep(payload)
 
 
+async def _once_found(handler: Handler[P], ctx: ActionContext, params: P) -> Payload:
+    """An action that did not find its element has done nothing, so it can be tried again."""
+    patience_ms = params.timeout_ms if isinstance(params, _FindParams) and not params.waits_itself else 0
+    deadline = trio.current_time() + patience_ms / 1000
+    while True:
+        try:
+            return await handler(ctx, params)
+        except ActionError as error:
+            if error.code not in ("element_not_found", "frame_not_found") or trio.current_time() >= deadline:
+                raise
+        await trio.sleep(POLL_S)
+
+
 def page_action(
     summary: str,
     *,
@@ -84,15 +104,23 @@ def page_action(
     def declare(handler: Handler[P]) -> Action:
         @wraps(handler)
         async def run(ctx: ActionContext, params: P) -> Payload:
-            limit_s = math.inf if lengthy(params) else ctx.target.page.deadline_s
+            bridge_s = math.inf if lengthy(params) else ctx.target.page.deadline_s
+            own_s = timeout_s if timeout_s and ctx.command.timeout_ms is None else math.inf
             with commanding(ctx, params) as payload:
-                with trio.move_on_after(limit_s) as deadline:
-                    payload |= await handler(ctx, params)
+                with trio.move_on_after(min(bridge_s, own_s)) as deadline:
+                    payload |= await _once_found(handler, ctx, params)
+                if deadline.cancelled_caught and bridge_s < own_s:
+                    raise ActionError(
+                        "timeout", f"the bridge to this tab allows a page action {bridge_s:g} s"
+                    )
                 if deadline.cancelled_caught:
-                    raise ActionError("timeout", f"the bridge to this tab allows a page action {limit_s:g} s")
+                    raise ActionError(
+                        "timeout", f"it took over {own_s:g} s; give the command a longer timeout_ms"
+                    )
             return payload
 
-        return action(summary=summary, target="tab_id", default_target=True, timeout_s=timeout_s, **options)(
+        whole_s = timeout_s and timeout_s + _CAPTURE_S
+        return action(summary=summary, target="tab_id", default_target=True, timeout_s=whole_s, **options)(
             run
         )
 

@@ -1,5 +1,6 @@
 """Actions on tabs and windows."""
 
+import math
 from typing import Annotated
 
 import trio
@@ -7,7 +8,7 @@ from pydantic import Field, StringConstraints
 
 from cheetah_core import ActionContext, ActionError, NoParams, Params, Payload, action
 
-from ._common import PAGE_TIMEOUT_S, DialogParams, commanding, page_action
+from ._common import PAGE_TIMEOUT_S, DialogParams, Milliseconds, commanding, page_action
 from ._driver import LoadStage
 from ._tab import Tab
 from ._tabs import Tabs
@@ -20,6 +21,9 @@ Url = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_
 class OpenParams(DialogParams):
     url: Url = Field(BLANK, description="An http or https URL, or about:blank.")
     wait_until: LoadStage = Field("load", description="How far the page must load.")
+    timeout_ms: Milliseconds | None = Field(
+        None, description="How long to wait for that, within the command's limit."
+    )
 
 
 class NavigateParams(OpenParams):
@@ -50,7 +54,10 @@ def _identity(tab: Tab) -> Payload:
 
 
 async def _go(tab: Tab, params: OpenParams) -> Payload:
-    status = await tab.page.navigate(params.url, params.wait_until)
+    with trio.move_on_after(math.inf if params.timeout_ms is None else params.timeout_ms / 1000) as patience:
+        status = await tab.page.navigate(params.url, params.wait_until)
+    if patience.cancelled_caught:
+        raise ActionError("timeout", f"the page did not load within {params.timeout_ms} ms")
     address = await tab.read("address")
     if not address["url"].startswith(("http", "about:", "blob:")):
         address = {"url": tab.page.url, "title": ""}  # The browser's page for an empty error response.

@@ -64,7 +64,7 @@ async def _edit(tab: Tab, operation: str, params: FieldParams | BlurParams, **mo
 
 @page_action("Add text to a field, or replace its value.", name="type")
 async def type_text(ctx: ActionContext, params: TypeParams) -> Payload:
-    return await _edit(ctx.target, "type", params, text=params.text, clear=params.clear)
+    return await _edit(ctx.target, "type", params, text=params.text, clear=params.clear, secret=params.secret)
 
 
 @page_action("Choose options of a select by value, label or index.")

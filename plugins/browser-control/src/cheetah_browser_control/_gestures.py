@@ -26,6 +26,8 @@ class WaitFor(Params):
 
 
 class HoverParams(ElementParams, DialogParams):
+    waits_itself = True
+
     timeout_ms: Milliseconds = Field(2000, description="How long to wait until the element can be hit.")
 
 

@@ -27,6 +27,8 @@ class SnapshotParams(ScopeParams):
 
 
 class WaitParams(ElementParams):
+    waits_itself = True
+
     state: Literal["attached", "visible", "gone"] = "attached"
     timeout_ms: Milliseconds = 5000
 
@@ -85,6 +87,8 @@ async def get_element_info(ctx: ActionContext, params: ElementParams) -> Payload
 @page_action("Count and describe the elements that match a selector.", read_only=True)
 async def query_selector_all(ctx: ActionContext, params: QueryParams) -> Payload:
     tab: Tab = ctx.target
+    if params.timeout_ms:
+        await wait_until(tab, params.frames, params.selector, "attached", params.timeout_ms)
     return await tab.read("query_selector_all", **params.pick("selector", "limit"))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from cheetah_core import ActionError, Origins, OutcomeUnknown, Payload, PolicyDenied, shorten
+from cheetah_core import ActionError, Origin, Origins, OutcomeUnknown, Payload, PolicyDenied, shorten
 
 from ._driver import Document, DocumentGone, Listener, Page
 
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 QUIET_MS = 100
 POLL_S = 0.02
 
-# Blank pages that belong to nobody, and the browser's own "cannot be reached" page.
-_NO_SITE = ("about:", "chrome-error:")
+_BLANK = "about:"
+# The browser's own "cannot be reached" page is not what was asked for, so its content is never read.
+_ERROR_PAGE = "chrome-error:"
+_ON_ANY_PAGE = ("address", "get_page_info", "quiet", "tick")
 # What a page does this soon after a command is put down to the command.
 _AFTERMATH_S = 2
 _MAX_SITES = 16
@@ -43,6 +45,7 @@ class Tab(Listener):
         self._tabs = tabs
         self._origins = origins
         self._sites: list[str] = []
+        self._frame_source = ""
         self._notes: dict[str, list[Any]] = {}
         self._driven_until = -math.inf
         page.listener = self
@@ -148,7 +151,9 @@ class Tab(Listener):
 
     async def _choose_frame(self, document: Document, selector: str, *, top: bool) -> None:
         try:
-            await self.call(document, "choose_frame", {"selector": selector}, top=top)
+            self._frame_source = (await self.call(document, "choose_frame", {"selector": selector}, top=top))[
+                "src"
+            ]
         except ActionError as error:
             if error.code == "element_not_found":
                 raise ActionError("frame_not_found", error.message) from None
@@ -161,7 +166,14 @@ class Tab(Listener):
             "params": params,
             "banner": self._tabs.banner(self) if top else None,
         }
-        while "site" in (reply := await document.call({**request, "sites": [*_NO_SITE, *self._sites]})):
+        free = (
+            [_BLANK, _ERROR_PAGE] if operation in _ON_ANY_PAGE and (top or operation == "tick") else [_BLANK]
+        )
+        while "site" in (reply := await document.call({**request, "sites": [*free, *self._sites]})):
+            if reply["site"] == _ERROR_PAGE:
+                if not top and self._frame_source.startswith("http"):
+                    await self._approve(str(Origin.of(self._frame_source)))
+                raise ActionError("navigation_failed", f"the {'page' if top else 'frame'} did not load")
             await self._approve(reply["site"])
         if "error" in reply:
             raise ActionError(reply["error"]["code"], reply["error"]["message"])

@@ -1,6 +1,6 @@
 // Operations on fields, focus and scrolling.
 
-import { Fault, find } from "./find.js";
+import { Fault, find, secretFields } from "./find.js";
 
 const NOT_TEXT = ["button", "checkbox", "file", "hidden", "image", "radio", "reset", "submit"];
 
@@ -33,7 +33,11 @@ function fill(field, text, clear) {
   const wanted = clear ? text : before + text;
   // Frameworks wrap the element's own setter, and ignore an event for a value that came through it.
   Reflect.set(prototype, "value", wanted, field);
-  if (wanted.trim() && !field.value) {
+  // Most types turn what they do not accept into nothing. These two turn it into something else.
+  const altered =
+    (field.type === "range" && (!wanted.trim() || Number(field.value) !== Number(wanted))) ||
+    (field.type === "color" && field.value !== wanted.toLowerCase());
+  if (altered || (wanted.trim() && !field.value)) {
     Reflect.set(prototype, "value", before, field);
     throw new Fault("invalid_value", `an input of type ${field.type} does not accept this text`);
   }
@@ -54,12 +58,13 @@ function compose(element, text, clear) {
 }
 
 export const editing = {
-  /** @param {{selector: string, text: string, clear: boolean}} params */
-  type({ selector, text, clear }) {
+  /** @param {{selector: string, text: string, clear: boolean, secret: boolean}} params */
+  type({ selector, text, clear, secret }) {
     const element = findEnabled(selector);
     if (element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement) {
       if (NOT_TEXT.includes(element.type)) throw notEditable(selector, `is an input of type ${element.type}`);
       if (element.readOnly) throw notEditable(selector, "is read-only");
+      if (secret) secretFields.add(element);
       fill(element, text, clear);
     } else if (element.isContentEditable) {
       if (!element.checkVisibility({ visibilityProperty: true })) throw notEditable(selector, "is hidden");

@@ -12,12 +12,24 @@ export class Fault extends Error {
 /** The elements that snapshots have named. @type {Map<string, WeakRef<Element>>} */
 export const references = new Map();
 
+/** The fields that a secret was typed into. @type {WeakSet<Element>} */
+export const secretFields = new WeakSet();
+
+/** Wait, also in a sandboxed document, where timers never fire. @param {number} ms */
+export function pause(ms) {
+  return new Promise((resolve) => {
+    setTimeout(resolve, ms);
+    Reflect.get(self, "scheduler")?.postTask(() => resolve(undefined), { delay: ms + 10 });
+  });
+}
+
 /** The open shadow roots under `scope`, outer ones first. @param {ParentNode} scope */
 export function shadowRoots(scope) {
-  const roots = scope instanceof Element && scope.shadowRoot ? [scope.shadowRoot] : [];
+  const roots = scope instanceof Element && scope.shadowRoot instanceof ShadowRoot ? [scope.shadowRoot] : [];
   for (let index = -1; index < roots.length; index++) {
     for (const element of (index < 0 ? scope : roots[index]).querySelectorAll("*")) {
-      if (element.shadowRoot) roots.push(element.shadowRoot);
+      // A form's fields stand in for its properties of the same name.
+      if (element.shadowRoot instanceof ShadowRoot) roots.push(element.shadowRoot);
     }
   }
   return roots;

@@ -47,7 +47,7 @@ const operations = {
   choose_frame({ selector }) {
     frame = find(selector);
     if (!frame.matches("iframe, frame")) throw new Fault("frame_not_found", `${JSON.stringify(selector)} is not a frame`);
-    return {};
+    return { src: /** @type {HTMLIFrameElement} */ (frame).src };
   },
 };
 

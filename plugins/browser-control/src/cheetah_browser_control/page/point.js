@@ -1,6 +1,6 @@
 // Aiming at elements, and the made-up events that stand in where a driver has no real input.
 
-import { Fault, find, findAll, isVisible } from "./find.js";
+import { Fault, find, findAll, isVisible, pause } from "./find.js";
 
 /** @typedef {{x: number, y: number}} Point */
 
@@ -33,10 +33,9 @@ function middle(element) {
 
 /** Where an element is at the next frame, or soon if the tab draws none. @param {Element} element */
 async function nextPlace(element) {
-  await new Promise((resolve) => {
-    requestAnimationFrame(resolve);
-    setTimeout(resolve, 100);
-  });
+  // A busy machine can be slow to draw, and two looks at one frame would miss any movement.
+  const patience = document.visibilityState === "visible" ? 500 : 100;
+  await Promise.race([new Promise((resolve) => requestAnimationFrame(resolve)), pause(patience)]);
   return JSON.stringify(element.getBoundingClientRect());
 }
 

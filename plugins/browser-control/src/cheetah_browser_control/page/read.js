@@ -1,7 +1,8 @@
 // Operations that change nothing.
 
-import { cut, find, findAll, hasSize, isVisible, shadowRoots } from "./find.js";
+import { cut, find, findAll, hasSize, isVisible, pause, secretFields, shadowRoots } from "./find.js";
 
+const MASK = "********";
 const BODY_TEXT_LIMIT = 5000;
 const ELEMENT_TEXT_LIMIT = 200;
 
@@ -18,9 +19,25 @@ function describe(element) {
   };
 }
 
-/** Outer HTML, with open shadow roots as declarative templates. @param {Element} element */
+/** Outer HTML, without the secrets that a framework has copied into `value` attributes. @param {Element} element */
 function serialize(element) {
   const roots = shadowRoots(element);
+  const filled = [element, ...[element, ...roots].flatMap((root) => [...root.querySelectorAll("input[value]")])];
+  const attribute = (/** @type {string} */ value) => {
+    const carrier = document.createElement("b");
+    carrier.setAttribute("value", value);
+    return carrier.outerHTML.slice("<b".length, -"></b>".length);
+  };
+  let html = withShadows(element, roots);
+  for (const field of filled) {
+    const value = secretFields.has(field) && field.getAttribute("value");
+    if (value) html = html.replaceAll(attribute(value), attribute(MASK));
+  }
+  return html;
+}
+
+/** Open shadow roots become declarative templates. @param {Element} element @param {ShadowRoot[]} roots */
+function withShadows(element, roots) {
   if (!roots.length) return element.outerHTML;
   // A copy in an inert document gives the tags without running a custom element's constructor.
   const shell = document.implementation.createHTMLDocument().importNode(element, false).outerHTML;
@@ -66,7 +83,11 @@ export const reading = {
   get_element_info: ({ selector }) => describe(find(selector)),
 
   /** @param {{selector: string, attribute: string}} params */
-  get_attribute: ({ selector, attribute }) => ({ value: find(selector).getAttribute(attribute) }),
+  get_attribute({ selector, attribute }) {
+    const element = find(selector);
+    const value = element.getAttribute(attribute);
+    return { value: value && secretFields.has(element) && attribute.toLowerCase() === "value" ? MASK : value };
+  },
 
   /** @param {{selector: string, limit: number}} params */
   query_selector_all({ selector, limit }) {
@@ -92,14 +113,14 @@ export const reading = {
     for (const root of [document, ...shadowRoots(document)]) {
       observer.observe(root, { subtree: true, childList: true, characterData: true });
     }
-    await new Promise((resolve) => setTimeout(resolve, quiet ? quiet_ms : 10));
+    await pause(quiet ? quiet_ms : 10);
     observer.disconnect();
     return { quiet };
   },
 
   /** Let the tasks that an input queued run, such as a form's submission. */
   async tick() {
-    await new Promise((resolve) => setTimeout(resolve));
+    await pause(0);
     return {};
   },
 };

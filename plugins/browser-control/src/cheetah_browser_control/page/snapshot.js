@@ -1,6 +1,6 @@
 // A compact outline of what a person can see and use. Each control gets a reference that works as a selector.
 
-import { cut, find, references } from "./find.js";
+import { cut, find, references, secretFields } from "./find.js";
 
 const MAX_INDENT = 20;
 const MAX_NAME = 200;
@@ -31,14 +31,19 @@ function tidy(text) {
   return (text ?? "").replace(/\s+/g, " ").trim();
 }
 
+/** A form's field can be named "matches", and hide the method. @param {Element} element @param {string} css */
+function is(element, css) {
+  return Element.prototype.matches.call(element, css);
+}
+
 /** @param {Element} element */
 function roleOf(element) {
   const stated = element.getAttribute("role")?.match(/[a-z-]+/)?.[0];
   if (stated) return ["none", "presentation"].includes(stated) ? undefined : stated;
   if (element instanceof HTMLInputElement) return INPUT_ROLES.get(element.type) ?? "textbox";
-  if (element.matches("a[href]")) return "link";
-  if (element.matches("[contenteditable]:read-write")) return "textbox";
-  return ROLES.get(element.localName) ?? (element.matches("[onclick], [tabindex='0']") ? "generic" : undefined);
+  if (is(element, "a[href]")) return "link";
+  if (is(element, "[contenteditable]:read-write")) return "textbox";
+  return ROLES.get(element.localName) ?? (is(element, "[onclick], [tabindex='0']") ? "generic" : undefined);
 }
 
 /** @param {Element} element @param {string} role */
@@ -49,9 +54,9 @@ function nameOf(element, role) {
   const candidates = [
     ids.map((id) => root.getElementById(id)?.textContent).join(" "),
     element.getAttribute("aria-label"),
-    [...(field.labels ?? [])].map((label) => label.innerText).join(" "),
+    [...(field.labels instanceof NodeList ? field.labels : [])].map((label) => label.innerText).join(" "),
     element.getAttribute("alt"),
-    element.matches("input:is([type=button], [type=reset], [type=submit])") ? field.value : "",
+    is(element, "input:is([type=button], [type=reset], [type=submit])") ? field.value : "",
     NAMED_BY_CONTENT.includes(role) ? field.innerText || element.querySelector("[alt]")?.getAttribute("alt") : "",
     element.getAttribute("placeholder"),
     element.getAttribute("title"),
@@ -63,25 +68,25 @@ function nameOf(element, role) {
 function statesOf(element, role) {
   const field = /** @type {HTMLInputElement} */ (element);
   const quoted = (/** @type {string} */ text) => JSON.stringify(cut(text, MAX_NAME));
-  const holdsText = element.matches("input, select, textarea") && !NAMED_BY_CONTENT.includes(role);
+  const holdsText = is(element, "input, select, textarea") && !NAMED_BY_CONTENT.includes(role);
   return [
     /^h[1-6]$/.test(element.localName) && `level=${element.localName[1]}`,
-    element.matches(":checked, [aria-checked=true]") && "checked",
-    element.matches("[aria-selected=true]") && "selected",
-    element.matches("[aria-expanded=true], details[open] > summary") && "expanded",
-    element.matches(":disabled, [aria-disabled=true]") && "disabled",
-    holdsText && field.value && (field.type === "password" ? "filled" : `value=${quoted(field.value)}`),
+    is(element, ":checked, [aria-checked=true]") && "checked",
+    is(element, "[aria-selected=true]") && "selected",
+    is(element, "[aria-expanded=true], details[open] > summary") && "expanded",
+    is(element, ":disabled, [aria-disabled=true]") && "disabled",
+    holdsText && field.value && (field.type === "password" || secretFields.has(field) ? "filled" : `value=${quoted(field.value)}`),
     element instanceof HTMLSelectElement &&
       `options=${JSON.stringify([...element.options].slice(0, 50).map((option) => cut(option.label, MAX_NAME)))}`,
-    element.matches("a[href]") && `href=${quoted(element.getAttribute("href") ?? "")}`,
+    is(element, "a[href]") && `href=${quoted(element.getAttribute("href") ?? "")}`,
   ].filter(Boolean);
 }
 
 /** @param {Element} element @returns {Node[]} */
 function drawnChildren(element) {
-  if (element.matches("details:not([open])")) return [...element.querySelectorAll(":scope > summary")];
+  if (is(element, "details:not([open])")) return [...element.querySelectorAll(":scope > summary")];
   const slotted = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-  return slotted.length ? slotted : [...(element.shadowRoot ?? element).childNodes];
+  return slotted.length ? slotted : [...(element.shadowRoot instanceof ShadowRoot ? element.shadowRoot : element).childNodes];
 }
 
 export const outlining = {
@@ -95,10 +100,12 @@ export const outlining = {
       let { node, depth, said } = item;
       const indent = "  ".repeat(Math.min(depth, MAX_INDENT));
       if (node instanceof Text && !said && tidy(node.data)) snapshot += `${indent}- ${JSON.stringify(tidy(node.data))}\n`;
-      if (!(node instanceof Element) || node.matches("[aria-hidden=true], noscript")) continue;
+      if (!(node instanceof Element) || is(node, "[aria-hidden=true], noscript")) continue;
       const style = getComputedStyle(node);
-      if (style.display === "none" || style.visibility !== "visible") continue;
-      const role = roleOf(node);
+      if (style.display === "none") continue;
+      // What is inside a hidden element can make itself visible again.
+      const shown = style.visibility === "visible";
+      const role = shown && roleOf(node);
       if (role) {
         const name = nameOf(node, role);
         const words = [role, name && JSON.stringify(name), ...statesOf(node, role)];
@@ -112,9 +119,11 @@ export const outlining = {
         depth += 1;
         said ||= Boolean(name) && NAMED_BY_CONTENT.includes(role);
       }
-      if (node.matches(OPAQUE)) continue;
+      if (is(node, OPAQUE)) continue;
       said ||= node instanceof HTMLLabelElement && node.control !== null;
-      for (const child of drawnChildren(node).reverse()) stack.push({ node: child, depth, said });
+      for (const child of drawnChildren(node).reverse()) {
+        if (shown || child instanceof Element) stack.push({ node: child, depth, said });
+      }
     }
     const truncated = snapshot.length > max_chars;
     // Cut between lines: half a reference would name another element.
