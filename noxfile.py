@@ -42,7 +42,7 @@ def _need_debian(session: nox.Session, **packages: object) -> None:
             "silent": True,
         }
         session.run("apt-get", "update", **quiet)
-        session.run("apt-get", "install", "--yes", "--no-install-recommends", *missing, **quiet)
+        session.run("apt-get", "install", "--yes", *missing, **quiet)
 
 
 def _need_chromium(session: nox.Session) -> None:

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import json
 import re
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -215,14 +216,11 @@ def capture_schema():
     return json.dumps(Capture.model_json_schema(), indent=2) + "\n"
 
 
-def files():
-    pages = {f"{page.__name__}.md": page() for page in (actions, settings, hooks, cli, rest, errors)}
-    return {
-        ROOT / "docs/reference" / name: text
-        for name, text in {**pages, "capture.schema.json": capture_schema()}.items()
-    }
+def main(folder):
+    for page in (actions, settings, hooks, cli, rest, errors):
+        (folder / f"{page.__name__}.md").write_text(page())
+    (folder / "capture.schema.json").write_text(capture_schema())
 
 
 if __name__ == "__main__":
-    for path, text in files().items():
-        path.write_text(text)
+    main(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs/reference")

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-import reference
 from support.deployment import CHEETAH, Deployment, environment
 from support.programs import require
 
@@ -96,9 +95,14 @@ def test_every_link_leads_somewhere():
                 ], (page, anchor)
 
 
-def test_the_reference_is_what_the_code_generates():
-    stale = [path.name for path, text in reference.files().items() if path.read_text() != text]
-    assert stale == [], "run `nox -s docs`"
+def test_the_reference_is_what_the_code_generates(tmp_path):
+    # In a process of its own, since click remembers how other tests called its commands.
+    subprocess.run([sys.executable, ROOT / "tests/reference.py", tmp_path], check=True)
+    fresh = {path.name: path.read_text() for path in tmp_path.iterdir()}
+    assert len(fresh) > 5
+    assert [name for name in fresh if (ROOT / "docs/reference" / name).read_text() != fresh[name]] == [], (
+        "run `nox -s docs`"
+    )
 
 
 def test_the_published_capture_vectors_hold_for_the_validator_and_the_schema():

@@ -64,7 +64,7 @@ def test_a_denial_names_the_setting_and_raises_on_request(fleet, client):
     assert "--allow exec" in record.error.message
     assert "policy.roots" in client.call("web-1", "list_dir", {"path": str(fleet.folder)}).error.message
     with fleet.client(check=True) as strict:
-        with pytest.raises(CommandError, match="exec on web-2 is denied") as raised:
+        with pytest.raises(CommandError, match="exec on web-2 ended as denied") as raised:
             strict.call("web-2", "exec", {"argv": ["true"]})
         assert raised.value.code == raised.value.record.error.code == "policy_denied"
         assert strict.call("web-1", "exec", {"argv": ["false"]}).exit_code == 1
