@@ -27,6 +27,8 @@ from ._text import printable, shorten
 
 # A read-only result goes to disk only if the server has not taken it by then.
 _JOURNAL_DELAY_S = 0.1
+# A query's answer is worth nothing after a crash, and a busy server must not make a whole fleet sync its disks.
+_QUERY_JOURNAL_DELAY_S = 10
 _RECOVERY_LIMIT_S = 30
 
 log = logging.getLogger("cheetah.agent")
@@ -169,7 +171,9 @@ class Jobs:
         self.changed.notify()
         try:
             if not job.journalled:
-                with trio.move_on_after(_JOURNAL_DELAY_S):
+                with trio.move_on_after(
+                    _QUERY_JOURNAL_DELAY_S if job.action in QUERIES else _JOURNAL_DELAY_S
+                ):
                     await job.acknowledged.wait()
         finally:
             if not job.acknowledged.is_set():
