@@ -136,18 +136,22 @@ def test_a_full_disk_is_a_clear_error_and_acknowledges_nothing(deployment, start
     agent, pid = api.agent(), deployment.servers[0].process.pid
     command = api.send(agent)
     agent.expect("command")
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
-    refusal = api("POST", "/v1/commands", {"agent": agent.name, "action": "change"}, status=503)
-    assert refusal["error"]["code"] == "database_unavailable"
-    upload = agent.api.http.post(f"/v1/agent/commands/{command['id']}/blobs", content=bytes(100_000))
+
+    def limit_files_to(size):
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    limit_files_to(8_000_000)  # Room for the database, and not for the blob.
+    upload = agent.api.http.post(f"/v1/agent/commands/{command['id']}/blobs", content=bytes(8_100_000))
     assert (upload.status_code, upload.json()["error"]["code"]) == (503, "blob_store_unavailable")
     assert not list((deployment.home / "server" / "blobs").glob("*/*"))
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    agent.connect([command])
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
+
+    limit_files_to(1000)
     agent.say("result", id=command["id"], status="applied", started=True)
     assert list(agent.socket) == []
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    refusal = api("POST", "/v1/commands", {"agent": agent.name, "action": "change"}, status=503)
+    assert refusal["error"]["code"] == "database_unavailable"
+
+    limit_files_to(resource.RLIM_INFINITY)
     agent.connect([command]).finish(command)
     assert api.final(command) == ("applied", None)
 
