@@ -8,6 +8,7 @@ import time
 import zlib
 
 import pytest
+from support.deployment import until
 
 from cheetah_browser_control._extension_page import ExtensionPage
 
@@ -88,6 +89,7 @@ def test_pause_stops_a_running_command_and_revokes_leases(chrome, person, share)
         person.sees("Paused", badge="II")
     finally:
         person.press("#pause")
+        until(lambda: status(chrome) == "connected", "the agent to hear of the resume")
     assert chrome.do("get_page_info", target={})["tab_id"] == worker["tab_id"]
     assert chrome.text() == "mine"
 
@@ -109,6 +111,7 @@ def test_pause_stops_a_download_and_leaves_nothing_of_it(chrome, person, site, e
         eventually(lambda: not list(person.downloads.glob("*.crdownload")) and person.targets() == tabs)
     finally:
         person.press("#pause")
+        until(lambda: status(chrome) == "connected", "the agent to hear of the resume")
         eventually(lambda: status(chrome) == "connected")
 
 
