@@ -8,12 +8,15 @@ import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 from ._errors import ConfigError, Refused
 from ._json import decode, encode
 from ._state import home, open_lock, write_private
+
+if TYPE_CHECKING:
+    import urllib.request
 
 _JOIN_PREFIX = "cheetah-join."
 
@@ -64,6 +67,15 @@ class Credential:
                 "https_proxy must be an HTTP proxy's address, such as http://proxy.example.com:3128"
             )
         return proxy
+
+    def opener(self, tls: ssl.SSLContext | None) -> "urllib.request.OpenerDirector":
+        """For blocking requests to this server. It follows no redirect, and returns errors as responses."""
+        import urllib.request
+
+        opener, proxy = urllib.request.OpenerDirector(), self.proxy()
+        opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
+        opener.add_handler(urllib.request.HTTPSHandler(context=tls) if tls else urllib.request.HTTPHandler())
+        return opener
 
     def tls_context(self, ca_pem: str | None) -> ssl.SSLContext:
         """Trust the pinned CA alone, given the certificate that the server offers as that CA."""

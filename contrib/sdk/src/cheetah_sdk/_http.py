@@ -101,10 +101,7 @@ class Server:
 
         httpx reads 64 KiB at a time through the event loop, which takes twice as long.
         """
-        url, tls, proxy = self.credential.url, await self.tls(), self.credential.proxy()
-        opener = urllib.request.OpenerDirector()  # With no handler for redirects or errors.
-        opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
-        opener.add_handler(urllib.request.HTTPSHandler(context=tls) if tls else urllib.request.HTTPHandler())
+        url, opener = self.credential.url, self.credential.opener(await self.tls())
 
         def chunks() -> Generator[bytes, None, None]:
             try:

@@ -46,10 +46,7 @@ async def _fetch(
     credential: Credential, tls: ssl.SSLContext | None, request: urllib.request.Request, key: str
 ) -> str:
     """One member of the JSON answer, or nothing if it has none of that name."""
-    proxy = credential.proxy()
-    opener = urllib.request.OpenerDirector()  # With no handler for redirects or errors.
-    opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
-    opener.add_handler(urllib.request.HTTPSHandler(context=tls) if tls else urllib.request.HTTPHandler())
+    opener = credential.opener(tls)
 
     def send() -> tuple[int, bytes]:
         with opener.open(request, timeout=_TIMEOUT_S) as response:
