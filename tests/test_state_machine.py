@@ -26,7 +26,7 @@ from cheetah_core.testing import MemoryTransport
 from cheetah_server import ServerConfig, _agents, _commands
 from cheetah_server._access import Caller
 from cheetah_server._handshake import serve_agent
-from cheetah_server._serve import open_node
+from cheetah_server._startup import open_node
 from cheetah_server._wire import Closed
 
 CALLER = Caller("id", "test", "admin")

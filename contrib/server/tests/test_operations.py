@@ -15,8 +15,8 @@ from alembic.migration import MigrationContext
 from support.deployment import Deployment, cheetah, until
 from support.scripted import Api
 
-from cheetah_server._store.engine import FORMAT, create_engine, migrate
-from cheetah_server._store.tables import metadata
+from cheetah_server._store.engine import create_engine, migrate
+from cheetah_server._store.tables import FORMAT, metadata
 
 FORMATS = Path(__file__).with_name("formats")
 

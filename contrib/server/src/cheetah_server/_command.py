@@ -104,7 +104,7 @@ async def _keep_login(running: "Server") -> None:
 
 
 def _stores(ctx: click.Context, options: dict[str, Any]) -> tuple[ServerConfig, str, str]:
-    from ._serve import store_locations
+    from ._startup import store_locations
 
     config = load_server_config(**{**ctx.obj, **{key: value for key, value in options.items() if value}})
     return config, *store_locations(config, home() / "server")

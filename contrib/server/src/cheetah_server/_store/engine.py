@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from cheetah_core import ConfigError, Unreachable, open_lock
 
-FORMAT = 1  # The newest migration's revision.
+from .tables import FORMAT
 
 _LOCK_WAIT_S = 10
 _MIGRATION_LOCK = 0x63686565746168

@@ -10,6 +10,8 @@ import sqlalchemy as sa
 
 from cheetah_core import decode, encode
 
+FORMAT = 1  # The newest migration's revision.
+
 Row = dict[str, Any]
 
 
