@@ -83,7 +83,7 @@ def test_pause_stops_a_running_command_and_revokes_leases(chrome, person, share)
         stopped = waiting()
         assert (stopped.code, "paused" in stopped.error.message) == ("lease_lost", True)
         assert chrome.run("renew_lease", token=token, target={}).code == "lease_lost"
-        assert (status(chrome), chrome.tabs()) == ("paused", [])
+        assert (status(chrome), [tab for tab in chrome.tabs() if tab["driver"] != "page"]) == ("paused", [])
         for action, target in [("get_text", None), ("get_text", {}), ("create_tab", {})]:
             assert chrome.run(action, target=target).code == "paused"
         person.sees("Paused", badge="II")
@@ -122,7 +122,9 @@ def test_a_tab_that_is_closed_in_mid_command_fails_it(chrome, person, share):
     assert waiting().code == "tab_closed"
 
 
-def test_a_tab_that_goes_to_a_browser_page_in_mid_command_fails_it(chrome, person, share):
+def test_a_tab_that_goes_to_a_browser_page_in_mid_command_fails_it(chrome, person, share, monkeypatch):
+    # With no rest between looks, one falls after Chrome's first refusal and before its detachment.
+    monkeypatch.setattr("cheetah_browser_control._reading.POLL_S", 0)
     tab = share("<p>x</p>")
     waiting = chrome.begin("wait_for_element", **NEVER)
     person.on(tab, "Page.navigate", url="chrome://version")

@@ -1,6 +1,8 @@
 """Pages that hang, processes that die, and the browser's own life."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +13,7 @@ import pytest
 import trio
 
 from cheetah_browser_control import Settings
-from cheetah_browser_control._launch import command_line
+from cheetah_browser_control._launch import MIN_VERSION, command_line
 from cheetah_core import AgentConfig
 from cheetah_core._runtime import open_runtime
 from cheetah_core.testing import open_harness
@@ -155,6 +157,29 @@ async def test_a_browser_that_is_missing_or_will_not_start_says_why(tmp_path, mo
             for _ in range(2):
                 result = await agent.run("get_text")
                 assert (result.code, result.started, words in result.error.message) == (code, False, True)
+
+
+async def test_a_browser_older_than_the_manifest_allows_is_refused(open_agent, desk, monkeypatch):
+    manifest = json.loads(Path(desk.pairing["extension"], "manifest.json").read_text())
+    assert manifest["minimum_chrome_version"] == str(MIN_VERSION)
+    monkeypatch.setattr("cheetah_browser_control._chromium.MIN_VERSION", 9999)
+    async with open_agent() as agent:
+        result = await agent.run("get_text")
+    assert (result.code, result.started, "9999" in result.error.message) == ("browser_outdated", False, True)
+
+
+async def test_a_snap_gets_folders_that_it_may_use(open_agent, site, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    snap, command = tmp_path / "bin/snap", tmp_path / "bin/chromium"
+    snap.parent.mkdir()
+    snap.write_text(f"""#!/bin/sh
+        case "$*" in *--user-data-dir=$HOME/snap/chromium/common/*) exec {shutil.which("chromium")} "$@";; esac
+        echo Permission denied >&2""")
+    snap.chmod(0o755)
+    command.symlink_to(snap)
+    async with open_agent(tmp_path, executable=str(command), profile="shop") as agent:
+        result = await agent.run("download_files", {"url": site.serve("file")})
+    assert result.status == "applied", result.error
 
 
 async def test_tabs_are_limited(open_agent):

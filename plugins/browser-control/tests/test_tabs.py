@@ -1,5 +1,8 @@
 """Tabs, windows and the overlay, through each driver that opens tabs."""
 
+import base64
+import zlib
+
 import pytest
 
 
@@ -77,6 +80,16 @@ def test_the_worker_window_takes_commands_with_no_target(tabbed, site):
     assert tabbed.run("set_worker_window", window_id=-1).code == "window_not_found"
 
 
+def top_of(evidence):
+    """A screenshot's first rows. Chrome's debugging bar moves after each navigation, so the height varies."""
+    png, pixels, at = base64.b64decode(evidence["screenshot"]), b"", 8
+    while at < len(png):
+        size = int.from_bytes(png[at : at + 4])
+        pixels += png[at + 8 : at + 8 + size] if png[at + 4 : at + 8] == b"IDAT" else b""
+        at += size + 12
+    return zlib.decompress(pixels)[:500_000]
+
+
 def test_the_overlay_is_seen_but_is_in_neither_text_nor_dom(tabbed, site):
     strict = {"Content_Security_Policy": "default-src 'none'"}
     url = site.serve(lambda request: request.reply(b"<p>page</p>", **strict))
@@ -87,7 +100,7 @@ def test_the_overlay_is_seen_but_is_in_neither_text_nor_dom(tabbed, site):
     text = tabbed.text()
     hidden = tabbed.do("set_worker_overlay", visible=False, capture=capture)["_capture"]
     assert (text, marked["dom_content"]) == ("page", plain["dom_content"])
-    assert marked["screenshot"] != plain["screenshot"] == hidden["screenshot"]
+    assert top_of(marked) != top_of(plain) == top_of(hidden)
 
 
 def test_a_page_that_asks_to_stay_holds_a_click_but_not_navigate(tabbed, site):

@@ -1,6 +1,7 @@
 """The driver for a Chromium that the agent launches: on first use, and again after it has gone."""
 
 import math
+import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from ._cdp_downloads import LaunchedDownloads
 from ._cdp_page import DOCUMENT_REQUESTS, CdpPage
 from ._driver import Download, Page
 from ._gate import serve_gate
-from ._launch import command_line, find_chromium, open_folders, open_process
+from ._launch import MIN_VERSION, command_line, find_chromium, open_folders, open_process
 from ._settings import Settings
 from ._tabs import Tabs
 
@@ -75,7 +76,8 @@ class _Browser:
     async def run(self) -> None:
         """Never raises: whatever ends the browser is the error of the commands that needed it."""
         try:
-            with open_folders(self._host.state_dir, self._settings.profile) as (profile, downloads):
+            folders = open_folders(self._program, self._host.state_dir, self._settings.profile)
+            with folders as (profile, downloads):
                 async with trio.open_nursery() as self._nursery:
                     port = await self._nursery.start(serve_gate, self._host.origins)
                     arguments = command_line(self._program, self._settings, profile, port)
@@ -133,6 +135,13 @@ class _Browser:
         }
         pages = [{"type": "page"}]
         with trio.move_on_after(_START_S):
+            version = re.search(r"/(\d+)\.", (await root.call("Browser.getVersion"))["product"])
+            if version and int(version[1]) < MIN_VERSION:
+                raise ActionError(
+                    "browser_outdated",
+                    f"{self._program} is version {version[1]}, and Cheetah needs {MIN_VERSION} or later; "
+                    "upgrade it, or name another as `executable` under [plugins.browser-control]",
+                )
             self._downloads = LaunchedDownloads(root, downloads, self._host.origins, self._open_hidden)
             root.tell("Target.setDiscoverTargets", discover=True, filter=pages)
             await root.call("Fetch.enable", patterns=DOCUMENT_REQUESTS)

@@ -3,7 +3,9 @@
 Chromium exits when its debugging pipe closes, so it cannot outlive the agent, however that ends.
 """
 
+import hashlib
 import os
+import re
 import shutil
 import signal
 import socket
@@ -19,6 +21,9 @@ from cheetah_core import ActionError, open_lock, private_dir
 
 from ._gate import NOWHERE
 from ._settings import Settings
+
+# The first whose Page.navigate says that it met a download. The extension's manifest names the same.
+MIN_VERSION = 140
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 _MAX_SOCKET_PATH = 100
@@ -104,19 +109,38 @@ def command_line(program: str, settings: Settings, profile: Path, gate_port: int
     ]
 
 
+def _snap_name(program: str) -> str | None:
+    """A snap's command is a link to ``snap``. Ubuntu's ``chromium-browser`` is a script that runs one."""
+    path = Path(program)
+    while path.is_symlink():
+        if path.readlink().name == "snap":
+            return path.name.partition(".")[0]
+        path = path.parent / path.readlink()
+    with suppress(OSError), path.open("rb") as file:
+        if match := re.match(
+            rb"#!.*^\s*exec /snap/bin/([\w-]+)", file.read(1 << 16), re.DOTALL | re.MULTILINE
+        ):
+            return match[1].decode()
+    return None
+
+
 @contextmanager
-def open_folders(state_dir: Path, profile_name: str | None) -> Iterator[tuple[Path, Path]]:
+def open_folders(program: str, state_dir: Path, profile_name: str | None) -> Iterator[tuple[Path, Path]]:
     """The profile and a folder for downloads. What a killed agent left behind is removed first."""
-    runs = private_dir(state_dir / "runs")
+    base, profiles = state_dir, state_dir / "profiles"
+    if snap := _snap_name(program):  # It is shut out of hidden folders, and has a /tmp of its own.
+        base = Path.home() / "snap" / snap / "common/cheetah"
+        profiles = base / "profiles" / hashlib.sha256(bytes(state_dir)).hexdigest()[:16]
+    runs = private_dir(base / "runs")
     with ExitStack() as stack:
-        with open_lock(state_dir / "runs.lock", wait=True):
+        with open_lock(base / "runs.lock", wait=True):
             for old in runs.iterdir():
                 with suppress(OSError), open_lock(old / "lock"):
                     shutil.rmtree(old)
             run = Path(tempfile.mkdtemp(dir=runs))
             stack.enter_context(open_lock(run / "lock"))
         stack.callback(shutil.rmtree, run, ignore_errors=True)
-        profile = private_dir(state_dir / "profiles" / profile_name if profile_name else run / "profile")
+        profile = private_dir(profiles / profile_name if profile_name else run / "profile")
         try:
             stack.enter_context(open_lock(profile / "cheetah.lock"))
         except BlockingIOError:

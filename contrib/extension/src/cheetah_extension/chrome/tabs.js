@@ -21,6 +21,8 @@ const METHODS = new Set(
   }).flatMap(([domain, names]) => names.split(/\s+/).map((name) => `${domain}.${name}`)),
 );
 const GONE = /^(Detached while|Debugger is not attached|No tab with)/;
+// Chrome refuses requests from when a tab sets out for such a page, which is before it throws the debugger out.
+const OFF_LIMITS = /^Cannot (access|attach)|cannot be scripted/;
 const UNWANTED = /ExtraInfo$|dataReceived$|webSocket|eventSource/; // Events that carry cookies or traffic.
 const PATIENCE_MS = 200;
 
@@ -120,7 +122,10 @@ export function forward({ sessionId = "", method, params }, reply) {
   if (!session) return;
   chrome.debugger.sendCommand(session, method, params).then(
     (result = {}) => sessions.has(sessionId) && reply({ result }),
-    ({ message }) => GONE.test(message) || reply({ error: message.startsWith("{") ? JSON.parse(message) : { message } }),
+    ({ message }) => {
+      if (OFF_LIMITS.test(message)) revoke(grantOf(session.tabId), "detached");
+      else if (!GONE.test(message)) reply({ error: message.startsWith("{") ? JSON.parse(message) : { message } });
+    },
   );
 }
 
