@@ -19,6 +19,7 @@ from ._errors import ConfigError
 FORMAT = 1
 REMEMBERED = 10_000  # How many acknowledged ids stay known, so that none of them can run again.
 _RESERVED_BYTES = 1024  # Claimed with each start, so that a filling disk refuses commands, not outcomes.
+_OLDEST_SQLITE = (3, 24)  # The first with ON CONFLICT ... DO UPDATE.
 
 _SCRUB = "SELECT 1"  # Stands for a checkpoint, which has to come after the commit.
 _SCHEMA = f"""
@@ -53,6 +54,11 @@ class Journal:
     """One SQLite file. With no path it lives in memory and uses no thread, which suits a virtual clock."""
 
     def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ConfigError(
+                f"the agent needs SQLite {_OLDEST_SQLITE[0]}.{_OLDEST_SQLITE[1]} or later, and this Python has "
+                f"{sqlite3.sqlite_version}; use a Python with a newer one"
+            )
         self._path = path
         self._writes: list[_Write] = []
         self._committing = trio.Lock()
@@ -76,6 +82,8 @@ class Journal:
             "synchronous=FULL",
             "cache_size=-256",
             "secure_delete=ON",
+            "temp_store=MEMORY",  # A service may have no temporary folder to write in.
+            "journal_size_limit=4194304",
         ):
             self._db.execute(f"PRAGMA {pragma}")
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -152,5 +160,7 @@ class Journal:
                 self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.Error as error:
             failure = str(error)
+            with suppress(sqlite3.Error):  # On a full disk, this lets the log reuse the room that it has.
+                self._db.execute("PRAGMA wal_checkpoint(RESTART)")
         for write in batch:
             write.done, write.error = True, failure

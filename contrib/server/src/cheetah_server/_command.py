@@ -105,8 +105,10 @@ async def _keep_login(running: "Server") -> None:
 
 def _stores(ctx: click.Context, options: dict[str, Any]) -> tuple[ServerConfig, str, str]:
     from ._startup import store_locations
+    from ._store.engine import check_driver
 
     config = load_server_config(**{**ctx.obj, **{key: value for key, value in options.items() if value}})
+    check_driver(config.database)
     return config, *store_locations(config, home() / "server")
 
 

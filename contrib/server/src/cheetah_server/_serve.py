@@ -24,6 +24,7 @@ from ._api.app import build_app
 from ._config import ServerConfig
 from ._node import Node
 from ._startup import open_node
+from ._store.engine import check_driver
 from ._store.tables import agents, commands, tokens
 
 
@@ -89,6 +90,7 @@ async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "")
 
     Servers with different ``realm`` names may share one SQLite file, and each sees only its own agents.
     """
+    check_driver(config.database)
     with _listen(*config.address) as listener:
         host, port = config.address[0], listener.getsockname()[1]
         anywhere = host in ("0.0.0.0", "::")

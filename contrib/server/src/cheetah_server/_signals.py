@@ -86,12 +86,11 @@ class Signals:
     async def _listen(self) -> None:
         import psycopg
 
-        address = self._database.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        from ._store.postgres import connect
+
         for pause_s in backoff(cap_s=5):
             try:
-                async with await psycopg.AsyncConnection.connect(
-                    address.replace("+", "%20"), autocommit=True
-                ) as link:
+                async with await connect(self._database.engine) as link:
                     await link.execute(f"LISTEN {_CHANNEL}")
                     async for notice in link.notifies():
                         sender, *keys = notice.payload.split(" ")

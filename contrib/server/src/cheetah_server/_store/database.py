@@ -21,6 +21,7 @@ import sqlalchemy as sa
 from cheetah_core import Unreachable
 
 from .engine import clock_ms, database_errors, is_sqlite, transaction, was_deadlock
+from .sqlite import Log
 from .tables import Row
 
 P = ParamSpec("P")
@@ -62,7 +63,7 @@ class Database:
         self._writer = threading.Thread(target=self._write_batches, name="cheetah-write", daemon=True)
         self._connection: sa.Connection | None = None
         self._waiting: list[_Write] = []
-        self.scrub_due = False
+        self._log = Log(engine) if is_sqlite(engine) else None
         self._urgent = False
         self._busy = False
         self._clock_offset_ms = 0.0
@@ -111,23 +112,16 @@ class Database:
             self._hurry()
         return write.future
 
+    @property
+    def scrub_due(self) -> bool:
+        """Whether the last `scrub` had to give up, for a long reader or a full disk."""
+        return bool(self._log and (self._log.scrub_asked or self._log.holds_erased))
+
     async def scrub(self) -> None:
-        """Empty SQLite's write-ahead log, where what was just erased would otherwise linger.
-
-        Waiting for a long reader, such as a backup, would hold up every writer. So it gives up quickly,
-        and leaves `scrub_due` set.
-        """
-
-        def checkpoint(connection: sa.Connection) -> bool:
-            patience_ms = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
-            connection.exec_driver_sql("PRAGMA busy_timeout=50")
-            try:
-                return bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout={patience_ms}")
-
-        if is_sqlite(self.engine):
-            self.scrub_due = await self.read(checkpoint)
+        """Empty SQLite's write-ahead log, where what was just erased would otherwise linger."""
+        if self._log:
+            self._log.scrub_asked = True
+            await self.write(lambda _: None)
 
     async def aclose(self) -> None:
         await asyncio.gather(self.write(lambda _: None), return_exceptions=True)
@@ -172,13 +166,18 @@ class Database:
         try:
             with database_errors():
                 self._connection = connection = self._connection or self.engine.connect()
+                if self._log:
+                    self._log.tend(connection)
                 with transaction(connection):
                     for run, group in groups.items():
                         results = run(connection, [write.item for write in group])
                         for write, result in zip(group, results, strict=True):
                             write.result = result
         except Exception as error:
-            if isinstance(error, Unreachable) and self._connection:
+            if isinstance(error, Unreachable) and self._log:
+                # The connection stays: closing the last one gives away room that reading needs.
+                self._log.write_failed = True
+            elif isinstance(error, Unreachable) and self._connection:
                 self._connection.invalidate()  # It may be broken in a way that only the driver has seen.
                 self._connection.close()
                 self._connection = None

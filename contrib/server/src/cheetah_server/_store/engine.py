@@ -1,78 +1,44 @@
-"""All that differs between SQLite and PostgreSQL: connecting, locking, the clock and migrating."""
+"""One way to use SQLite and PostgreSQL: transactions, errors, the clock and migrating."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import ConfigError, Unreachable, open_lock
+from cheetah_core import ConfigError, Unreachable
 
+from . import sqlite
 from .tables import FORMAT
 
-_LOCK_WAIT_S = 10
+_POSTGRES = ("postgresql://", "postgres://")
 _MIGRATION_LOCK = 0x63686565746168
+
+
+def check_driver(location: str | None) -> None:
+    """Raises `ConfigError` if this Python could not serve from that database. None is the default one."""
+    if not (location or "").startswith(_POSTGRES):
+        sqlite.check_version()
 
 
 def create_engine(location: str) -> sa.Engine:
     """``location`` is a ``postgresql://`` or ``sqlite:///`` URL."""
-    try:
+    if location.startswith(_POSTGRES):
+        from . import postgres  # Its driver is slow to load.
+
+        return postgres.create_engine(location)
+    with suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(location)
-    except (sa.exc.ArgumentError, ValueError):
-        url = sa.URL.create("unreadable")
-    if url.drivername in ("postgres", "postgresql"):
-        return _postgres(url)
-    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
-        return _sqlite(Path(url.database or ""))
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return sqlite.create_engine(url)
     raise ConfigError("database must be a URL like postgresql://user@host/name or sqlite:////path/to/file.db")
 
 
 def sqlite_url(path: Path) -> str:
     return sa.URL.create("sqlite", database=str(path)).render_as_string()
-
-
-def _postgres(url: sa.URL) -> sa.Engine:
-    # A database that stops answering must become an error, and a node that does must not keep its locks.
-    limits = f"-c lock_timeout={_LOCK_WAIT_S}s -c idle_in_transaction_session_timeout=60s"
-    defaults = {
-        "connect_timeout": "5",
-        "keepalives_idle": "10",
-        "keepalives_interval": "5",
-        "tcp_user_timeout": "20000",
-        "client_encoding": "utf8",
-        "options": limits,
-    }
-    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
-    return sa.create_engine(url, pool_size=6, hide_parameters=True)
-
-
-def _sqlite(path: Path) -> sa.Engine:
-    try:
-        # Not if it exists: closing any descriptor of the file would drop this process's locks on it.
-        if not path.exists():
-            os.close(os.open(path, os.O_CREAT, 0o600))
-    except OSError as error:
-        raise ConfigError(f"cannot open the database {path}: {error.strerror}") from None
-    engine = sa.create_engine(
-        sqlite_url(path), connect_args={"timeout": _LOCK_WAIT_S}, pool_size=6, hide_parameters=True
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def prepare(connection: sqlite3.Connection, _: Any) -> None:
-        connection.isolation_level = None  # Transactions begin in `transaction`.
-        for pragma in (
-            "synchronous=FULL",
-            "foreign_keys=ON",
-            "secure_delete=ON",
-            "journal_size_limit=16777216",
-        ):
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine
 
 
 def is_sqlite(connection: sa.Connection | sa.Engine) -> bool:
@@ -82,10 +48,13 @@ def is_sqlite(connection: sa.Connection | sa.Engine) -> bool:
 @contextmanager
 def transaction(connection: sa.Connection) -> Iterator[None]:
     """A transaction for writing. SQLite takes its one lock now, since it cannot wait for it later."""
-    with connection.begin():
-        if is_sqlite(connection):
-            connection.connection.driver_connection.execute("BEGIN IMMEDIATE")  # type: ignore[union-attr]
-        yield
+    if is_sqlite(connection):
+        with sqlite.turn(connection) as driver, connection.begin():
+            driver.execute("BEGIN IMMEDIATE")
+            yield
+    else:
+        with connection.begin():
+            yield
 
 
 @contextmanager
@@ -95,7 +64,7 @@ def snapshot(engine: sa.Engine) -> Iterator[sa.Connection]:
         if is_sqlite(connection):
             connection.exec_driver_sql("BEGIN")
         else:
-            connection.execution_options(isolation_level="REPEATABLE READ")
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         yield connection
 
@@ -140,7 +109,7 @@ def migrate(engine: sa.Engine) -> None:
         connection.rollback()
         if is_sqlite(connection):
             # Switching to WAL does not wait its turn as other statements do.
-            with open_lock(Path(f"{engine.url.database}.setup"), wait=True):
+            with sqlite.turn(connection):
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 connection.rollback()
         with transaction(connection):
