@@ -40,7 +40,11 @@ class Origin:
         """Raises ``invalid_url`` unless ``url`` is http or https, and means one host to every parser."""
         try:
             parts = urlsplit(url)
-            host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+            host, port = parts.hostname or "", parts.port
+            # Not from `hostname`, which is in Python's lower case: a final sigma differs.
+            if not (written := parts.netloc.rpartition("@")[2]).isascii():
+                host = _to_ascii(written.partition(":")[0])
+            host.encode("idna")  # Refuses a label that is empty or too long.
         except ValueError:
             raise ActionError("invalid_url", "the URL's host or port is not valid") from None
         if parts.scheme not in _PORTS:
@@ -53,6 +57,20 @@ class Origin:
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.scheme}://{host}" + ("" if self.port == _PORTS[self.scheme] else f":{self.port}")
+
+
+def _to_ascii(host: str) -> str:
+    """UTS 46, as browsers apply it. ``idna.encode`` would also refuse underscores and symbols."""
+    import idna
+
+    labels = idna.uts46_remap(host, std3_rules=False).split(".")
+    for label in labels:
+        for place, character in enumerate(label):
+            if character in "\u200c\u200d" and not idna.valid_contextj(label, place):
+                raise ValueError("a joiner is out of place")
+    return ".".join(
+        label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in labels
+    )
 
 
 @dataclass(frozen=True)
