@@ -2,8 +2,6 @@
 
 import os
 import random
-import shutil
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -134,14 +132,6 @@ def test_a_device_is_not_opened(root):
         Files(root, [Path("/dev")]).open("/dev/null")
 
 
-def test_a_staged_file_is_private_until_published_and_gone_if_it_is_not(files, root):
-    with files.stage("sub/secret") as staged:
-        staged.write(b"new")
-        (part,) = (root / "sub").glob(".*")
-        assert part.stat().st_mode & 0o777 == 0o600
-    assert (os.listdir(root / "sub"), (root / "sub/secret").read_text()) == (["secret"], "harmless")
-
-
 def test_publishing_without_overwrite_can_try_another_name(root):
     with Files(root, [root], protected=[root / "sub/agent.toml"]).stage("sub/secret") as staged:
         staged.write(b"new")
@@ -153,21 +143,6 @@ def test_publishing_without_overwrite_can_try_another_name(root):
             staged.publish(name="agent.toml")
         assert staged.publish(name="other", overwrite=False) == str(root / "sub/other")
     assert {p.name: p.read_text() for p in (root / "sub").iterdir()} == {"secret": "harmless", "other": "new"}
-
-
-def test_a_file_that_may_not_be_written_is_not_replaced():
-    folder, user = Path(tempfile.mkdtemp()), os.geteuid()
-    os.chown(folder, user or 65534, -1)
-    os.seteuid(user or 65534)  # Root may write anything.
-    try:
-        (folder / "a").write_text("old")
-        (folder / "a").chmod(0o444)
-        with Files(folder, [folder]).stage("a") as staged, pytest.raises(PermissionError):
-            staged.publish()
-        assert (os.listdir(folder), (folder / "a").read_text()) == (["a"], "old")
-    finally:
-        os.seteuid(user)
-        shutil.rmtree(folder)
 
 
 def test_any_name_survives_as_text():

@@ -11,12 +11,15 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from ._errors import ActionError, PolicyDenied
+from ._parts import remove_leftovers
 from ._paths import path_from_text, path_to_text
 from ._staging import StagedFile
+from ._state import private_dir
 
 _MAX_PATH = 4096
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
@@ -59,6 +62,7 @@ class Files:
         protected: Iterable[Path] = (),
     ) -> None:
         self.workdir = workdir
+        self._notes: Path | None = None
         writable = {os.path.realpath(workdir / root): True for root in roots}
         writable |= {os.path.realpath(workdir / root): False for root in read_only_roots}
         # The innermost root decides.
@@ -66,6 +70,11 @@ class Files:
         self._protected = {
             place for path in protected for place in (os.path.realpath(path), *_links_on_the_way(path))
         }
+
+    def track_staging(self, folder: Path) -> None:
+        """Note unfinished files in ``folder``, and remove those that its last user left when it was killed."""
+        self._notes = private_dir(folder)
+        remove_leftovers(folder)
 
     def resolve(self, path: str | os.PathLike[str], *, write: bool = False, follow: bool = True) -> str:
         """The absolute path, free of links, that ``path`` leads to, if policy allows it there.
@@ -130,22 +139,23 @@ class Files:
 
     def open(self, path: str | os.PathLike[str], mode: str = "rb", **options: Any) -> IO[Any]:
         """As the built-in ``open``, for regular files only. Writing makes missing folders."""
-        write = any(letter in mode for letter in "wax+")
+        return open(os.fspath(path), mode, opener=self.open_descriptor, **options)
 
-        def opener(_: str, flags: int) -> int:
-            with self.open_parent(path, write=write, create=bool(flags & os.O_CREAT)) as (folder, name):
-                # Look first, since merely opening a device can act on it.
-                with suppress(FileNotFoundError):
-                    require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
-                descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
-            try:
-                require_regular(os.fstat(descriptor), path)
-            except BaseException:
-                os.close(descriptor)
-                raise
-            return descriptor
-
-        return open(os.fspath(path), mode, opener=opener, **options)
+    def open_descriptor(self, path: str | os.PathLike[str], flags: int) -> int:
+        """As ``os.open``, with the rules of `open`. The caller closes it."""
+        create = bool(flags & os.O_CREAT)
+        write = bool(flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC))
+        with self.open_parent(path, write=write, create=create) as (folder, name):
+            # Look first, since merely opening a device can act on it.
+            with suppress(FileNotFoundError):
+                require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
+            descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
+        try:
+            require_regular(os.fstat(descriptor), path)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return descriptor
 
     @contextmanager
     def open_dir(self, path: str | os.PathLike[str]) -> Iterator[int]:
@@ -164,7 +174,7 @@ class Files:
             if follow:
                 with suppress(FileNotFoundError):
                     require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
-            return StagedFile(folder, real, lambda sibling: self.resolve(sibling, write=True, follow=False))
+            return StagedFile(folder, real, partial(self.resolve, write=True, follow=False), self._notes)
 
 
 def require_regular(status: os.stat_result, path: str | os.PathLike[str]) -> None:

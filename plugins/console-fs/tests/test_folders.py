@@ -1,9 +1,11 @@
 """Listing, deleting, and the roots that hold for every action."""
 
 import os
+import random
 
 import pytest
 
+from cheetah_console_fs import _listings
 from cheetah_core.testing import check_actions, check_descriptors, check_guards, open_harness
 
 
@@ -67,6 +69,67 @@ async def test_pages_cover_every_name_once_even_as_files_go(harness, root):
     ).payload
     assert [entry["name"] for entry in first["entries"] + second["entries"]] == list("abcdef")
     assert (first["has_more"], second["has_more"], second["next_cursor"]) == (True, False, None)
+
+
+@pytest.fixture
+def large(root):
+    for number in range(3000):
+        (root / f"{number:04}").touch()
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    """The folder is read whole once for each item that this list gains."""
+    scans, scan = [], _listings._scan
+    monkeypatch.setattr(_listings, "_scan", lambda *arguments: scans.append(1) or scan(*arguments))
+    return scans
+
+
+async def next_page(harness, root, cursor):
+    """A page must be the folder as it is now."""
+    page = (await harness.run("list_dir", {"path": ".", "limit": 100, "cursor": cursor})).payload
+    left = sorted(name for name in os.listdir(root) if name > (cursor or ""))
+    assert ([entry["name"] for entry in page["entries"]], page["has_more"]) == (left[:100], len(left) > 100)
+    return page["next_cursor"]
+
+
+@pytest.mark.parametrize("busy", [False, True])
+@pytest.mark.parametrize(("names_per_scan", "most_scans"), [(250_000, 2), (1000, 5)])
+async def test_paging_does_not_read_the_folder_for_each_page(
+    harness, root, large, scans, monkeypatch, busy, names_per_scan, most_scans
+):
+    monkeypatch.setattr(_listings, "NAMES_PER_SCAN", names_per_scan)
+    choose, cursor = random.Random(0), None
+    while cursor := await next_page(harness, root, cursor):
+        for name in choose.sample(os.listdir(root), 5 if busy else 0):
+            (root / name).rename(root / f"{choose.randrange(3000):04}{choose.choice(['', 'x'])}")
+    assert len(scans) <= most_scans
+
+
+async def test_a_cursor_outlives_the_agent_and_can_be_used_twice(root, large):
+    cursor = None
+    for _ in range(2):
+        async with open_harness(plugins=["console-fs"], roots=[root], workdir=root) as harness:
+            for _ in range(3):
+                await next_page(harness, root, cursor)
+                cursor = await next_page(harness, root, cursor)
+    assert cursor == "0599"
+
+
+async def test_a_page_is_right_after_more_changes_than_the_kernel_reports(harness, root, large):
+    cursor = await next_page(harness, root, "0000")
+    for _ in range(4200):
+        os.rename(root / "0000", root / "0000x")
+        os.rename(root / "0000x", root / "0000")
+    (root / "0150x").touch()
+    assert await next_page(harness, root, cursor) == "0199"
+
+
+async def test_abandoned_listings_are_bounded(harness, root, large):
+    before = len(os.listdir("/proc/self/fd"))
+    for number in range(30):
+        await next_page(harness, root, f"{number:04}")
+    assert len(os.listdir("/proc/self/fd")) - before <= _listings.MAX_KEPT_LISTINGS
 
 
 async def test_names_that_are_not_utf8_stay_distinct_and_can_be_read(harness, root):

@@ -1,8 +1,12 @@
 import base64
 import hashlib
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
+
+from cheetah_core.testing import open_harness
 
 MIB = 1024 * 1024
 
@@ -141,6 +145,41 @@ async def test_a_new_file_gets_the_given_mode_or_the_usual_one(harness, root, mo
     (root / "usual").touch()
     await harness.run("write_file", {"path": "a", "content": "", "mode": mode, "append": append})
     assert (root / "a").stat().st_mode == (0o100640 if mode else (root / "usual").stat().st_mode)
+
+
+@pytest.mark.parametrize("mode", [400, 440, 444, 500, 600, 644, 755])
+async def test_a_number_that_spells_a_mode_is_refused_with_its_spelling(harness, mode):
+    result = await harness.run("write_file", {"path": "a", "content": "", "mode": mode})
+    assert (result.code, result.started) == ("invalid_param", False)
+    assert f'"0{mode}"' in result.error.message
+
+
+async def test_a_copied_mode_may_be_any_number(harness, root):
+    await harness.run("receive_file", {"path": "a", "sha256": harness.put_blob(b"").sha256, "mode": 0o764})
+    assert (root / "a").stat().st_mode & 0o777 == 0o764
+
+
+@pytest.mark.parametrize("action", ["write_file", "receive_file"])
+async def test_the_payload_says_when_a_file_was_written_in_place(harness, root, action):
+    (root / "a").write_text("older")
+    (root / "twin").hardlink_to(root / "a")
+    source = {"content": "new"} if action == "write_file" else {"sha256": harness.put_blob(b"new").sha256}
+    result = await harness.run(action, {"path": "a", **source})
+    assert result.payload == {"path": str(root / "a"), "size": 3, "sha256": sha256(b"new"), "in_place": True}
+    assert (root / "twin").read_text() == "new"
+
+
+@pytest.mark.parametrize("append", [False, True])
+@pytest.mark.parametrize(("content", "code", "after"), [("789\n", None, "789"), ("x", "write_error", "700")])
+async def test_a_file_in_proc_is_written_as_by_a_shell(append, content, code, after):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        setting = Path(f"/proc/{child.pid}/oom_score_adj")
+        setting.write_text("700")
+        async with open_harness(plugins=["console-fs"], roots=[setting.parent]) as harness:
+            result = await harness.run(
+                "write_file", {"path": str(setting), "content": content, "append": append}
+            )
+        assert (result.code, setting.read_text().strip()) == (code, after)
 
 
 async def test_a_write_goes_through_a_link_inside_the_roots(harness, root):

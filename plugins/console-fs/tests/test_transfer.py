@@ -118,7 +118,7 @@ async def test_a_cancel_stops_a_stalled_transfer(harness, root, midway, older_fi
     command = harness.send(name, {"path": "a", **params})
     await stalled.wait()
     partial = [path.stat().st_mode & 0o777 for path in root.glob(".*")]
-    assert partial == ([0o600] if params else [])
+    assert partial == []
     command.cancel()
     assert (await command.wait()).status == "cancelled"
 

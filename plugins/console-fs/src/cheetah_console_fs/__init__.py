@@ -1,7 +1,7 @@
 """File actions, confined to the roots that local policy names."""
 
-from ._plugin import cheetah_register_actions, cheetah_register_guards
+from ._plugin import cheetah_register_actions, cheetah_register_guards, open_plugin
 
 requires = ["console-flows"]
 
-__all__ = ["cheetah_register_actions", "cheetah_register_guards", "requires"]
+__all__ = ["cheetah_register_actions", "cheetah_register_guards", "open_plugin", "requires"]

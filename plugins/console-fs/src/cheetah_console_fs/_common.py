@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from cheetah_core import ActionError, Params
+from cheetah_core import ActionError, Params, Payload, StagedFile
 
 Encoding = Literal["utf-8", "base64"]
 
@@ -27,16 +27,32 @@ def _permission_bits(mode: int | str) -> int:
         return int(mode, 8)
     if isinstance(mode, int) and 0 <= mode <= 0o777:
         return mode
+    if re.fullmatch(r"[0-7]{3}", str(mode)):
+        raise ValueError(f'a number is read as decimal; for mode {mode}, give the text "0{mode}"')
     raise ValueError('give permission bits up to 0777 as octal text, such as "644"')
 
 
-Mode = Annotated[
-    str | int, AfterValidator(_permission_bits), Field(description='Octal text such as "644", or its number.')
+def _not_meant_as_octal(mode: int | str) -> int | str:
+    if mode in (100, 111, 200, 220, 222, 300, 400, 404, 440, 444, 500):
+        raise ValueError(f'the number {mode} is mode 0{mode:o}; give the text "0{mode}" or "0{mode:o}"')
+    return mode
+
+
+_MODE = Field(description='Octal text such as "0644".')
+Mode = Annotated[str | int, AfterValidator(_permission_bits), _MODE]
+# For a mode that a person chose. One that was copied from a file can be any number.
+ChosenMode = Annotated[
+    str | int, AfterValidator(_not_meant_as_octal), AfterValidator(_permission_bits), _MODE
 ]
 
 
 def mode_bits(mode: Mode | None) -> int | None:
     return None if mode is None else int(mode)
+
+
+def published(staged: StagedFile) -> Payload:
+    payload = {"path": staged.path, "size": staged.size, "sha256": staged.sha256}
+    return {**payload, "in_place": True} if staged.in_place else payload
 
 
 _LOCKS = [threading.Lock() for _ in range(64)]

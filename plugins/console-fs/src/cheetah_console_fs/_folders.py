@@ -1,7 +1,6 @@
 """``list_dir`` and ``delete_file``."""
 
 import errno
-import heapq
 import os
 import posixpath
 import stat
@@ -10,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from cheetah_core import ActionContext, Files, Payload, PolicyDenied, StagedFile, action, path_to_text
+from cheetah_core import ActionContext, Files, Payload, PolicyDenied, StagedFile, action, path_from_text
 
 from ._common import PathParams, os_errors, path_lock
 
@@ -31,13 +30,10 @@ class DeleteParams(PathParams):
 def list_dir(ctx: ActionContext, params: ListParams) -> Payload:
     path = ctx.files.resolve(params.path)
     codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_directory"}
-    after = params.cursor or ""
-    with os_errors(path, "list_error", codes), ctx.files.open_dir(path) as folder, os.scandir(folder) as scan:
-        later = ((name, entry.name) for entry in scan if (name := path_to_text(entry.name)) > after)
-        names = heapq.nsmallest(params.limit + 1, later)
-        entries = [{"name": name, **_inspect(folder, raw)} for name, raw in names[: params.limit]]
+    with os_errors(path, "list_error", codes), ctx.files.open_dir(path) as folder:
+        names, more = ctx.state.page(folder, params.cursor or "", params.limit)
+        entries = [{"name": name, **_inspect(folder, path_from_text(name))} for name in names]
         mode = stat.S_IMODE(os.fstat(folder).st_mode)
-    more = len(names) > params.limit
     return {
         "path": path,
         "mode": f"{mode:04o}",

@@ -1,14 +1,24 @@
 """Registration."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
 import trio
 
 from cheetah_core import Action, Command, Guard, Host, hookimpl
 
 from ._common import PathParams
 from ._folders import delete_file, list_dir
+from ._listings import Listings
 from ._read import read_file
 from ._transfer import receive_file, send_file
 from ._write import write_file
+
+
+@asynccontextmanager
+async def open_plugin(settings: object) -> AsyncIterator[Listings]:
+    with closing(Listings()) as listings:
+        yield listings
 
 
 @hookimpl

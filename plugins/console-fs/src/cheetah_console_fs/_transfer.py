@@ -21,7 +21,7 @@ from cheetah_core import (
     path_from_text,
 )
 
-from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors, path_lock
+from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors, path_lock, published
 
 _CHUNK_BYTES = 1024 * 1024
 _PROGRESS_EVERY_S = 0.2
@@ -154,7 +154,7 @@ async def receive_file(ctx: ActionContext, params: ReceiveParams) -> Payload:
                 )
             await trio.to_thread.run_sync(staged.sync)
             await trio.to_thread.run_sync(_publish, staged, mode_bits(params.mode))
-    return {"path": path, "size": staged.size, "sha256": staged.sha256}
+    return published(staged)
 
 
 def _publish(staged: StagedFile, mode: int | None) -> None:

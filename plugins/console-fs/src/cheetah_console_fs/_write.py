@@ -1,6 +1,7 @@
 """``write_file``."""
 
 import base64
+import errno
 import hashlib
 import os
 from typing import Annotated, Self
@@ -9,7 +10,7 @@ from pydantic import Field, model_validator
 
 from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action
 
-from ._common import Encoding, Mode, PathParams, mode_bits, os_errors, path_lock
+from ._common import ChosenMode, Encoding, PathParams, mode_bits, os_errors, path_lock, published
 
 
 class WriteParams(PathParams):
@@ -18,7 +19,7 @@ class WriteParams(PathParams):
     content: str
     encoding: Encoding = "utf-8"
     append: bool = False
-    mode: Mode | None = None
+    mode: ChosenMode | None = None
     if_sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = Field(
         None, description="Write only if the file now has this digest."
     )
@@ -37,7 +38,7 @@ class WriteParams(PathParams):
             raise ValueError(f"content is not unbroken, padded base64: {error}") from None
 
 
-@action(summary="Replace a file atomically, or append to it.", target="flow_id", log_params=["path"])
+@action(summary="Replace a file's content, or append to it.", target="flow_id", log_params=["path"])
 def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
     path = ctx.files.resolve(params.path, write=True)
     if params.path.endswith("/"):
@@ -51,7 +52,7 @@ def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
         with ctx.files.stage(path) as staged:
             staged.write(data)
             staged.publish(mode=mode_bits(params.mode))
-    return {"path": path, "size": len(data), "sha256": staged.sha256}
+    return published(staged)
 
 
 def _require_digest(files: Files, path: str, expected: str) -> None:
@@ -66,20 +67,23 @@ def _require_digest(files: Files, path: str, expected: str) -> None:
 
 def _append(files: Files, path: str, data: bytes, mode: int | None) -> int:
     """In place, so that programs that have the file open keep writing to the same one."""
-    with files.open(path, "ab", buffering=0) as file:
+    # Not mode "ab", which seeks to the end: many files in /proc and /sys have none.
+    descriptor = files.open_descriptor(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    with open(descriptor, "wb", buffering=0) as file:
         if mode is not None:
-            os.fchmod(file.fileno(), mode)
-        before, written = file.tell(), 0
+            os.fchmod(descriptor, mode)
+        before, written = os.fstat(descriptor).st_size, 0
         try:
             while written < len(data):
                 written += file.write(data[written:])
-            os.fsync(file.fileno())
-        except OSError:
-            # Take back a partial write, unless that would take someone else's with it.
-            if os.fstat(file.fileno()).st_size == before + written:
-                file.truncate(before)
-            raise
-        size = file.tell()
+            os.fsync(descriptor)
+        except OSError as error:
+            if written < len(data) or error.errno != errno.EINVAL:  # Nor can those be synced.
+                # Take back a partial write, unless that would take someone else's with it.
+                if written and os.fstat(descriptor).st_size == before + written:
+                    file.truncate(before)
+                raise
+        size = os.fstat(descriptor).st_size
     if before == 0:
         with files.open_parent(path) as (folder, _):
             StagedFile.sync_folder(folder)
