@@ -1,11 +1,14 @@
+import resource
 import time
 
 import pytest
 import trio
 import trio.testing
+from support.deployment import Deployment
 
 from cheetah_core import NoParams, action, hookimpl
 from cheetah_core.testing import check_actions, check_descriptors, check_targets, open_harness
+from cheetah_sdk import SendOptions
 
 
 @action(summary="Hold a flow.", target="flow_id")
@@ -118,6 +121,34 @@ async def test_a_flow_can_close_itself_and_the_default_is_made_again(harness):
     closed = await harness.run("close_flow", {"flow_id": 1}, target={"flow_id": 1})
     assert (closed.status, closed.lease_lost) == ("applied", False)
     assert (await harness.run("which")).payload == {"id": 2}
+
+
+@pytest.mark.parametrize(("how", "next_id"), [("stop", 3), ("kill", 102)])
+def test_an_id_is_not_dealt_again_after_a_restart(tmp_path, how, next_id):
+    with Deployment(tmp_path) as fleet:
+        fleet.start_server()
+        agent = fleet.start_agent("a", "--allow", "*")
+        with fleet.client() as client:
+            assert client.send("a", "create_flow").result().payload["id"] == 2
+            getattr(agent, how)()
+            agent.start()
+            assert client.send("a", "create_flow").result().payload["id"] == next_id
+            stale, default = (
+                client.send("a", "list_flows", {}, SendOptions(target={"flow_id": n})).result()
+                for n in (2, 1)
+            )
+    assert (stale.error.code, default.status) == ("target_not_found", "applied")
+
+
+async def test_an_id_that_cannot_be_recorded_is_not_dealt(harness):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        refused = await harness.run("create_flow")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert refused.code == "write_error"
+    assert (await harness.run("create_flow")).payload["id"] == 2
 
 
 class Crowd:

@@ -1,12 +1,13 @@
-"""The flows of one agent. They last as long as its process."""
+"""The flows of one agent. They last as long as its process, and their ids are not used again."""
 
-import itertools
 import time
 from collections import deque
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cheetah_core import ActionError, Host, TargetId
+
+from ._ids import DEFAULT_ID, Ids
 
 MAX_ACTIVE = 2500
 MAX_CLOSED = 1000
@@ -29,17 +30,19 @@ class Flows:
 
     kind = "flow_id"
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, ids: Ids) -> None:
         self.active: dict[TargetId, Flow] = {}
         self.closed: deque[Flow] = deque(maxlen=MAX_CLOSED)
         self._host = host
-        self._ids = itertools.count(1)
-        self._default = self.create("default", worker=False)
+        self.ids = ids
+        self._default = self._add(DEFAULT_ID, "default", worker=False)
 
     def create(self, name: str | None, *, worker: bool) -> Flow:
         if len(self.active) >= MAX_ACTIVE:
             raise ActionError("too_many_flows", f"{MAX_ACTIVE:,} flows are active; close some")
-        flow_id = next(self._ids)
+        return self._add(self.ids.take(), name, worker=worker)
+
+    def _add(self, flow_id: int, name: str | None, *, worker: bool) -> Flow:
         flow = Flow(flow_id, name or f"flow-{flow_id}", time.time_ns() // 1_000_000, worker)
         self.active[flow_id] = flow
         self._host.targets_changed()
@@ -56,6 +59,8 @@ class Flows:
 
     async def default(self) -> TargetId:
         if self._default.status == "closed":
+            await self.ids.prepare()
+        if self._default.status == "closed":  # Unless another command made it meanwhile.
             self._default = self.create("default", worker=False)
         return self._default.id
 

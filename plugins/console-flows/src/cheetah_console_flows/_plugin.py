@@ -1,7 +1,7 @@
 """The flow actions, and their registration."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from cheetah_core import Action, ActionContext, Host, NoParams, Params, Payload, action, encode, hookimpl
 
 from ._flows import Flows
+from ._ids import Ids
 
 
 def _fits_in_a_report(name: str) -> str:
@@ -43,6 +44,7 @@ async def list_flows(ctx: ActionContext, params: NoParams) -> Payload:
 
 @action(summary="Create a flow.", target="flow_id")
 async def create_flow(ctx: ActionContext, params: CreateFlowParams) -> Payload:
+    await ctx.state.ids.prepare()
     flow = ctx.state.create(params.name, worker=params.worker)
     return {**flow.summary(), "worker": flow.worker}
 
@@ -55,7 +57,8 @@ async def close_flow(ctx: ActionContext, params: CloseFlowParams) -> Payload:
 
 @asynccontextmanager
 async def open_plugin(settings: object, host: Host) -> AsyncIterator[Flows]:
-    yield Flows(host)
+    with closing(Ids(host.state_dir / "next-id")) as ids:
+        yield Flows(host, ids)
 
 
 @hookimpl
