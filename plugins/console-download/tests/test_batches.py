@@ -105,7 +105,7 @@ async def test_a_kept_connection_that_the_server_drops_is_replaced(site, downloa
     assert saved() == {"a": b"a", "b": b"b"}
 
 
-async def test_the_checksum_is_of_the_bytes_as_sent(site, download, saved):
+async def test_each_url_has_its_own_checksum(site, download, saved):
     packed = gzip.compress(b"x" * 1000)
     url, digest = site.add("/a.gz", packed, content_encoding="gzip"), hashlib.sha256(packed).hexdigest()
     result = await download(urls=[url, url], sha256=[digest.upper(), "0" * 64])
@@ -127,6 +127,13 @@ async def test_the_checksum_is_of_the_bytes_as_sent(site, download, saved):
         ("/x", "attachment; filename=..", None, "x"),
         ("/x", "attachment; filename*=a; filename*0=b", None, "x"),
         ("/x", f"attachment; filename={'é' * 300}.tar.gz", None, "é" * 124 + ".tar.gz"),
+        ("/x", 'attachment; filename="my%20file.pdf"', None, "my file.pdf"),
+        ("/x", 'attachment; filename="..%2F%2Ebashrc"', None, "bashrc"),
+        ("/x", 'attachment; filename="100% of 5%e9.pdf"', None, "100% of 5%e9.pdf"),
+        ("/x", "attachment; filename*=UTF-8''a%2520b", None, "a%20b"),
+        ("/x", 'attachment; filename="=?UTF-8?B?w6kucGRm?="', None, "é.pdf"),
+        ("/x", 'attachment; filename="=?none?B?w6k?="', None, "=?none?B?w6k?="),
+        ("/a.pdf;jsessionid=1", "inline", None, "a.pdf"),
         ("/x", "attachment; filename=theirs", "../../mine", "mine"),
         ("/x", "inline", "C:\\temp\\.mine", ".mine"),
         ("/a%20b.txt", "inline", "..", "a b.txt"),
@@ -157,6 +164,35 @@ async def test_a_file_is_replaced_only_on_request(site, download, saved):
         await download(url=site.add("/a.tar.gz", body))
     await download(url=site.add("/a.tar.gz", b"4"), overwrite=True)
     assert saved() == {"a.tar.gz": b"4", "a (1).tar.gz": b"2", "a (2).tar.gz": b"3"}
+
+
+async def test_the_server_does_not_choose_what_is_replaced(site, download, folder, saved):
+    folder.mkdir(parents=True)
+    older = dict.fromkeys(["a", "a (1)", "b", "download", "c", "c (1)", "d"], b"old")
+    for name, content in older.items():
+        (folder / name).write_bytes(content)
+    site.add("/b", b"b")
+    urls = [
+        site.add("/1", b"a", content_disposition="attachment; filename=a"),
+        site.redirect("/2", "/b"),
+        site.add("/", b"nameless"),
+        site.add("/c", b"c", content_disposition="attachment; filename=c"),
+        site.add("/again/c", b"again"),
+        site.add("/3", b"d", content_disposition="attachment; filename=a"),
+    ]
+    await download(urls=urls, filenames=[None] * 5 + ["d"], overwrite=True)
+    beside = {"a (2)": b"a", "b (1)": b"b", "download (1)": b"nameless", "c (2)": b"again"}
+    assert saved() == older | beside | {"c": b"c", "d": b"d"}
+
+
+async def test_a_file_with_other_links_is_written_in_place_but_only_if_sound(site, download, folder, saved):
+    folder.mkdir(parents=True)
+    (folder / "a").write_bytes(b"old")
+    (folder / "twin").hardlink_to(folder / "a")
+    await download(url=site.add("/a", b"new"), overwrite=True, sha256="0" * 64)
+    assert saved() == {"a": b"old", "twin": b"old"}
+    result = await download(url=site.add("/a", b"new"), overwrite=True)
+    assert (saved(), result.payload["items"][0]["in_place"]) == ({"a": b"new", "twin": b"new"}, True)
 
 
 @pytest.mark.parametrize(("overwrite", "name"), [(False, "a (1)"), (True, "a")])

@@ -150,6 +150,63 @@ async def test_no_failure_quotes_a_password(site, download, caplog, url):
     assert result.error and SECRET not in result.model_dump_json() + caplog.text
 
 
+@pytest.mark.parametrize("rest", ["?token={}", "#access_token={}", ";sig={}"])
+@pytest.mark.parametrize("status", [200, 403])
+async def test_the_log_holds_no_token(site, download, caplog, rest, status):
+    caplog.set_level(logging.INFO)
+    site.add("/a", status=status)
+    await download(url=site.add("/a" + rest.format(SECRET), status=status))
+    assert f"{site.origin}/a" in caplog.text and SECRET not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("host", "ascii_host"),
+    [
+        ("straße.test", "xn--strae-oqa.test"),
+        ("\uff21\u3002test", "a.test"),
+        ("a.\u039f\u03a3", "a.xn--0xai"),
+        ("a_b.\u2603.test", "a_b.xn--n3h.test"),
+    ],
+)
+async def test_policy_and_connection_read_a_name_as_browsers_do(site, serve, download, host, ascii_host):
+    named, asked = await serve(host), []
+
+    async def resolver(host, port):
+        asked.append(host)
+        return ["127.0.0.1"]
+
+    urls = [named.add("/a"), site.redirect("/b", named.add("/b"))]
+    for allowed in (host, ascii_host):
+        result = await download(
+            {"origins": [site.origin, f"http://{allowed}:*"], "resolver": resolver}, urls=urls
+        )
+        assert result.payload["succeeded"] == 2
+    assert set(asked) == {ascii_host, "127.0.0.1"}
+    assert {request.headers["host"] for request in named.requests} == {f"{ascii_host}:{named.port}"}
+
+
+async def test_a_name_with_a_sharp_s_is_not_its_double_s_twin(download):
+    result = await download({"origins": ["http://strasse.test"]}, url="http://straße.test/")
+    assert (result.status, result.started) == ("denied", False)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("certificate", ["127.0.0.1", "other.test"])
+async def test_a_proxys_password_goes_only_over_verified_tls(
+    serve, download, monkeypatch, scheme, certificate
+):
+    proxy, site = await serve(certificate=certificate), await serve("a.test", certificate="a.test")
+    monkeypatch.setenv(f"{scheme.upper()}_PROXY", proxy.origin.replace("//", "//me:pw@"))
+    proxy.tunnel("a.test:443", site)
+    proxy.add("http://a.test/a")
+    site.add("/a")
+    result = await download({"origins": [f"{scheme}://a.test"]}, url=f"{scheme}://a.test/a")
+    logins = [request.headers["proxy-authorization"] for request in proxy.requests]
+    assert (result.status, logins) == (
+        ("applied", ["Basic bWU6cHc="]) if certificate == "127.0.0.1" else ("failed", [])
+    )
+
+
 async def no_dns(host, port):
     raise OSError("no DNS here")
 

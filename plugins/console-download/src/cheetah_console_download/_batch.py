@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import aclosing
@@ -11,9 +12,14 @@ import trio
 
 from cheetah_core import ActionContext, ActionError, Payload, StagedFile, printable
 
+from ._decoding import Decoder
 from ._http import Body, Fetcher
-from ._names import Names, choose
+from ._names import Names, choose, may_replace, served_name
 from ._params import DownloadParams, Settings, Wanted, without_credentials
+
+# Unless the caller gives max_bytes, a body may not both outgrow this and expand by more than that.
+FREE_EXPANSION_BYTES = 1024**3
+MAX_EXPANSION = 200
 
 _WRITE_BYTES = 1024 * 1024
 _PROGRESS_EVERY_S = 0.2
@@ -62,20 +68,25 @@ class Batch:
                 except ActionError as error:
                     self._items[file.index] = _failure(file, error)
                 item = self._items[file.index]
-                outcome = f"{item['url'].partition('?')[0]}: {item['path'] or item['error']}"
+                # A query, a fragment and a path's parameters can each hold a token.
+                address = re.sub(r"(?s)[?#;&].*", "", item["url"])
+                outcome = f"{address}: {item['path'] or item['error']}"
                 log.info("command %s: %s", self._ctx.command.id, printable(outcome))
                 await self._ctx.progress({"index": file.index, "item": item})
 
     async def _save(self, file: Wanted, body: Body) -> None:
-        self._check_size(body.length or 0)
-        name = choose(file, body.url, body.headers.get("content-disposition", ""))
+        served_as = served_name(body.url, body.headers.get("content-disposition", ""))
+        name = choose(file, served_as)
+        decoder = Decoder(body.headers, name, served_as)
+        if decoder.keeps_size:
+            self._check_size(body.length or 0)
         candidates = self._names.candidates(file, name)
         path = posixpath.join(self._folder, next(candidates))
         try:
             # A link under that name is never followed: it could lead out of the folder.
             staged = await trio.to_thread.run_sync(lambda: self._ctx.files.stage(path, follow=False))
             try:
-                await self._receive(file, body, staged)
+                await self._receive(file, body, decoder, staged)
                 if file.sha256 and staged.sha256 != file.sha256.lower():
                     message = (
                         f"the {staged.size:,} bytes received have SHA-256 {staged.sha256}, not {file.sha256}"
@@ -83,38 +94,54 @@ class Batch:
                     raise ActionError("checksum_mismatch", message)
                 # Syncing is the slow step. A cancel that comes during it still prevents publication.
                 await trio.to_thread.run_sync(staged.sync)
-                await trio.to_thread.run_sync(self._publish, staged, candidates)
-                self._items[file.index] = _success(file, body, staged)
+                await trio.to_thread.run_sync(self._publish, file, staged, candidates)
+                self._items[file.index] = _success(file, body, decoder, staged)
             finally:
                 with trio.CancelScope(shield=True):
                     await trio.to_thread.run_sync(staged.close)
         except OSError as error:
             raise ActionError("write_error", f"cannot write {path}: {error.strerror}") from None
 
-    async def _receive(self, file: Wanted, body: Body, staged: StagedFile) -> None:
-        pending = bytearray()
+    async def _receive(self, file: Wanted, body: Body, decoder: Decoder, staged: StagedFile) -> None:
+        pending, sent = bytearray(), 0
+        total = body.length if decoder.keeps_size else None
         report_at = trio.current_time()
 
-        async def write(chunk: bytes) -> None:
+        async def write(piece: bytes) -> None:
             nonlocal report_at
-            pending.extend(chunk)
-            received = staged.size + len(pending)
-            self._check_size(received)
+            pending.extend(piece)
+            size = staged.size + len(pending)
+            self._check_size(size)
+            if self._params.max_bytes is None and size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * sent):
+                raise ActionError(
+                    "too_large",
+                    f"the compressed body expands over {MAX_EXPANSION} times, to more than "
+                    f"{FREE_EXPANSION_BYTES:,} bytes; give max_bytes to allow that",
+                )
             if len(pending) >= _WRITE_BYTES:
                 await trio.to_thread.run_sync(staged.write, bytes(pending))
                 pending.clear()
-            if trio.current_time() >= report_at:
+            if piece and trio.current_time() >= report_at:
                 report_at = trio.current_time() + _PROGRESS_EVERY_S
-                await self._ctx.progress({"index": file.index, "bytes": received, "total": body.length})
+                await self._ctx.progress({"index": file.index, "bytes": size, "total": total})
 
-        await body.pour(write)
+        async def decode(chunk: bytes) -> None:
+            nonlocal sent
+            sent += len(chunk)
+            for count, piece in enumerate(decoder.feed(chunk)):
+                if count:
+                    await trio.lowlevel.checkpoint()
+                await write(piece)
+
+        await body.pour(decode)
+        await write(decoder.finish())
         await trio.to_thread.run_sync(staged.write, bytes(pending))
 
-    def _publish(self, staged: StagedFile, candidates: Iterator[str]) -> None:
-        name = None
+    def _publish(self, file: Wanted, staged: StagedFile, candidates: Iterator[str]) -> None:
+        name = posixpath.basename(staged.path)
         while True:
             try:
-                staged.publish(name=name, overwrite=self._params.overwrite)
+                staged.publish(name=name, overwrite=self._params.overwrite and may_replace(file, name))
             except FileExistsError:
                 name = next(candidates)
             else:
@@ -129,7 +156,7 @@ class Batch:
                 raise ActionError("too_large", f"the file is over the limit of {limit:,} bytes ({setting})")
 
 
-def _success(file: Wanted, body: Body, staged: StagedFile) -> dict[str, Any]:
+def _success(file: Wanted, body: Body, decoder: Decoder, staged: StagedFile) -> dict[str, Any]:
     return {
         "url": without_credentials(file.url),
         "path": staged.path,
@@ -138,7 +165,8 @@ def _success(file: Wanted, body: Body, staged: StagedFile) -> dict[str, Any]:
         "sha256": staged.sha256,
         "final_url": body.url[:2048],
         "content_type": body.headers.get("content-type", "")[:256] or None,
-        "content_encoding": body.headers.get("content-encoding", "")[:256] or None,
+        "content_encoding": decoder.encoding_left,
+        **({"in_place": True} if staged.in_place else {}),
     }
 
 

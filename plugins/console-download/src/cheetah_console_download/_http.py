@@ -6,6 +6,7 @@ No message quotes the server, since a server can echo a secret.
 """
 
 import base64
+import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -22,6 +23,7 @@ from ._route import Route, find_routes
 MAX_REDIRECTS = 10
 
 _CONNECT_S = 10
+_HOST = re.compile(r"^((?:\w+:)?//(?:[^/?#]*@)?)([^/?#:]+)")
 _HEADERS = {"Accept": "*/*", "Accept-Encoding": "identity", "User-Agent": "cheetah"}
 
 
@@ -171,6 +173,9 @@ class Fetcher:
 
 
 def _parse(address: str, base: httpx.URL | None = None) -> tuple[httpx.URL, Origin]:
+    # httpx has rules of its own for a name that is not ASCII, so it is given the one that policy judges.
+    if (match := _HOST.match(address)) and not match[2].isascii():
+        address = match[1] + Origin.of(f"http://{match[2]}").host + address[match.end() :]
     try:
         url = base.join(address) if base else httpx.URL(address)
         return url, Origin.of(str(url))

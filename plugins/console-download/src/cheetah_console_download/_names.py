@@ -22,8 +22,20 @@ def _basename(text: str | None) -> str:
 
 def _from_url(url: str) -> str:
     with suppress(ValueError):
-        return _basename(unquote(urlsplit(url).path.rpartition("/")[2]))
+        return _basename(unquote(urlsplit(url).path.rpartition("/")[2].partition(";")[0]))
     return ""
+
+
+def _unescape(name: str) -> str:
+    """Browsers read percent escapes and mail's encoded words in a plain ``filename``, if they are sound."""
+    from email.errors import HeaderParseError
+    from email.header import decode_header, make_header
+
+    with suppress(ValueError, LookupError, HeaderParseError):
+        if name.startswith("=?"):
+            return str(make_header(decode_header(name)))
+        return unquote(name, errors="strict")
+    return name
 
 
 def _from_disposition(header: str) -> str:
@@ -36,7 +48,8 @@ def _from_disposition(header: str) -> str:
         params = message.get_params([], header="Content-Disposition")
         # filename* is listed last, and outranks the plain form.
         for value in reversed([value for key, value in params if key.lower() == "filename"]):
-            if name := _basename(collapse_rfc2231_value(value)):
+            text = collapse_rfc2231_value(value)
+            if name := _basename(text if isinstance(value, tuple) else _unescape(text)):
                 return name
     return ""
 
@@ -48,13 +61,26 @@ def _numbered(name: str, number: int) -> str:
     return stem.decode(errors="ignore") + tail
 
 
+def _asked(file: Wanted) -> str:
+    return _basename(file.filename) or _from_url(file.url)
+
+
 def _foreseen(file: Wanted) -> str:
-    return _basename(file.filename) or _from_url(file.url) or "download"
+    return _asked(file) or "download"
 
 
-def choose(file: Wanted, final_url: str, disposition: str) -> str:
-    """The caller's name, else the server's, else the URL's."""
-    name = _basename(file.filename) or _from_disposition(disposition) or _from_url(final_url)
+def may_replace(file: Wanted, name: str) -> bool:
+    """Only a name that the request spells out: not the server's choice, nor one with a number added."""
+    return name == _numbered(_asked(file), 0)
+
+
+def served_name(final_url: str, disposition: str) -> str:
+    return _from_disposition(disposition) or _from_url(final_url)
+
+
+def choose(file: Wanted, served_as: str) -> str:
+    """The caller's name, else the server's."""
+    name = _basename(file.filename) or served_as
     # Only the caller may ask for a hidden file, such as .bashrc, or one that a glob turns into an option.
     return name if name == _foreseen(file) else name.lstrip(".- ") or "download"
 

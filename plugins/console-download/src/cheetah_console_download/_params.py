@@ -47,7 +47,7 @@ class DownloadParams(Params):
     sha256: _Digest | list[_Digest | None] | None = Field(None, description="One for each URL, or null.")
     max_bytes: Annotated[int, Field(ge=0)] | None = Field(None, description="The limit for each file.")
     headers: Secret[dict[str, str]] | None = Field(None, description="Sent to the URLs' own origin only.")
-    overwrite: bool = Field(False, description="Replace a file of the same name, in place of a suffix.")
+    overwrite: bool = Field(False, description="Replace a file that filename or the URL names.")
 
     @property
     def folder(self) -> str:

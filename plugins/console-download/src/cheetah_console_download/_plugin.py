@@ -40,7 +40,7 @@ class Web:
 
     @staticmethod
     def _load() -> ssl.SSLContext:
-        for module in ("httpx", "httpcore"):
+        for module in ("httpx", "httpcore", f"{__package__}._decoding"):
             importlib.import_module(module)
         return ssl.create_default_context()  # The system's certificates, where httpx would take certifi's.
 
