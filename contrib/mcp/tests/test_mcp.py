@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from support.deployment import CHEETAH, Deployment, cheetah, environment, until
 
 from cheetah_core import ActionContext, Params, action, hookimpl
 from cheetah_local import open_embedded
+from cheetah_mcp._names import tool_names
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +167,9 @@ async def test_with_no_token_it_ignores_the_stored_login_and_obeys_local_policy(
         )
 
 
+SPY = "acme_spy_d096fbe5"
+
+
 class Place(Params):
     city: str
 
@@ -193,15 +198,47 @@ async def test_params_that_could_be_confused_with_ours_are_nested(home):
         line = ("--allow", "acme:*,rows", "--url", login.url, "--token", login.token, "--max-chars", 2000)
         async with assistant(home, *line) as client:
             arguments = {"agent": "local", "params": {"agent": 7, "place": {"city": "Graz"}}}
-            jsonschema.validate(arguments, (await tools_of(client))["acme.spy"].input_schema)
-            assert (await call(client, "acme.spy", **arguments))["untrusted"]["payload"] == arguments[
-                "params"
-            ]
+            jsonschema.validate(arguments, (await tools_of(client))[SPY].input_schema)
+            assert (await call(client, SPY, **arguments))["untrusted"]["payload"] == arguments["params"]
             payload = (await call(client, "rows", agent="local", params={"count": 5000}))["untrusted"][
                 "payload"
             ]
             assert (payload["rows"][0], payload["last"]) == ({"n": 0}, True)
             assert "items cut" in payload["rows"][-1]
+
+
+def test_tool_names_suit_every_client_and_do_not_depend_on_other_actions():
+    actions = ["acme:spy", "acme.spy", "acme_spy", "x" * 64, "x" * 65, "x" * 128]
+    names = tool_names(actions)
+    assert names == {action: tool_names([action])[action] for action in actions}
+    assert [action for action in actions if names[action] == action] == ["acme_spy", "x" * 64]
+    crowded = tool_names([*actions, SPY])
+    assert len({name for name in crowded.values() if re.fullmatch(r"[\w-]{1,64}", name)}) == 7
+
+
+async def test_clients_of_both_protocols_are_told_as_agents_come_and_go(home, tmp_path):
+    with Deployment(tmp_path) as fleet:
+        fleet.start_server()
+        env = {"CHEETAH_URL": fleet.login.url, "CHEETAH_TOKEN": fleet.token("assistant")}
+        tell, told = trio.open_memory_channel(100)
+        async with (
+            assistant(home, "--allow", "exec", env=env, mode="legacy", message_handler=tell.send) as older,
+            assistant(home, "--allow", "exec", env=env) as newer,
+            newer.listen(tools_list_changed=True) as changes,
+        ):
+
+            async def until_both_list(agents):
+                for client, news in ((older, told), (newer, changes)):
+                    assert client.server_capabilities.tools.list_changed
+                    async for _ in news:
+                        if agents in str(await tools_of(client)):
+                            break
+
+            assert await tools_of(older) == await tools_of(newer) == {}
+            agent = await trio.to_thread.run_sync(fleet.start_agent, "late")
+            await until_both_list("run it: late.")
+            agent.stop()
+            await until_both_list("run it: late (offline).")
 
 
 def test_a_wrong_setup_stops_it_at_once(fleet, home):

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -11,17 +11,21 @@ from typing import Any
 import anyio
 import click
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from cheetah_core import CheetahError, Refused, did_you_mean, printable, shorten
-from cheetah_sdk import AsyncClient, AsyncCommand, Record, SendOptions
+from cheetah_sdk import AgentInfo, AsyncClient, AsyncCommand, Record, SendOptions
 
+from ._names import tool_names
 from ._results import NOTICE, present, refusal
 from ._tools import Tool, allowed_handlers, is_named, name_some
 
 _EMBEDDED_AGENT = "local"
 _CANCEL_S = 5
+_LOOK_EVERY_S = 2
+_LOOK_SHARE = 0.02  # The most of its time that it spends looking, however large the fleet.
 _PROGRESS_EVERY_S = 0.1
 _PROGRESS_CHARS = 500
 _INSTRUCTIONS = (
@@ -42,21 +46,49 @@ class Gateway:
         self._is_embedded = is_embedded
         self._max_chars = max_chars
         self._tools: dict[str, Tool] = {}
+        self._described: dict[str | None, list[dict[str, Any]]] = {}
+        self._refreshing = anyio.Lock()
+        self._revision = 0
 
     async def refresh(self) -> None:
-        """One request for each different set of actions, however many agents have it."""
-        default = _EMBEDDED_AGENT if self._is_embedded else None
-        may_capture = is_named(self._patterns, "capture", "core")
+        async with self._refreshing:
+            tools = await self._read_tools()
+            if [tool.outline for tool in tools] != [tool.outline for tool in self._tools.values()]:
+                self._revision += 1
+            self._tools = {tool.name: tool for tool in tools}
+
+    async def _read_tools(self) -> list[Tool]:
+        """One request for each set of actions not seen before, however many agents have it."""
         described: dict[str | None, list[dict[str, Any]]] = {}
-        tools: dict[str, Tool] = {}
+        offers: dict[str, tuple[list[Mapping[str, Any]], list[AgentInfo]]] = {}
         for agent in sorted(await self.client.agents(), key=lambda agent: not agent.online):
-            if agent.description not in described:
-                described[agent.description] = (await self.client.agent(agent.name)).actions or []
+            if agent.description not in self._described:
+                agent = await self.client.agent(agent.name)
+                self._described[agent.description] = agent.actions or []
+            described[agent.description] = self._described[agent.description]
             for descriptor in described[agent.description]:
                 if handlers := allowed_handlers(self._patterns, descriptor):
-                    tool = Tool(descriptor["name"], handlers, [], default, may_capture)
-                    tools.setdefault(tool.name, tool).agents.append(agent)
-        self._tools = dict(sorted(tools.items()))
+                    offers.setdefault(descriptor["name"], (handlers, []))[1].append(agent)
+        self._described = described
+        default = _EMBEDDED_AGENT if self._is_embedded else None
+        may_capture = is_named(self._patterns, "capture", "core")
+        return [
+            Tool(name, action, *offers[action], default, may_capture)
+            for action, name in sorted(tool_names(offers).items())
+        ]
+
+    async def watch(self, announce: Callable[[], Awaitable[None]]) -> None:
+        """Call ``announce`` whenever the tools have changed, until cancelled."""
+        announced, took_s = self._revision, 0.0
+        while True:
+            await anyio.sleep(max(_LOOK_EVERY_S, took_s / _LOOK_SHARE))
+            began, took_s = anyio.current_time(), 0.0
+            with suppress(CheetahError):  # The tools stay as they are while the server is away.
+                await self.refresh()
+                took_s = min(anyio.current_time() - began, 1)
+            if announced != self._revision:
+                announced = self._revision
+                await announce()
 
     def remarks(self) -> list[str]:
         """For the host's log."""
@@ -155,13 +187,29 @@ async def _relay_progress(ctx: ServerRequestContext[Any], command: AsyncCommand)
 
 async def serve_stdio(gateway: Gateway) -> None:
     """Until stdin closes or a signal comes. Either way, the calls that are running are cancelled."""
+    # A client of the 2026 protocol subscribes to changes. An earlier one is told once it has shaken hands.
+    subscribers = InMemorySubscriptionBus()
+    greeted: ServerRequestContext[Any] | None = None
+
+    async def greet(ctx: ServerRequestContext[Any], params: object) -> None:
+        nonlocal greeted
+        greeted = ctx
+
+    async def announce() -> None:
+        await subscribers.publish(ToolsListChanged())
+        if greeted:
+            await greeted.session.send_tool_list_changed()
+
     server: Server[Any] = Server(
         "cheetah",
         version=version("cheetah-mcp"),
         instructions=_INSTRUCTIONS,
         on_list_tools=gateway.list_tools,
         on_call_tool=gateway.call_tool,
+        on_subscriptions_listen=ListenHandler(subscribers),
     )
+    server.add_notification_handler("notifications/initialized", types.NotificationParams, greet)
+    options = server.create_initialization_options(NotificationOptions(tools_changed=True))
     serving, served = anyio.CancelScope(), asyncio.Event()
     signals: list[int] = []
 
@@ -169,7 +217,10 @@ async def serve_stdio(gateway: Gateway) -> None:
         async with stdio_server() as (incoming, outgoing):
             try:
                 with serving:
-                    await server.run(incoming, outgoing, server.create_initialization_options())
+                    async with anyio.create_task_group() as tasks:
+                        tasks.start_soon(gateway.watch, announce)
+                        await server.run(incoming, outgoing, options)
+                        tasks.cancel_scope.cancel()
             finally:
                 served.set()
 

@@ -48,6 +48,7 @@ def name_some(names: Sequence[str]) -> str:
 class Tool:
     """One action, on however many ``agents``. Its ``handlers`` are as the first of them describes them."""
 
+    name: str
     action: str
     handlers: Sequence[Mapping[str, Any]]
     agents: list[AgentInfo]
@@ -55,8 +56,10 @@ class Tool:
     may_capture: bool
 
     @property
-    def name(self) -> str:
-        return self.action.replace(":", ".")  # MCP's names have no colon.
+    def outline(self) -> object:
+        """All that `describe` depends on, and that can change."""
+        shown = [(agent.name, agent.online) for agent in self.agents[:_NAMES_SHOWN]]
+        return self.name, self.handlers, shown, len(self.agents), self.agents[0].capabilities
 
     @property
     def _schema(self) -> dict[str, Any]:
@@ -109,6 +112,7 @@ class Tool:
         read_only = all(handler["metadata"].get("read_only") is True for handler in self.handlers)
         return types.Tool(
             name=self.name,
+            title=self.action,
             description=shorten(printable(str(self.handlers[0]["summary"])), _SUMMARY_CHARS),
             input_schema={
                 **schema,
