@@ -131,7 +131,7 @@ def test_the_writer_outlives_a_full_disk(home, request):
 
     def fill():
         with suppress(OSError), open(disk / "ballast", "ab", buffering=0) as ballast:
-            os.posix_fallocate(ballast.fileno(), 0, ballast.tell() + os.statvfs(disk).f_bavail * 4096)
+            os.posix_fallocate(ballast.fileno(), 0, os.statvfs(disk).f_bavail * 4096 - 8 * MEGABYTE)
             while ballast.write(bytes(4096)):
                 pass
 
