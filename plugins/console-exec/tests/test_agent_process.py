@@ -15,7 +15,8 @@ from pathlib import Path
 from cheetah_core import Agent, AgentConfig, Blob
 from cheetah_core.testing import MemoryTransport
 
-uploads = []
+uploads, forks = [], []
+os.register_at_fork(before=lambda: forks.append(1))
 
 class Forgetful(MemoryTransport):
     async def upload(self, command_id, read):
@@ -49,7 +50,8 @@ async def main(state, line):
         growth = peak_mb() - before
         if blob := message.get("payload_blob"):
             message["payload"] = json.loads(transport.blobs[blob["sha256"]])
-        print(json.dumps({**message, "growth_mb": growth, "streamed": streamed, "uploads": uploads}))
+        counts = {"growth_mb": growth, "streamed": streamed, "forks": len(forks)}
+        print(json.dumps({**message, **counts, "uploads": uploads}))
         nursery.cancel_scope.cancel()
 
 if len(sys.argv) > 3:
@@ -79,6 +81,16 @@ def test_a_program_cannot_wait_on_the_agents_terminal(agent):
     assert (result["status"], result["payload"]["stdout"]) == ("applied", "cat: 0")
     assert result["payload"]["exit_code"] != 0
     assert "/dev/tty" in result["payload"]["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("signals", "forks"), [([], 0), (["--ignore-signal=HUP"], 1), (["--block-signal=TERM"], 1)]
+)
+def test_signals_are_reset_and_only_that_costs_a_copy_of_the_agent(agent, signals, forks):
+    result = run(
+        ["env", "--default-signal", *signals, *agent, "kill -HUP $$" if "HUP" in str(signals) else "kill $$"]
+    )
+    assert (result["payload"]["exit_code"] > 128, result["forks"]) == (True, forks)
 
 
 def test_200_megabytes_of_output_are_kept_whole_in_flat_memory(agent):

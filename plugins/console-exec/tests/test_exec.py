@@ -1,12 +1,15 @@
 """Starting a program, and what comes back."""
 
 import base64
+import errno
 import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
-from cheetah_core import MASK, mask_params
+from cheetah_core import MASK, BlobWriter, mask_params
 from cheetah_core.testing import check_actions, check_descriptors
 
 MIB = 1024 * 1024
@@ -96,7 +99,7 @@ async def test_bad_params_start_nothing(harness, params, code):
         ({"argv": ["./script"]}, "./script: No such file"),
         ({"argv": ["/"]}, "Permission denied"),
         ({"command": "true", "cwd": "nowhere"}, "nowhere: No such file"),
-        ({"argv": ["true", "x" * 200_000]}, "too long"),
+        ({"argv": ["true", "x" * 200_000]}, "131,071 bytes"),
     ],
 )
 async def test_a_program_that_cannot_start_is_an_exec_error(harness, tmp_path, params, cause):
@@ -186,3 +189,63 @@ async def test_a_program_that_prints_without_end_is_stopped(open_agent):
         result = await harness.run("exec", {"argv": ["yes"]})
     assert (result.code, result.payload["signal"]) == ("output_too_large", "SIGTERM")
     assert "max_output_bytes" in result.error.message
+
+
+async def test_output_that_follows_the_exit_is_kept(harness):
+    payload = (
+        await harness.run("exec", {"argv": ["bash", "-c", "exec > >(sleep 0.3; cat); echo one"]})
+    ).payload
+    assert (payload["stdout"], "output_open" in payload) == ("one", False)
+
+
+@pytest.mark.parametrize("size", [144_000, 900_000])
+async def test_a_line_longer_than_one_argument_runs_as_a_short_one_does(harness, size):
+    text = "é$'\"" * (size // 5)
+    line = f"echo $# $0; cat; wc -c <<'END'\n{text}\nEND\nexit 3"
+    payload = (await harness.run("exec", {"command": line, "stdin": "in\n"})).payload
+    assert (payload["stdout"], payload["exit_code"]) == (f"0 /bin/sh\nin\n{size + 1}", 3)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda elf: elf[:4] + b"\nexit 0\n", "Exec format error"),
+        (lambda elf: elf[:18] + b"\x16\0" + elf[20:], "Exec format error"),
+        (lambda elf: elf[:16] + b"\1\0" + elf[18:], "Exec format error"),
+        (lambda elf: elf[:200], "Exec format error"),
+        (lambda elf: elf[:5000], "cut short"),
+        (lambda elf: elf.replace(b"/ld-", b"/no-", 1), "No such file"),
+    ],
+    ids=["garbage", "architecture", "object file", "half a header", "truncated", "loader"],
+)
+async def test_a_binary_that_cannot_be_loaded_is_an_exec_error(harness, tmp_path, spoil, cause):
+    program = tmp_path / "program"
+    program.write_bytes(spoil(Path("/bin/true").read_bytes()))
+    program.chmod(0o755)
+    os.utime(program, (0, 0))
+    result = await harness.run("exec", {"argv": ["./program"]})
+    assert (result.status, result.code) == ("failed", "exec_error")
+    assert cause in result.error.message
+
+
+async def test_a_binary_that_is_still_being_written_is_an_exec_error(harness, tmp_path):
+    with open(shutil.copy("/bin/true", tmp_path), "ab"):
+        assert "busy" in (await harness.run("exec", {"argv": ["./true"]})).error.message
+
+
+async def test_a_blob_that_cannot_be_stored_is_named_with_its_size(harness, monkeypatch):
+    def full(self):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(BlobWriter, "commit", full)
+    payload = (await harness.run("exec", {"command": r"printf 'a\377'; echo fine >&2"})).payload
+    assert (payload["output_lost"], "stdout_blob" in payload, "stderr_lost" in payload) == (
+        True,
+        False,
+        False,
+    )
+    assert "2 bytes: No space left" in payload["stdout_lost"]
+
+
+async def test_exec_declares_that_its_exit_code_is_part_of_the_outcome(harness):
+    assert harness.descriptors["exec"]["metadata"]["exit_code"] is True

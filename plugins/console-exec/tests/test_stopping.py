@@ -28,17 +28,9 @@ async def test_a_cancel_ends_every_descendant_and_keeps_the_output(harness, slee
 
 
 @pytest.mark.parametrize("argv", [["sh", "script"], ["./script"]])
-async def test_a_daemon_that_detaches_at_once_is_ended(harness, sleepers, monkeypatch, tmp_path, argv):
+async def test_a_daemon_that_detaches_at_once_is_ended(harness, sleepers, tmp_path, argv):
     (tmp_path / "script").write_text(f"#!/bin/sh\n(env -i setsid {sleepers.line} &); echo; {sleepers.line}")
     (tmp_path / "script").chmod(0o755)
-    open_process = trio.lowlevel.open_process
-
-    async def slow_to_return(*args, **options):
-        process = await open_process(*args, **options)
-        await sleepers.until(2)
-        return process
-
-    monkeypatch.setattr(trio.lowlevel, "open_process", slow_to_return)
     command = harness.send("exec", {"argv": argv})
     await command.until_progress()
     command.cancel()
@@ -120,10 +112,41 @@ async def test_stopping_the_agent_ends_its_programs(open_agent, sleepers):
     assert sleepers.alive() == []
 
 
-async def test_a_background_child_lives_on_and_does_not_delay_the_result(harness, sleepers):
-    result = await harness.run("exec", {"command": f"{sleepers.line} & echo started"})
-    assert (result.status, result.payload["stdout"]) == ("applied", "started")
-    await sleepers.until(1)
+@pytest.mark.parametrize(("params", "options"), [({"timeout_ms": 1000}, {}), ({}, {"timeout_s": 1})])
+async def test_a_background_child_lives_on_though_the_limit_falls_in_the_wait(
+    harness, sleepers, params, options
+):
+    result = await harness.run("exec", {"command": f"{sleepers.line} & echo started", **params}, **options)
+    assert (result.status, result.payload["stdout"], result.payload["output_open"]) == (
+        "applied",
+        "started",
+        True,
+    )
+    assert len(sleepers.alive()) == 1
+
+
+async def test_a_cancel_during_the_wait_for_output_ends_the_children(harness, sleepers):
+    command = harness.send("exec", {"command": f"(sleep 0.1; echo; exec {sleepers.line}) &"})
+    await command.until_progress()
+    command.cancel()
+    assert ((await command.wait()).status, sleepers.alive()) == ("cancelled", [])
+
+
+@pytest.mark.parametrize("how", ["cancel", "timeout", "shutdown"])
+async def test_256_commands_end_together(open_agent, sleepers, mock_clock, how):
+    async with open_agent() as harness:
+        line = f"setsid {sleepers.line} & echo; wait"
+        commands = [harness.send("exec", {"command": line}) for _ in range(256)]
+        for command in commands:
+            await command.until_progress()
+        if how == "timeout":
+            mock_clock.jump(31)
+        for command in commands if how == "cancel" else ():
+            command.cancel()
+        if how != "shutdown":
+            codes = {(await command.wait()).code for command in commands}
+            assert codes == {"cancelled" if how == "cancel" else "timeout"}
+    assert sleepers.alive() == []
 
 
 async def test_a_background_child_can_still_print(harness, sleepers, tmp_path):

@@ -27,11 +27,11 @@ def puppet():
 def agent(puppet, tmp_path):
     """An agent with the bridge "one", a puppet unless ``table`` says otherwise, and any ``others``."""
 
-    def start(others=None, allow=("*",), **table):
+    def start(others=None, allow=("*",), inherit_env=(), **table):
         bridges = {"one": {"command": puppet, **table}, **(others or {})}
         return open_harness(
             plugins=[cheetah_native_bridge],
-            settings={"native-bridge": {"bridges": bridges}},
+            settings={"native-bridge": {"bridges": bridges, "inherit_env": list(inherit_env)}},
             workdir=tmp_path,
             allow=allow,
         )

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -49,11 +50,17 @@ def describe():
     }
 
 
+def detached_child():
+    """It has left the bridge's session, its parent and its environment behind."""
+    line = "env -i setsid sh -c 'echo $$; exec sleep 60 >/dev/null' &"
+    return int(subprocess.check_output(line, shell=True))
+
+
 def run(number, request):
     params = request["params"]
     do = params.get("do")
     if do in ("wait", "finish_anyway", "ignore_cancel"):
-        child = os.posix_spawnp("sleep", ["sleep", "60"], os.environ) if params.get("child") else None
+        child = detached_child() if params.get("child") else None
         send(method="progress", params={"id": number, "event": {"pid": os.getpid(), "child": child}})
         cancels[number].wait()
         if do == "finish_anyway":

@@ -172,3 +172,11 @@ trio.run(main)
         bridge, child = map(int, agent.stdout.readline().split())
         agent.kill()
     await until_dead(bridge, child)
+
+
+async def test_a_bridge_gets_only_the_secrets_that_are_listed(agent, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "withheld")
+    monkeypatch.setenv("APP_TOKEN", "listed")
+    async with agent(inherit_env=["APP_*"]) as harness:
+        env = (await harness.run("act")).payload["env"]
+    assert (env.get("DB_PASSWORD"), env["APP_TOKEN"]) == (None, "listed")

@@ -1,8 +1,8 @@
 """``exec``: run a program, stream its output, and end all that it started if it is stopped."""
 
 from ._allowlist import Settings, cheetah_register_guards
-from ._exec import cheetah_register_actions
+from ._exec import cheetah_register_actions, open_plugin
 
 requires = ["console-flows"]
 
-__all__ = ["Settings", "cheetah_register_actions", "cheetah_register_guards", "requires"]
+__all__ = ["Settings", "cheetah_register_actions", "cheetah_register_guards", "open_plugin", "requires"]

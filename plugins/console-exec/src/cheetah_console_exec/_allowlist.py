@@ -22,6 +22,9 @@ class Settings(Model):
         default=None,
         description="If set, only these argument vectors run: no shell, and no caller's env or cwd.",
     )
+    inherit_env: list[str] = Field(
+        default=[], description="Globs of variables to pass on though they look like secrets."
+    )
     max_output_bytes: int = Field(
         default=4 * 1024**3, gt=0, description="A program that prints more is stopped, to spare the disks."
     )

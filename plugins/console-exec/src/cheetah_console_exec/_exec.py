@@ -1,9 +1,12 @@
 """The ``exec`` handler."""
 
+import errno
 import math
 import os
 import shlex
-from contextlib import ExitStack, closing
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing
 
 import trio
 
@@ -17,17 +20,26 @@ from cheetah_core import (
     hookimpl,
     path_from_text,
 )
+from cheetah_core.processes import Child, Mark, end_leftovers, inherited_environment, log_withheld, start
 
-from ._child import Child, start
+from ._allowlist import Settings
 from ._output import Output, share, summarize
 from ._params import ExecParams
-from ._posix import ID_VARIABLE, Pipe, end_all, signal_name
+from ._posix import MAX_ARGUMENT_BYTES, Pipe, feed, shell_argv, signal_name
 
+_ID_VARIABLE = "CHEETAH_COMMAND_ID"
 _RECOVERY_KILL_AFTER_S = 2
+_LAST_OUTPUT_S = 2  # After the program has exited, for its children to close its outputs.
+
+
+@asynccontextmanager
+async def open_plugin(settings: Settings) -> AsyncIterator[None]:
+    log_withheld(settings.inherit_env, "plugins.console-exec.inherit_env")
+    yield
 
 
 async def _end_leftovers(command_id: str) -> None:
-    await trio.to_thread.run_sync(end_all, command_id, None, _RECOVERY_KILL_AFTER_S)
+    await end_leftovers(Mark(_ID_VARIABLE, command_id), _RECOVERY_KILL_AFTER_S)
 
 
 @action(
@@ -36,6 +48,7 @@ async def _end_leftovers(command_id: str) -> None:
     target="flow_id",
     timeout_s=None,
     log_params=["command", "argv", "cwd"],
+    metadata={"exit_code": True},
     recover=_end_leftovers,
 )
 async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
@@ -46,8 +59,8 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
             pipes = [stack.enter_context(closing(Pipe())) for _ in range(2)]
             process = await _spawn(ctx, params, *pipes)
         except OSError as error:
-            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            raise ActionError("exec_error", f"cannot start the program: {where}{error.strerror}") from None
+            raise ActionError("exec_error", f"cannot start the program: {_why(error)}") from None
+        stack.callback(process.close)
         outputs = [stack.enter_context(closing(Output(name, ctx.blobs))) for name in ("stdout", "stderr")]
         exited = False
         try:
@@ -63,17 +76,40 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
 
 
 async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: Pipe) -> Child:
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CHEETAH_")}
     cwd = ctx.files.workdir / path_from_text(params.cwd or "")
-    env = {**inherited, "PWD": os.path.abspath(cwd), **(params.env or {}), ID_VARIABLE: ctx.command.id}
-    argv = [path_from_text(word) for word in params.argv or ["/bin/sh", "-c", "--", params.command or ""]]
-    return await start(ctx.command.id, argv, cwd, env, stdout, stderr, with_input=bool(params.input_bytes()))
+    words = list(map(path_from_text, params.argv or ()))
+    child = await start(
+        Mark(_ID_VARIABLE, ctx.command.id),
+        words or shell_argv(path_from_text(params.command or "")),
+        cwd=os.fspath(cwd),
+        env={
+            **inherited_environment(ctx.settings.inherit_env),
+            "PWD": os.path.abspath(cwd),
+            **(params.env or {}),
+        },
+        stdin=subprocess.PIPE if params.stdin else subprocess.DEVNULL,
+        stdout=stdout.child_end,
+        stderr=stderr.child_end,
+    )
+    stdout.close_child_end()
+    stderr.close_child_end()
+    return child
+
+
+def _why(error: OSError) -> str:
+    if error.errno == errno.E2BIG:
+        return (
+            f"its arguments or variables are too long; Linux takes {MAX_ARGUMENT_BYTES:,} bytes in one, "
+            f"and {os.sysconf('SC_ARG_MAX'):,} in all"
+        )
+    where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+    return f"{where}{error.strerror}"
 
 
 async def _observe(
     ctx: ActionContext, process: Child, stdin: bytes, pipes: list[Pipe], outputs: list[Output]
 ) -> None:
-    """Feed and read the program until it exits. Its pipes may stay open longer, in its children's hands."""
+    """Feed and read the program until it exits, and a little longer if its children hold its pipes."""
 
     async def pump(pipe: Pipe, output: Output) -> None:
         while chunk := await pipe.read():
@@ -87,12 +123,15 @@ async def _observe(
                 )
 
     async with trio.open_nursery() as nursery:
-        if stdin:
-            nursery.start_soon(process.feed, stdin)
+        if process.stdin:
+            nursery.start_soon(feed, process.stdin, stdin)
         for pipe, output in zip(pipes, outputs, strict=True):
             nursery.start_soon(pump, pipe, output)
         await process.wait()
-        nursery.cancel_scope.cancel()
+        # The program ended in time, so a time limit only shortens this wait, and fails nothing.
+        limit, patience = trio.current_effective_deadline(), trio.current_time() + _LAST_OUTPUT_S
+        nursery.cancel_scope.shield = limit <= patience
+        nursery.cancel_scope.deadline = min(limit, patience)
 
 
 async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: list[Output]) -> list[int]:
@@ -105,15 +144,7 @@ async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: 
     async with trio.open_nursery() as nursery:
         for pipe, output in zip(pipes, outputs, strict=True):
             nursery.start_soon(pump, pipe, output)
-        # Shielded, and with its own limiter: nothing may keep this from running.
-        with trio.CancelScope(shield=True):
-            survivors = await trio.to_thread.run_sync(
-                end_all,
-                ctx.command.id,
-                process.pid,
-                ctx.settings.kill_after_s,
-                limiter=trio.CapacityLimiter(1),
-            )
+        survivors = await process.end(ctx.settings.kill_after_s)
         nursery.cancel_scope.cancel()
     return survivors
 
@@ -150,7 +181,7 @@ async def _conclude(
         summary = await trio.to_thread.run_sync(lambda: summarize(*outputs))
     else:
         summary = summarize(*outputs)
-    status = process.poll()
+    status = process.status
     killed = status is not None and status < 0
     payload = {
         "command": params.command or shlex.join(params.argv or ()),
@@ -158,6 +189,8 @@ async def _conclude(
         "exit_code": 128 - status if status and killed else status,
         "signal": signal_name(-status) if status and killed else None,
     }
+    if exited and not all(pipe.ended for pipe in pipes):
+        payload["output_open"] = True
     ctx.keep(payload)
     if survivors:
         raise OutcomeUnknown("not_stopped", f"the agent could not end these processes: {survivors[:20]}")

@@ -22,7 +22,7 @@ class Output:
         self._head = bytearray()
         self._unsent = b""
         self._writer: BlobWriter | None = None
-        self._lost = False
+        self._lost: str | None = None  # Why the blob could not be kept.
 
     def add(self, chunk: bytes, *, last: bool = False) -> dict[str, str] | None:
         """Take bytes, and return the progress event for them."""
@@ -56,8 +56,9 @@ class Output:
                 if self._writer and not self._lost:
                     return {**summary, f"{self.name}_blob": self._writer.commit().model_dump()}
             except OSError as error:
-                log.error("cannot keep the whole of a program's %s: %s", self.name, error)
+                self._lose(error)
             summary["output_lost"] = True
+            summary[f"{self.name}_lost"] = f"the agent could not store its {self.size:,} bytes: {self._lost}"
         return summary
 
     def close(self) -> None:
@@ -80,9 +81,12 @@ class Output:
                 self._writer.write(bytes(self._head))
             self._writer.write(chunk)
         except OSError as error:
-            log.error("cannot keep the whole of a program's %s: %s", self.name, error)
-            self._lost = True
-            self.close()
+            self._lose(error)
+
+    def _lose(self, error: OSError) -> None:
+        log.error("cannot keep the whole of a program's %s: %s", self.name, error)
+        self._lost = error.strerror or str(error)
+        self.close()
 
 
 def share(stdout: Output, stderr: Output) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Keeps one bridge running, with the description that it first gave, and remembers its targets."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import trio
@@ -27,12 +27,18 @@ class Bridge:
     description: Description
 
     def __init__(
-        self, name: str, settings: BridgeSettings, workdir: Path, on_targets: TargetsListener
+        self,
+        name: str,
+        settings: BridgeSettings,
+        workdir: Path,
+        inherit_env: Sequence[str],
+        on_targets: TargetsListener,
     ) -> None:
         self.name = name
         self.targets: dict[str, list[OpenTarget]] = {}
         self._settings = settings
         self._workdir = workdir
+        self._inherit_env = inherit_env
         self._on_targets = on_targets
         self._session: Session | None = None
         self._start_fault: str | None = None
@@ -66,7 +72,7 @@ class Bridge:
         try:
             with ungrouped():
                 async with (
-                    open_program(self._settings, self._workdir) as program,
+                    open_program(self._settings, self._workdir, self._inherit_env) as program,
                     trio.open_nursery() as nursery,
                 ):
                     session = Session(self.name, self._settings, program)

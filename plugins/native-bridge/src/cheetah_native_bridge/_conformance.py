@@ -224,7 +224,9 @@ async def check_bridge(settings: BridgeSettings, report: Callable[[Finding], Non
 
 
 async def _attempt(check: Callable[[_Subject], Awaitable[None]], settings: BridgeSettings) -> None:
-    bridge = Bridge(Path(settings.command[0]).name, settings, Path.cwd(), lambda closed, command_id: None)
+    bridge = Bridge(
+        Path(settings.command[0]).name, settings, Path.cwd(), ["*"], lambda closed, command_id: None
+    )
     with ungrouped():
         async with trio.open_nursery() as nursery:
             await nursery.start(bridge.serve)

@@ -16,6 +16,7 @@ from cheetah_core import (
     hookimpl,
     ungrouped,
 )
+from cheetah_core.processes import log_withheld
 
 from ._settings import Settings
 
@@ -36,8 +37,10 @@ async def open_plugin(settings: Settings, host: Host) -> AsyncIterator["list[Off
             host.revoke_lease(kind, target_id, f"{kind} {target_id!r} is gone", spare=command_id)
         host.targets_changed()
 
+    log_withheld(settings.inherit_env, "plugins.native-bridge.inherit_env")
     bridges = [
-        Bridge(name, table, host.files.workdir, on_targets) for name, table in settings.bridges.items()
+        Bridge(name, table, host.files.workdir, settings.inherit_env, on_targets)
+        for name, table in settings.bridges.items()
     ]
     with ungrouped():
         async with trio.open_nursery() as nursery:

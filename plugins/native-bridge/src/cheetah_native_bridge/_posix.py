@@ -1,92 +1,88 @@
-"""Starts a bridge in a process group that cannot outlive the agent.
+"""Starts a bridge so that neither it nor its descendants can outlive the agent."""
 
-The group's leader is a shell that waits on a pipe from the agent, then kills the group. The kernel
-closes that pipe however the agent dies. The leader also keeps the group's id from being reused.
-"""
-
+import logging
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import trio
+
+from cheetah_core.processes import Child, Mark, inherited_environment, kept_from_outliving, start
 
 from ._protocol import BridgeFault
 from ._settings import BridgeSettings
 
-_KEEPER = ["/bin/sh", "-c", "trap '' HUP INT TERM TSTP TTIN TTOU; read _; kill -s KILL 0"]
-_REAP_S = 3
+log = logging.getLogger("cheetah.bridge")
 
 
 @dataclass(frozen=True)
 class Program:
     """A running bridge."""
 
-    process: trio.Process
-    group: int
+    process: Child
     stdin: trio.abc.SendStream
     stdout: trio.abc.ReceiveStream
     stderr: trio.abc.ReceiveStream
 
-    def kill(self) -> None:
-        """End it and its children at once."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.group, signal.SIGKILL)
-        with suppress(PermissionError):
-            self.process.kill()  # It may have left the group.
-
     async def exit_reason(self) -> str:
-        status = await self.process.wait()
+        await self.process.wait()
+        status = self.process.status
+        if status is None:
+            return "exited"
         if status < 0:
             return f"died of signal {-status} ({signal.strsignal(-status)})"
         return f"exited with status {status}"
 
 
 @asynccontextmanager
-async def open_program(settings: BridgeSettings, workdir: Path) -> AsyncIterator[Program]:
-    """On leaving, its input is closed, and it has ``grace_s`` to exit before the group is killed."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CHEETAH_")}
+async def open_program(
+    settings: BridgeSettings, workdir: Path, inherit_env: Sequence[str]
+) -> AsyncIterator[Program]:
+    """On leaving, its input is closed, and it has ``grace_s`` to exit before all that it started is killed."""
     cwd = os.path.abspath(workdir / os.path.expanduser(settings.cwd))
+    mark = Mark("CHEETAH_BRIDGE_RUN", os.urandom(12).hex())
     async with AsyncExitStack() as stack:
         try:
-            keeper = await _spawn(stack, _KEEPER, subprocess.DEVNULL, cwd="/", env={}, process_group=0)
-            process = await _spawn(
-                stack,
+            keep = await stack.enter_async_context(kept_from_outliving(mark))
+            process = await start(
+                mark,
                 [os.path.expanduser(settings.command[0]), *settings.command[1:]],
-                subprocess.PIPE,
                 cwd=cwd,
-                env={**inherited, "PWD": cwd, **settings.env},
-                process_group=keeper.pid,
+                env={**inherited_environment(inherit_env), "PWD": cwd, **settings.env},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+            stack.push_async_callback(_end, process)
+            keep(process)
+            program = Program(
+                process, *(_stream(pipe, stack) for pipe in (process.stdin, process.stdout, process.stderr))
             )
         except OSError as error:
             where = "" if error.filename is None else f"{os.fsdecode(error.filename)!r}: "
             raise BridgeFault(f"cannot be started: {where}{error.strerror}") from None
-        assert process.stdin and process.stdout and process.stderr
-        program = Program(process, keeper.pid, process.stdin, process.stdout, process.stderr)
         try:
             yield program
         finally:
             with trio.move_on_after(settings.grace_s, shield=True):
                 await program.stdin.aclose()
                 await process.wait()
-            program.kill()
 
 
-async def _spawn(stack: AsyncExitStack, argv: list[str], output: int, **options: Any) -> trio.Process:
-    process = await trio.lowlevel.open_process(
-        argv, stdin=subprocess.PIPE, stdout=output, stderr=output, **options
-    )
-    stack.push_async_callback(_reap, process)
-    return process
+def _stream(pipe: IO[bytes] | None, stack: AsyncExitStack) -> trio.lowlevel.FdStream:
+    assert pipe
+    with pipe:
+        stream = trio.lowlevel.FdStream(os.dup(pipe.fileno()))
+    stack.callback(stream.close)
+    return stream
 
 
-async def _reap(process: trio.Process) -> None:
-    with trio.move_on_after(_REAP_S, shield=True):
-        for stream in (process.stdin, process.stdout, process.stderr):
-            if stream:
-                await stream.aclose()
-        await process.wait()
+async def _end(process: Child) -> None:
+    if survivors := await process.end():
+        log.error("these processes of a bridge could not be ended: %s", survivors[:20])
+    process.close()

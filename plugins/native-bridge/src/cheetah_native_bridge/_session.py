@@ -22,6 +22,7 @@ from ._protocol import CANCELLED, BridgeFault, Notification, Progress, Response,
 from ._settings import BridgeSettings
 
 _LAST_OUTPUT_S = 1
+_DEATH_S = 4
 
 
 class Call:
@@ -71,7 +72,7 @@ class Session:
 
     def kill(self, fault: str) -> None:
         self.fault = self.fault or fault
-        self.program.kill()
+        self.program.process.begin_ending()
 
     def notify(self, method: str, params: Payload) -> None:
         self._post(object(), {"method": method, "params": params})
@@ -85,7 +86,9 @@ class Session:
                     readers.start_soon(self._read)
                     readers.start_soon(self._errors.copy, self.program.stderr)
                     self.kill(await self.program.exit_reason())
-                    # A child that left the group could hold the pipes open for ever.
+                    if await self.program.process.end():
+                        self._killed_to_cancel = False  # The work may go on in a survivor.
+                    # A survivor could hold the pipes open for ever.
                     readers.cancel_scope.relative_deadline = _LAST_OUTPUT_S
                 nursery.cancel_scope.cancel()
         finally:
@@ -134,7 +137,7 @@ class Session:
         if not call.ended.is_set():
             self._killed_to_cancel |= self.fault is None
             self.kill(f"did not answer a cancel within {self._settings.grace_s:g} s, and was killed")
-            with trio.move_on_after(2 * _LAST_OUTPUT_S, shield=True):
+            with trio.move_on_after(_DEATH_S, shield=True):
                 await call.ended.wait()
         if call.response:
             return call.response.error is not None and call.response.error.code == CANCELLED

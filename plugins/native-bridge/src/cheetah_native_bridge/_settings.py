@@ -28,4 +28,7 @@ class BridgeSettings(Model):
 
 
 class Settings(Model):
+    inherit_env: list[str] = Field(
+        default=[], description="Globs of variables that bridges get though they look like secrets."
+    )
     bridges: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], BridgeSettings] = {}

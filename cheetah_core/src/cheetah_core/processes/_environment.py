@@ -1,0 +1,59 @@
+"""Which of the agent's variables a program inherits. This prevents accidents, and is no boundary."""
+
+import logging
+import os
+import pwd
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+
+from .._text import printable
+
+# Addressed to the agent's own process, by its owner or by systemd.
+_OWN = re.compile(r"CHEETAH_.*|NOTIFY_SOCKET|LISTEN_(PID|FDS|FDNAMES)|WATCHDOG_(PID|USEC)", re.DOTALL)
+_SECRET_NAME = re.compile(
+    r"(SECRETS?|TOKEN|PASSWORDS?|PASSWD|PASSPHRASE|(API|ACCESS|PRIVATE|SECRET)_?KEYS?)(_|$)"
+    r"|(^|_)(CREDENTIALS?|PASS|SSHPASS)(_|$)|_(KEY|PWD|PAT|AUTH)$"
+)
+_SECRET_VALUE = re.compile(
+    r"://[^\s/:]*:(?!\d+/)[^\s@]+@|(^|[\s?&;])(password|passwd)=[^\s&;]|-----BEGIN [A-Z ]*PRIVATE KEY",
+    re.IGNORECASE,
+)
+_LOGIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+log = logging.getLogger("cheetah.agent")
+
+
+@lru_cache(maxsize=4096)
+def _passes(name: str, value: str, inherit: tuple[str, ...]) -> bool:
+    if _OWN.fullmatch(name):
+        return False
+    secret = _SECRET_NAME.search(re.sub("[^A-Z]+", "_", name.upper())) or _SECRET_VALUE.search(value)
+    return not secret or any(fnmatchcase(name, pattern) for pattern in inherit)
+
+
+@cache
+def _login_variables() -> dict[str, str]:
+    try:
+        user = pwd.getpwuid(os.getuid())
+    except KeyError:
+        return {"PATH": _LOGIN_PATH}
+    return {"PATH": _LOGIN_PATH, "HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+
+
+def inherited_environment(inherit: Sequence[str]) -> dict[str, str]:
+    """The agent's variables, with any that a login would set and it lacks.
+
+    Its own are left out. So is what looks like a secret, unless a glob in ``inherit`` matches the name.
+    """
+    globs = tuple(inherit)
+    passing = {name: value for name, value in os.environ.items() if _passes(name, value, globs)}
+    return _login_variables() | passing
+
+
+def log_withheld(inherit: Sequence[str], setting: str) -> None:
+    """Name the secrets that `inherited_environment` leaves out, and the ``setting`` that passes them on."""
+    passing = inherited_environment(inherit)
+    if names := sorted(name for name in os.environ if name not in passing and not _OWN.fullmatch(name)):
+        log.info("withheld from programs, unless listed in %s: %s", setting, printable(", ".join(names)))
