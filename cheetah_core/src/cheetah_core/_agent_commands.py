@@ -3,7 +3,8 @@
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,11 +16,12 @@ from ._agent import Agent
 from ._config import AgentConfig
 from ._core_actions import LEASE_ACTIONS, QUERIES
 from ._credentials import Credential
-from ._errors import CheetahError, ConfigError, ungrouped
+from ._errors import CheetahError, ConfigError, Refused, ungrouped
 from ._logs import log_to_stderr
 from ._policy import denial
 from ._runtime import open_runtime, policy_warnings
 from ._state import home
+from .processes import prepare_process
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,19 +60,42 @@ def load_config(
     default = home() / "agent.toml"
     path = config or (default if default.exists() else None)
     names = [name.strip() for entry in allow for name in entry.split(",")]
-    return (AgentConfig.load(path) if path else AgentConfig()).allowing(
-        allow=names, roots=roots, origins=origins
-    )
+    settings = AgentConfig.load(path) if path else AgentConfig()
+    if settings.workdir is None:
+        try:
+            Path.cwd()
+        except FileNotFoundError:  # Any stand-in would give relative paths and roots another meaning.
+            raise ConfigError(
+                "the working directory has been deleted; change to another, or set workdir"
+            ) from None
+    return settings.allowing(allow=names, roots=roots, origins=origins)
+
+
+@contextmanager
+def _refusal_is_final() -> Iterator[None]:
+    """Exit with the status that tells a service manager not to start the agent again."""
+    try:
+        yield
+    except Refused as error:
+        raise ConfigError(error.message) from error
 
 
 async def run_until_signalled(agent: Agent) -> None:
-    """Run an agent in the main thread. A first SIGINT or SIGTERM drains it, and a second stops it at once."""
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals, ungrouped():
+    """Run an agent in the main thread. A first SIGINT or SIGTERM drains it, and a second stops it at once.
+
+    SIGHUP drains it too, except under nohup. If the server turns it away, this raises `ConfigError`.
+    """
+    hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+    with (
+        trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals,
+        _refusal_is_final(),
+        ungrouped(),
+    ):
 
         async def listen() -> None:
             drain = True
-            async for _ in signals:
-                agent.stop(drain=drain)
+            async for number in signals:
+                agent.stop(drain=drain or number == signal.SIGHUP)  # A closing terminal sends it twice.
                 drain = False
 
         async with trio.open_nursery() as nursery:
@@ -108,6 +133,7 @@ def agent(
       cheetah agent --allow plugin:console-fs --root /srv/app
       cheetah agent --config agent.toml --check
     """
+    prepare_process()
     config = load_config(**policy)
     config = config.model_copy(update={"servers": list(servers) or config.servers})
     name = name or config.name
@@ -116,7 +142,8 @@ def agent(
         return
     log_to_stderr(verbose=verbose, as_json=log_json)
     if join is not None:
-        trio.run(_join, join, name)
+        with _refusal_is_final():
+            trio.run(_join, join, name)
     trio.run(run_until_signalled, Agent(config, state_dir=_enrolment.agent_dir(name)))
 
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from support.deployment import CHEETAH, cheetah, until
 
-from cheetah_core import ActionContext, ActionError, Params, action, hookimpl
+from cheetah_core import ActionContext, ActionError, Params, action, hookimpl, load_config
 from cheetah_sdk import AsyncClient, Client, ConfigError
 
 
@@ -124,3 +124,25 @@ def test_another_process_can_cancel_an_embedded_command(tmp_path):
             client.command(command["id"]).cancel()
             assert client.command(command["id"]).wait(30).status == "cancelled"
         assert run.wait(30) == 255
+
+
+def test_the_owners_deny_holds_whatever_the_run_allows(home, tmp_path):
+    (home / "agent.toml").write_text('[policy]\ndeny = ["exec"]\n')
+    (other := tmp_path / "other.toml").write_text('[policy]\nallow = ["exec"]\n')
+    assert "policy.deny" in cheetah(home, "exec", "--", "true", status=255).stderr
+    for settings in (
+        {},
+        {"allow": ["exec"]},
+        {"allow": (), "config": load_config(other)},
+    ):  # The last is MCP's.
+        with Client.embedded(enable=["console-exec"], **settings) as client:
+            assert client.call("local", "exec", {"argv": ["true"]}).error.details["rule"] == "policy.deny"
+
+
+def test_a_program_gets_the_callers_secrets(monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mine")
+    with Client.embedded(enable=["console-exec"]) as client:
+        assert (
+            client.call("local", "exec", {"command": "echo $AWS_SECRET_ACCESS_KEY"}).payload["stdout"]
+            == "mine"
+        )

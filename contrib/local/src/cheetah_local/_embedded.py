@@ -11,6 +11,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from cheetah_server import ServerConfig
 from ._threads import ServerThread, agent_in_thread, server_in_thread
 
 AGENT_NAME = "local"
+_RUN_PROGRAMS = {"console-exec": "cheetah_console_exec", "native-bridge": "cheetah_native_bridge"}
 
 log = logging.getLogger("cheetah.local")
 
@@ -49,6 +51,7 @@ def open_embedded(
 
     It acts for whoever runs it, so everything is allowed unless ``allow``, here or in ``config``, says
     what is. ``roots`` and ``origins`` narrow an unrestricted agent, and a restricted one has none without them.
+    The ``deny`` list of the agent.toml in ``CHEETAH_HOME`` holds whatever is given here.
     """
     for name, given in {"allow": allow, "roots": roots, "origins": origins}.items():
         if isinstance(given, str | Path):  # Taken letter by letter, a path would open "/".
@@ -60,9 +63,9 @@ def open_embedded(
         roots = ["/"] if roots is None and not (policy.roots or policy.read_only_roots) else roots
         origins = ["any"] if origins is None and not policy.origins else origins
     settings = settings.allowing(allow=allow or (), roots=roots or (), origins=origins or ())
-    # Nothing would start it again.
-    policy = settings.policy.model_copy(update={"deny": [*settings.policy.deny, "restart_agent"]})
-    settings = settings.model_copy(update={"policy": policy, "servers": []})
+    deny = [*settings.policy.deny, *_owners_deny(), "restart_agent"]  # Nothing would start it again.
+    policy = settings.policy.model_copy(update={"deny": deny})
+    settings = settings.model_copy(update={"policy": policy, "servers": [], "plugins": _tables(settings)})
 
     state = private_dir(home() / "embedded")
     with ExitStack() as stack:
@@ -93,6 +96,20 @@ def _settings(
     return settings.model_copy(update={key: getattr(checked, key) for key in given})
 
 
+def _owners_deny() -> list[str]:
+    path = home() / "agent.toml"
+    return AgentConfig.load(path).policy.deny if path.exists() else []
+
+
+def _tables(settings: AgentConfig) -> dict[str, dict[str, Any]]:
+    """The environment is the caller's own, so by default programs get all of it."""
+    return settings.plugins | {
+        name: {"inherit_env": ["*"], **settings.plugins.get(name, {})}
+        for name, module in _RUN_PROGRAMS.items()
+        if find_spec(module)
+    }
+
+
 def _log_path() -> Path:
     return home() / "embedded" / "agent.log"
 
@@ -112,7 +129,9 @@ def _wind_up(running: ServerThread, run: Path) -> None:
         credential = stored and running.run(running.server.recognize(stored))
         if credential and running.run(running.server.has_unfinished(credential)):
             # It allows nothing. It only ends what was left running, and reports what its journal holds.
-            with agent_in_thread(Agent(AgentConfig(), state_dir=run, credential=credential), _log_path()):
+            with agent_in_thread(
+                Agent(AgentConfig(workdir=run), state_dir=run, credential=credential), _log_path()
+            ):
                 pass
             if running.run(running.server.has_unfinished(credential)):
                 return

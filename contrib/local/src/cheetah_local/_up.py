@@ -19,6 +19,7 @@ from cheetah_core import (
     policy_options,
     run_until_signalled,
 )
+from cheetah_core.processes import prepare_process
 from cheetah_server import load_server_config
 
 from ._threads import server_in_thread
@@ -41,6 +42,7 @@ def up(listen: str | None, name: str | None, **policy: Any) -> None:
       cheetah up --allow exec --allow plugin:console-fs --root ~/project
       cheetah exec --on "$(hostname)" -- uptime
     """
+    prepare_process()
     config, server_config = load_config(**policy), load_server_config(listen=listen)
     log_to_stderr()
     state = home() / "up"
