@@ -62,10 +62,10 @@ def start():
     """Starts the script as a process, for tests of signals and pipes."""
 
     @contextmanager
-    def start(*arguments, **options):
+    def start(*arguments, launcher=("env", "--default-signal"), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         with subprocess.Popen(
-            [CHEETAH, *map(str, arguments)], stdin=subprocess.DEVNULL, **options
+            [*launcher, CHEETAH, *map(str, arguments)], stdin=subprocess.DEVNULL, **options
         ) as process:
             try:
                 yield process

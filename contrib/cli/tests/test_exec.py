@@ -1,11 +1,15 @@
+import fcntl
+import os
 import random
 import signal
+import termios
 
 import psutil
 import pytest
 from support.deployment import free_port, until
 
 from cheetah_core import Credential
+from cheetah_sdk import AsyncCommand
 
 ON = ("exec", "--on", "web-1")
 
@@ -68,13 +72,60 @@ def test_nothing_falls_back_to_this_machine(cli, home, tmp_path):
     assert "exec touch" in cli("history", "--local").out
 
 
-def test_ctrl_c_cancels_the_program(fleet, start):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_cancels_the_program(fleet, start, number):
     with start(*ON, "--shell", "--", "sleep 300 & echo $!; wait") as process:
         pid = int(process.stdout.readline())
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert process.wait(30) == 255
         assert b"cancelled" in process.stderr.read()
     assert is_gone(pid)
+
+
+@pytest.mark.parametrize("verb", ["exec", "run"])
+def test_closing_the_terminal_cancels_the_program(fleet, start, tmp_path, verb):
+    line = f"echo $$ > {tmp_path}/new; mv {tmp_path}/new {tmp_path}/pid; exec sleep 300"
+    words = ("--shell", "--", line) if verb == "exec" else ("exec", f"command={line}", "timeout_ms=null")
+    ours, theirs = os.openpty()
+    terminal = {
+        "stdout": theirs,
+        "stderr": theirs,
+        "preexec_fn": lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0),
+    }
+    with start(verb, "--on", "web-1", *words, start_new_session=True, **terminal) as process:
+        os.close(theirs)
+        until((tmp_path / "pid").exists)
+        os.close(ours)
+        assert process.wait(30) > 0
+    until(lambda: is_gone(int((tmp_path / "pid").read_text())))
+
+
+def test_under_nohup_a_hangup_cancels_nothing(fleet, start, tmp_path):
+    line = f"echo up; until [ -e {tmp_path}/go ]; do sleep .02; done"
+    with start(*ON, "--shell", "--", line, launcher=["nohup"]) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGHUP)
+        (tmp_path / "go").touch()
+        assert (process.wait(30), process.stderr.read()) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ((*ON, "true"), 255),
+        (("run", "exec", "argv=true", "--on", "web-1"), 1),
+        (("exec", "--on", "role=web", "true"), 1),
+    ],
+)
+def test_a_missing_exit_code_is_not_success(fleet, cli, monkeypatch, arguments, status):
+    result = AsyncCommand.result
+
+    async def without_exit_code(self):
+        return (await result(self)).model_copy(update={"exit_code": None})
+
+    monkeypatch.setattr(AsyncCommand, "result", without_exit_code)
+    done = cli(*arguments, status=status)
+    assert "exit code is not known" in done.out + done.err
 
 
 def test_a_second_ctrl_c_leaves_though_nobody_reads_the_output(fleet, start):

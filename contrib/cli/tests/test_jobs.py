@@ -1,6 +1,8 @@
 import re
 import signal
 
+import pytest
+
 STEPS = """\
 [[steps]]
 action = "exec"
@@ -50,6 +52,19 @@ def test_ctrl_c_cancels_the_whole_job(fleet, start):
     assert process.returncode == 1
     assert re.search(rb"Job \w+ cancelled", out)
     assert b"web-2 | up" not in out
+
+
+@pytest.mark.parametrize("how", ["closed pipe", "hangup"])
+def test_a_caller_that_leaves_a_job_says_that_it_goes_on(fleet, cli, start, tmp_path, how):
+    line = f"until [ -e {tmp_path}/go ]; do echo up; sleep .02; done"
+    with start("exec", "--on", "role=web", "--shell", "--", line) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGHUP) if how == "hangup" else process.stdout.close()
+        assert process.wait(30) == 1
+        said = process.stderr.read().decode()
+    (tmp_path / "go").touch()
+    assert "Traceback" not in said
+    assert "2 succeeded" in cli("jobs", "attach", re.search(r"job (\w+) goes on", said)[1]).out
 
 
 def test_a_dry_run_gives_reasons_and_runs_nothing(fleet, cli):

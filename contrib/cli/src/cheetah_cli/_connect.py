@@ -2,15 +2,17 @@
 
 import asyncio
 import functools
+import os
 import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ParamSpec
 
 import click
 
 from cheetah_core import ConfigError, Refused, duration_ms, find_login, ungrouped
+from cheetah_core.processes import prepare_process
 from cheetah_sdk import AsyncClient
 
 from ._show import say
@@ -41,6 +43,7 @@ def asynchronous(body: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable
 
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        prepare_process()
         with usage_errors(), ungrouped():
             status = asyncio.run(body(*args, **kwargs))
         raise SystemExit(status or 0)
@@ -60,7 +63,7 @@ def usage_errors() -> Iterator[None]:
 
 def reader(local: bool = False) -> AsyncClient:
     """For looking at history and the like. With no server configured, that of the embedded runs."""
-    return AsyncClient.embedded(enable=[]) if local or find_login() is None else AsyncClient()
+    return AsyncClient.embedded(enable=[], workdir="/") if local or find_login() is None else AsyncClient()
 
 
 def sender(on: str | None, local: bool, config: Path | None = None) -> tuple[AsyncClient, str]:
@@ -81,28 +84,56 @@ def sender(on: str | None, local: bool, config: Path | None = None) -> tuple[Asy
     return AsyncClient(), on
 
 
+def remark(text: str) -> None:
+    """`say`, where a terminal or pipe that has gone must not get in the way."""
+    with suppress(OSError):
+        say(text)
+
+
 @contextmanager
-def on_interrupt(cancel: Callable[[], Awaitable[object]]) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM cancels the work and waits to hear how it ended. The second leaves."""
+def on_interrupt(cancel: Callable[[], Awaitable[object]], *, hangup_leaves: bool = False) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM cancels the work and waits to hear how it ended. The second leaves.
+
+    SIGHUP is like the first, or with ``hangup_leaves`` like the second. Under nohup it does nothing.
+    """
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
+    assert main
     cancelling: list[asyncio.Future[object]] = []
 
     def interrupt() -> None:
-        if cancelling and main:
+        if cancelling:
             main.cancel()
         else:
-            say("cancelling; press Ctrl-C again to leave without waiting")
             cancelling.append(asyncio.ensure_future(cancel()))
+            remark("cancelling; press Ctrl-C again to leave without waiting")
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, interrupt)
+    def hang_up() -> None:
+        _forget_closed_terminal()
+        if not cancelling:  # A closing terminal sends it twice.
+            main.cancel() if hangup_leaves else interrupt()
+
+    handlers = {signal.SIGINT: interrupt, signal.SIGTERM: interrupt}
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        handlers[signal.SIGHUP] = hang_up
+    for number, handler in handlers.items():
+        loop.add_signal_handler(number, handler)
     try:
         yield
     except asyncio.CancelledError:
         raise click.Abort from None
     finally:
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in handlers:
             loop.remove_signal_handler(number)
         for task in cancelling:
             if not task.cancel():
                 task.exception()  # The work's own outcome says whether the cancel got through.
+
+
+def _forget_closed_terminal() -> None:
+    """Writing to it would fail, and end this process before the cancel is through."""
+    for descriptor in (1, 2):
+        try:
+            os.write(descriptor, b"")
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), descriptor)

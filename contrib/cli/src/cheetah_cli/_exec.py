@@ -15,6 +15,7 @@ from cheetah_sdk import AsyncCommand, SendOptions, Step, output_bytes
 
 from . import _show
 from ._connect import asynchronous, usage_errors
+from ._follow import verdict
 from ._params import parse_target, read_bytes
 from ._sending import Sending, sending_options, target_option, timeout_option
 
@@ -46,7 +47,7 @@ async def exec_(
 ) -> int:
     """Run a program, with its output live. Ctrl-C cancels it and all that it started.
 
-    On one agent the exit status is the program's, or 255 if the command was not applied.
+    On one agent the exit status is the program's, or 255 if it was not applied or that is not known.
     On several it is 0 if all succeeded, and otherwise 1.
 
     \b
@@ -84,9 +85,11 @@ async def exec_(
         elif any(written[stream] < payload.get(f"{stream}_bytes", 0) for stream in ("stdout", "stderr")):
             _show.say(f"the agent restarted before all output was relayed; see `cheetah history {record.id}`")
             return _NOT_APPLIED
+        if payload.get("output_open") and not sending.as_json:
+            _show.say("the program left children that hold its output open; what they print is not shown")
         if record.status == "applied" and record.exit_code is not None:
             return record.exit_code
-        _show.say(_show.verdict(record))
+        _show.say(verdict(record))
         if record.error and record.error.code == "exec_error" and len(argv) == 1 and " " in argv[0]:
             _show.say("for a line of shell, add --shell")
         return _NOT_APPLIED

@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from cheetah_core import Refused, echo_json, printable
+from cheetah_core import Refused, echo_json, printable, root_cause
 from cheetah_sdk import AsyncClient, AsyncCommand, AsyncJob, Record, output_bytes
 
 from . import _show
-from ._connect import on_interrupt
+from ._connect import on_interrupt, remark
 
 _LONGEST_LINE = 64 * 1024
 _LINES_IN_SUMMARY = 10
@@ -22,8 +22,9 @@ _NAMES_IN_SUMMARY = 50
 _STATES = ("succeeded", "failed", "skipped")
 
 
-async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> int:
-    """Returns 0 if every agent succeeded."""
+async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool, embedded: bool = False) -> int:
+    """Returns 0 if every agent succeeded. A job goes on without us, unless it is ``embedded`` here."""
+    ended = False
     records: dict[str, Record] = {}
     followed: set[str] = set()
     introduced = False
@@ -33,7 +34,25 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> in
             await _relay(command, agent)
         records[command.id] = await command.result()
 
-    with on_interrupt(job.cancel), _progress_bar(shown=not as_json and sys.stderr.isatty()) as update:
+    async def cancel() -> None:
+        nonlocal ended
+        await job.cancel()
+        ended = True
+
+    @contextmanager
+    def saying_so_if_left() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not (ended or embedded or isinstance(root_cause(error), Refused)):
+                remark(f"job {job.id} goes on; follow it with `cheetah jobs attach {job.id}`")
+            raise
+
+    with (
+        saying_so_if_left(),
+        on_interrupt(cancel, hangup_leaves=not embedded),
+        _progress_bar(shown=not as_json and sys.stderr.isatty()) as update,
+    ):
         async with asyncio.TaskGroup() as tasks:
             async for view in job.changes():
                 if not introduced:
@@ -47,13 +66,24 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool) -> in
                             tasks.create_task(
                                 follow(client.command(command_id), agent["name"], step["action"])
                             )
+            ended = True
     view = await job.get()
     if as_json:
         ordered = [records[command_id] for agent in view["agents"] for command_id in agent["commands"]]
         echo_json({**view, "records": [record.model_dump() for record in ordered]})
     else:
         _summarize(view, records)
-    return int(view["status"] != "succeeded")
+    return int(view["status"] != "succeeded" or any(map(lacks_exit_code, records.values())))
+
+
+def lacks_exit_code(record: Record) -> bool:
+    return record.action == "exec" and record.status == "applied" and record.exit_code is None
+
+
+def verdict(record: Record) -> str:
+    """One line on how a command ended, which for a program includes not knowing."""
+    doubt = "; its exit code is not known, so it may have failed" if lacks_exit_code(record) else ""
+    return _show.verdict(record) + doubt
 
 
 def _introduce(view: dict[str, Any]) -> None:
@@ -112,7 +142,7 @@ def _result(record: Record, step: str) -> tuple[str, str]:
     if record.action == "exec":
         outputs = (str((record.payload or {}).get(stream) or "") for stream in ("stdout", "stderr"))
         body = _show.block("\n".join(filter(None, outputs)))
-    return step + _show.verdict(record), body
+    return step + verdict(record), body
 
 
 def _summarize(view: dict[str, Any], records: dict[str, Record]) -> None:

@@ -12,6 +12,7 @@ from cheetah_sdk import AsyncClient, AsyncCommand, Capture, Record, SendOptions,
 from . import _show
 from ._connect import Duration, asynchronous
 from ._definitions import parser_requests
+from ._follow import lacks_exit_code, verdict
 from ._params import parse_params, parse_target
 from ._sending import Sending, sending_options, target_option, timeout_option
 
@@ -96,9 +97,9 @@ async def run(
             echo_json(record.model_dump())
         elif text := _show.payload_text(record):
             click.echo(text)
-        if _show.verdict(record) != "applied":
-            _show.say(_show.verdict(record))
-        return int(record.status != "applied" or not saved_all)
+        if verdict(record) != "applied":
+            _show.say(verdict(record))
+        return int(record.status != "applied" or lacks_exit_code(record) or not saved_all)
 
     client, on = sending.connect()
     async with client:

@@ -1,5 +1,6 @@
 """What ``run`` and ``exec`` share: their options, and the choice between a command, a job and a dry run."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -92,19 +93,29 @@ class Sending:
                 on, steps, batch=self.batch, max_failures=self.max_failures, **shared
             )
             if not self.detach:
-                return await follow_job(client, job, as_json=self.as_json)
+                return await follow_job(client, job, as_json=self.as_json, embedded=self.on is None)
             echo_json(await job.get()) if self.as_json else click.echo(job.id)
             return 0
         (step,) = steps
-        command = await client.send(on, step.action, step.params, replace(step.options, **shared))
-        assert command.accepted
-        if command.accepted.status == "pending_approval":
-            _show.say(f"waiting for someone else to run `cheetah approve {command.id}`")
-        if self.detach and not command.accepted.error:
-            echo_json(command.accepted.model_dump()) if self.as_json else click.echo(command.id)
-            return 0
-        with on_interrupt(command.cancel):
-            return await follow(command)
+        options = replace(step.options, **shared)
+        sent = asyncio.ensure_future(client.send(on, step.action, step.params, options))
+
+        async def cancel() -> None:
+            await (await sent).cancel()
+
+        with on_interrupt(cancel):  # Already now, since the command can start before the server has answered.
+            command = await sent
+            assert command.accepted
+            try:
+                if command.accepted.status == "pending_approval":
+                    _show.say(f"waiting for someone else to run `cheetah approve {command.id}`")
+                if not self.detach or command.accepted.error:
+                    return await follow(command)
+            except OSError:  # There is nowhere left to show it.
+                await command.cancel()
+                raise
+        echo_json(command.accepted.model_dump()) if self.as_json else click.echo(command.id)
+        return 0
 
     def _show_dry_run(self, agents: list[dict[str, Any]]) -> int:
         steps = [(agent["name"], step) for agent in agents for step in agent["steps"]]
