@@ -159,14 +159,14 @@ class Deployment:
             finally:
                 service.kill()
 
-    def start_server(self, *arguments, config=None, env=None):
+    def start_server(self, *arguments, config=None, **options):
         """The first one's home is ``home``. Its ``url`` stays the same across restarts."""
         home = self.folder / f"server-{len(self.servers)}" if self.servers else self.home
         if config is not None:
             home.mkdir(mode=0o700, exist_ok=True)
             (home / "server.toml").write_text(config)
         server = Service(
-            home, ["server", "--listen", f"127.0.0.1:{free_port()}", *arguments], "listening on", env=env
+            home, ["server", "--listen", f"127.0.0.1:{free_port()}", *arguments], "listening on", **options
         )
         self.servers.append(server)
         server.url = server.start().expect(r"listening on ([^\s\"]+)")[1]

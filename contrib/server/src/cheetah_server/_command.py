@@ -61,6 +61,7 @@ def server(ctx: click.Context, /, log_json: bool, **options: Any) -> None:
     """Run a server, for agents to join and callers to send commands through.
 
     Its first start stores an admin login, so the other commands work on this machine at once.
+    SIGHUP reloads its certificate.
 
     \b
     Examples:
@@ -70,6 +71,7 @@ def server(ctx: click.Context, /, log_json: bool, **options: Any) -> None:
     """
     ctx.obj = options
     if ctx.invoked_subcommand is None:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
         import uvloop
 
         config = load_server_config(**options)
@@ -86,21 +88,27 @@ async def _serve(config: ServerConfig) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with open_server(config, home() / "server") as running:
-        await _keep_login(running)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, running.reload_certificate)
+        await _keep_login(running, home() / "server" / "first-login.json")
         log.info("listening on %s", running.public_url)
         await stop.wait()
 
 
-async def _keep_login(running: "Server") -> None:
+async def _keep_login(running: "Server", draft: Path) -> None:
+    """The first login stays in ``draft`` until the database has its token, for the start after a crash."""
     stored = Credential.load(login_path())
-    if stored and (moved := await running.recognize(stored)):
+    if stored is None:
+        if not await running.has_tokens():
+            await running.create_admin("admin", save_to=draft)
+        if (drafted := Credential.load(draft)) and (first := await running.recognize(drafted)):
+            first.save(login_path())
+            log.info("stored an admin login in %s", login_path())
+    elif moved := await running.recognize(stored):
         if moved != stored:
             moved.save(login_path())
-    elif stored is None and not await running.has_tokens():
-        (await running.create_admin("admin")).save(login_path())
-        log.info("stored an admin login in %s", login_path())
     elif not await running.has_tokens():
         log.warning("this machine is logged in elsewhere; `cheetah server token NAME` makes an admin token")
+    draft.unlink(missing_ok=True)
 
 
 def _stores(ctx: click.Context, options: dict[str, Any]) -> tuple[ServerConfig, str, str]:

@@ -1,5 +1,7 @@
 """The way back in for whoever can open the database."""
 
+import sqlalchemy as sa
+
 from cheetah_core import validate
 
 from . import _access, _tls
@@ -8,8 +10,14 @@ from ._store.engine import clock_ms, create_engine, database_errors, migrate, tr
 from ._vault import setting
 
 
+def store_admin(connection: sa.Connection, secret: str, name: str, ttl_ms: int | None = None) -> None:
+    terms, now = validate(_access.TokenRequest, {"name": name, "role": "admin"}).terms, clock_ms(connection)
+    _access.store_token(
+        connection, secret, "server", "caller", name, terms, now, expires_at=ttl_ms and now + ttl_ms
+    )
+
+
 def admin_token(config: ServerConfig, database_url: str, name: str) -> str:
-    terms = validate(_access.TokenRequest, {"name": name, "role": "admin"}).terms
     engine = create_engine(database_url)
     try:
         migrate(engine)
@@ -18,7 +26,7 @@ def admin_token(config: ServerConfig, database_url: str, name: str) -> str:
                 _tls.Authority(setting(connection, "ca", _tls.new_authority)) if config.pins_own_ca else None
             )
             secret = _access.new_secret(authority, "caller")
-            _access.store_token(connection, secret, "server", "caller", name, terms, clock_ms(connection))
+            store_admin(connection, secret, name)
     finally:
         engine.dispose()
     return secret

@@ -1,5 +1,6 @@
 """Starts and stops a server: a node behind its port."""
 
+import asyncio
 import errno
 import socket
 import ssl
@@ -16,16 +17,19 @@ from cheetah_core import (
     MAX_MESSAGE_BYTES,
     ConfigError,
     Credential,
-    write_private,
 )
 
-from . import _access, _agents, _tls
+from . import _access, _agents, _http
 from ._api.app import build_app
+from ._certificates import Certificates, Given, Issued, serving
 from ._config import ServerConfig
 from ._node import Node
+from ._recovery import store_admin
 from ._startup import open_node
 from ._store.engine import check_driver
 from ._store.tables import agents, commands, tokens
+
+_BACKLOG = 4096
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,23 @@ class Server:
     url: str  # How this machine reaches it.
     public_url: str
     _node: Node
+    _certificates: Certificates | None
 
-    async def create_admin(self, name: str, *, ttl_ms: int | None = None) -> Credential:
-        request = _access.TokenRequest(name=name, role="admin", ttl_ms=ttl_ms)
-        return Credential(self.url, (await _access.create_token(self._node, "server", request))["token"])
+    def reload_certificate(self) -> None:
+        """Read the certificate's files again, or issue a new one. Open connections are not disturbed."""
+        if self._certificates:
+            self._certificates.reload()
+
+    async def create_admin(
+        self, name: str, *, ttl_ms: int | None = None, save_to: Path | None = None
+    ) -> Credential:
+        """The token is in ``save_to`` before it is in the database, so that no crash leaves one that nobody has."""
+        node = self._node
+        credential = Credential(self.url, _access.new_secret(node.authority, "caller"))
+        if save_to:
+            credential.save(save_to)
+        await node.database.write(store_admin, credential.token, name, ttl_ms)
+        return credential
 
     async def enroll(self, name: str) -> Credential:
         return Credential(self.url, await _agents.enroll(self._node, name, join=None))
@@ -99,16 +116,16 @@ async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "")
         names = ("localhost", "127.0.0.1", "::1", urlsplit(url).hostname, urlsplit(public_url).hostname)
         hosts = {name.lower() for name in (*names, *config.allowed_hosts) if name}
         async with open_node(config, state_dir, public_url, realm) as node:
-            tls = None
+            certificates: Certificates | None = None
             if config.certificate and config.key:
-                tls, url = _tls.given_context(config.certificate, config.key), public_url
+                certificates, url = Given(config.certificate, config.key), public_url
             elif node.authority:
-                tls = node.authority.server_context(hosts, state_dir)
-                write_private(state_dir / "ca.pem", node.authority.pem.encode())
-            web = _Uvicorn(node, hosts, tls)
-            await web.begin(listener)
+                certificates = Issued(node.authority, hosts)
+                node.authority.write_for_browsers(state_dir / "ca.pem", hosts)
+            web = _Uvicorn(node, hosts)
+            await web.begin(listener, serving(certificates) if certificates else None)
             try:
-                yield Server(url, public_url, node)
+                yield Server(url, public_url, node, certificates)
             finally:
                 await web.shutdown()
 
@@ -122,7 +139,7 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server(
-            (host, port), family=family, backlog=4096, dualstack_ipv6=host == "::"
+            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
         )
     except OSError as error:
         reason = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
@@ -133,9 +150,9 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
 
 
 class _Uvicorn(uvicorn.Server):
-    """uvicorn without its own main loop and signal handlers."""
+    """uvicorn without its own listening, main loop and signal handlers."""
 
-    def __init__(self, node: Node, hosts: set[str], tls: ssl.SSLContext | None) -> None:
+    def __init__(self, node: Node, hosts: set[str]) -> None:
         config = uvicorn.Config(
             build_app(node, hosts),
             interface="asgi3",
@@ -145,7 +162,6 @@ class _Uvicorn(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             date_header=False,
-            backlog=4096,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=1,
             ws_per_message_deflate=False,
@@ -155,9 +171,15 @@ class _Uvicorn(uvicorn.Server):
             ws_ping_timeout=60,
         )
         config.load()
-        config.ssl = tls
         super().__init__(config)
 
-    async def begin(self, listener: socket.socket) -> None:
+    async def begin(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         self.lifespan = self.config.lifespan_class(self.config)
-        await self.startup([listener])
+        accepting = await asyncio.get_running_loop().create_server(
+            lambda: _http.Limited(self.config, self.server_state, {}),
+            sock=listener,
+            backlog=_BACKLOG,
+            ssl=tls,
+            ssl_handshake_timeout=_http.HEAD_S if tls else None,
+        )
+        self.servers = [accepting]

@@ -23,8 +23,8 @@ _DEFAULTS = {
 _BEGIN = (
     "BEGIN; SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '60s'; UNLISTEN *"
 )
-# Not a port, a database and a query that has an @ in it.
-_LOGIN = re.compile(r"(?<=://)([^:/]*):(?![^@]*/[^@]*\?\w+=)([^@]*(?:@[^@/?]*)*)@")
+# Up to the last @ that is not in the query.
+_LOGIN = re.compile(r"(?<=://)([^:/]*):(?![^@]*/[^@]*\?\w+=)([^@]*(?:(?!\?\w+=).)*)@")
 
 
 def create_engine(url: str) -> sa.Engine:
@@ -61,7 +61,6 @@ def _parse(url: str) -> dict[str, Any]:
     if (
         parameters is None
         or "@" in str(parameters.get("host", ""))[1:]
-        or "@" in str(parameters.get("dbname", ""))
         or not re.fullmatch(r"[\d,]*", str(parameters.get("port", "")))
     ):
         raise ConfigError(
