@@ -6,19 +6,31 @@ import ipaddress
 import os
 import re
 import ssl
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
-from ._errors import ConfigError, Refused
-from ._json import decode, encode
+from ._errors import CheetahError, ConfigError, Refused, Unreachable, innermost
+from ._json import decode, encode, server_error
 from ._state import home, open_lock, write_private
 
 if TYPE_CHECKING:
     import urllib.request
 
 _JOIN_PREFIX = "cheetah-join."
+_PROXY = re.compile(
+    r"(?:(https?)://|(?!\w+://))(?:([^:]*):?(.*)@)?([\w.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?/?", re.IGNORECASE
+)
+# What a proxy says of a request's own shape, and so would say again.
+_FINAL_STATUSES = {
+    411: ("invalid_request", "it wants the length of a body in advance"),
+    413: ("too_large", "the body is over its size limit"),
+    414: ("too_large", "the URL is over its size limit"),
+    415: ("invalid_request", "it does not take a body of this type"),
+    431: ("too_large", "the headers are over its size limit"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,10 @@ class Credential:
         return self.token.partition(".")[2] or None
 
     def proxy(self) -> str | None:
-        """The environment's proxy for this server. Never one for loopback, where it would see a plain token."""
+        """The environment's proxy for this server. Never one for loopback, where it would see a plain token.
+
+        It is spelt so that every library reads it alike, since one that cannot would quote it, password and all.
+        """
         parts = urlsplit(self.url)
         if is_loopback(parts.hostname or ""):
             return None
@@ -61,21 +76,56 @@ class Credential:
         proxy = urllib.request.getproxies().get("https")
         if not proxy or urllib.request.proxy_bypass(parts.netloc):
             return None
-        proxy = proxy if "://" in proxy else f"http://{proxy}"
-        if not re.fullmatch(r"https?://([^/\s]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?", proxy):
+        if not (match := _PROXY.fullmatch(proxy.strip())) or int(match[5] or 0) > 65535:
             raise ConfigError(
                 "https_proxy must be an HTTP proxy's address, such as http://proxy.example.com:3128"
             )
-        return proxy
+        scheme, user, password, host, port = match.groups()
+        scheme = (scheme or "http").lower()
+        login = ":".join(
+            quote(unquote(part), safe="", errors="replace") for part in (user or "", password or "")
+        )
+        return f"{scheme}://{f'{login}@' if user else ''}{host}:{port or (443 if scheme == 'https' else 80)}"
+
+    def proxy_tls_context(self) -> ssl.SSLContext | None:
+        """What verifies an https:// proxy: the system's authorities, whatever the server's is."""
+        return ssl.create_default_context() if (self.proxy() or "").startswith("https:") else None
 
     def opener(self, tls: ssl.SSLContext | None) -> "urllib.request.OpenerDirector":
         """For blocking requests to this server. It follows no redirect, and returns errors as responses."""
         import urllib.request
 
-        opener, proxy = urllib.request.OpenerDirector(), self.proxy()
-        opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
-        opener.add_handler(urllib.request.HTTPSHandler(context=tls) if tls else urllib.request.HTTPHandler())
+        from ._tunnel import TunnelHandler
+
+        opener = urllib.request.OpenerDirector()
+        if tls is None:
+            opener.add_handler(urllib.request.HTTPHandler())
+        elif proxy := self.proxy():
+            opener.add_handler(TunnelHandler(tls, proxy, self.proxy_tls_context()))
+        else:
+            opener.add_handler(urllib.request.HTTPSHandler(context=tls))
         return opener
+
+    def unreachable(self, error: BaseException) -> Unreachable:
+        """What a library's failure to connect to this server means."""
+        reason = innermost(error)
+        if dates := re.search(r"certificate (has expired|is not yet valid)", reason):
+            other = "the server's" if self.fingerprint else "the certificate's dates"
+            reason = (
+                f"the {dates[0]} by this machine's clock, which says "
+                f"{time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}; check that clock, and {other}"
+            )
+        proxy = self.proxy()
+        route = f" through the proxy {urlsplit(proxy).netloc.rpartition('@')[2]}" if proxy else ""
+        return Unreachable(f"cannot reach {self.url}{route}: {reason}")
+
+    def refusal(self, status: int, body: bytes) -> CheetahError:
+        """Like `server_error`, but a proxy's answer is final too if repeating the request cannot change it."""
+        error = server_error(self.url, status, body)
+        if isinstance(error, Unreachable) and status in _FINAL_STATUSES:
+            code, cause = _FINAL_STATUSES[status]
+            return Refused(code, f"a proxy in front of {self.url} answered with HTTP {status}: {cause}")
+        return error
 
     def tls_context(self, ca_pem: str | None) -> ssl.SSLContext:
         """Trust the pinned CA alone, given the certificate that the server offers as that CA."""

@@ -21,7 +21,6 @@ from cheetah_core import (
     backoff,
     check_size,
     decode,
-    innermost,
     server_error,
     take_frame,
     ungrouped,
@@ -48,7 +47,7 @@ class Channel:
         self._refs = itertools.count(1)
         self._unanswered: dict[int, _Request] = {}
         self._room = anyio.Semaphore(_MAX_UNANSWERED, fast_acquire=True)
-        self._unsent: list[bytes] = []
+        self._unsent: dict[int, bytes] = {}
         self._work = anyio.Event()
         self._closed = False
 
@@ -73,12 +72,13 @@ class Channel:
             if self._closed:
                 raise Refused("closed", "the client has been closed")
             self._unanswered[ref] = request
-            self._unsent.append(request.line)
+            self._unsent[ref] = request.line
             self._work.set()
             try:
                 await request.answered.wait()
             finally:
                 self._unanswered.pop(ref, None)
+                self._unsent.pop(ref, None)
         if isinstance(request.reply, CheetahError):
             raise request.reply
         return request.reply
@@ -143,7 +143,7 @@ class Channel:
                 trio.BrokenResourceError,
                 trio.TooSlowError,
             ) as error:
-                raise Unreachable(f"cannot reach {credential.url}: {innermost(error)}") from error
+                raise credential.unreachable(error) from error
             self._server.has_answered = True
             try:
                 yield socket
@@ -153,7 +153,7 @@ class Channel:
 
     async def _converse(self, socket: Any) -> None:
         """Returns when the connection breaks."""
-        self._unsent = [request.line for request in self._unanswered.values()]
+        self._unsent = {ref: request.line for ref, request in self._unanswered.items()}
         try:
             with ungrouped():
                 async with anyio.create_task_group() as tasks:
@@ -171,5 +171,7 @@ class Channel:
     async def _write(self, socket: Any) -> None:
         while True:
             while self._unsent:
-                await socket.send(take_frame(self._unsent))
+                lines, self._unsent = list(self._unsent.values()), {}
+                while lines:
+                    await socket.send(take_frame(lines))
             await self._until_work()

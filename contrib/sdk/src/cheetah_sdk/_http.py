@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Itera
 from contextlib import asynccontextmanager, closing, contextmanager
 from http.client import HTTPException
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.error import URLError
 from urllib.parse import quote
 
 import anyio
@@ -70,11 +71,15 @@ class Server:
         *,
         repeatable: bool = False,
     ) -> Any:
+        import httpx
+
         content = None if body is None else encode(body)
         params = {key: value for key, value in (query or {}).items() if value is not None}
+        if params:  # Given apart, they would replace the path's own query.
+            path = str(httpx.URL(path).copy_merge_params(params))
 
         async def attempt() -> Any:
-            async with self.stream(method, path, content=content, params=params) as response:
+            async with self.stream(method, path, content=content) as response:
                 data = await response.aread()
             try:
                 return decode(data) if data else None
@@ -92,7 +97,7 @@ class Server:
         with self._errors():
             async with self._http.stream(method, path, **request) as response:
                 if not response.is_success:
-                    raise server_error(self.credential.url, response.status_code, await response.aread())
+                    raise self.credential.refusal(response.status_code, await response.aread())
                 self.has_answered = True
                 yield response
 
@@ -116,6 +121,8 @@ class Server:
                         raise Unreachable(
                             f"lost the connection to {url} with {response.length:,} bytes to come"
                         )
+            except (URLError, ssl.SSLCertVerificationError) as error:
+                raise self.credential.unreachable(error) from error
             except (OSError, HTTPException) as error:
                 raise Unreachable(f"lost the connection to {url}: {innermost(error)}") from error
 
@@ -149,11 +156,12 @@ class Server:
     def _client(self, tls: ssl.SSLContext | bool | None, headers: Mapping[str, str]) -> "httpx.AsyncClient":
         import httpx  # Commands alone never need it.
 
+        proxy = self.credential.proxy()
         return httpx.AsyncClient(
             base_url=self.credential.url,
             headers=headers,
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if tls is None else tls,
-            proxy=self.credential.proxy(),
+            proxy=httpx.Proxy(proxy, ssl_context=self.credential.proxy_tls_context()) if proxy else None,
             trust_env=False,
             timeout=httpx.Timeout(_IDLE_S, connect=CONNECT_S),
             limits=httpx.Limits(max_keepalive_connections=20),  # Unbounded, or long polls starve the rest.
@@ -170,4 +178,4 @@ class Server:
         except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError) as error:
             raise Unreachable(f"lost the connection to {self.credential.url}: {innermost(error)}") from error
         except (httpx.HTTPError, ssl.SSLError) as error:
-            raise Unreachable(f"cannot reach {self.credential.url}: {innermost(error)}") from error
+            raise self.credential.unreachable(error) from error

@@ -1,6 +1,6 @@
 """The two requests that come before a connection: for the pinned CA, and to enrol.
 
-They use the standard library, so that an agent loads httpx only once it has a blob to move.
+They use the standard library, so that an agent loads httpcore only once it has a blob to move.
 """
 
 import http.client
@@ -9,7 +9,7 @@ import urllib.request
 
 import trio
 
-from cheetah_core import Credential, Refused, Unreachable, decode, encode, innermost, server_error
+from cheetah_core import Credential, Refused, Unreachable, decode, encode, server_error
 
 _TIMEOUT_S = 10
 _MAX_BYTES = 64 * 1024
@@ -55,7 +55,7 @@ async def _fetch(
     try:
         status, body = await trio.to_thread.run_sync(send, abandon_on_cancel=True)
     except (OSError, http.client.HTTPException) as error:
-        raise Unreachable(f"cannot reach {credential.url}: {innermost(error)}") from error
+        raise credential.unreachable(error) from error
     try:
         if status < 300:
             return str(decode(body).get(key, ""))

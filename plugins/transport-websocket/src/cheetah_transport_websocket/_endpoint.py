@@ -1,9 +1,10 @@
 """One server, as its agent reaches it. Every library error leaves here as `Unreachable` or `Refused`."""
 
 import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Self
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import trio
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -19,7 +20,6 @@ from cheetah_core import (
     Unreachable,
     Write,
     decode,
-    innermost,
     server_error,
     ungrouped,
     validate,
@@ -28,7 +28,7 @@ from cheetah_core import (
 from ._bootstrap import tls_context
 
 if TYPE_CHECKING:
-    import httpx
+    import httpcore
 
 _CONNECT_S = 10
 _IDLE_S = 120  # A transfer that moves nothing for this long has failed.
@@ -57,7 +57,7 @@ def _closed(error: ConnectionClosed) -> Unreachable:
 
 
 class _Body:
-    """A `Read` as httpx takes it."""
+    """A `Read` as httpcore takes it."""
 
     def __init__(self, read: Read) -> None:
         self._read = read
@@ -78,7 +78,7 @@ class WebSocketEndpoint:
         self._headers = {"Authorization": f"Bearer {credential.token}"}
         self._proxy = credential.proxy()
         self._tls: ssl.SSLContext | None = None
-        self._http: httpx.AsyncClient | None = None
+        self._http: httpcore.AsyncConnectionPool | None = None
 
     async def aclose(self) -> None:
         if self._http:
@@ -106,53 +106,69 @@ class WebSocketEndpoint:
                     self._url, error.response.status_code, bytes(error.response.body)
                 ) from None
             except (OSError, WebSocketException, trio.BrokenResourceError, trio.TooSlowError) as error:
-                raise Unreachable(f"cannot reach {self._url}: {innermost(error)}") from error
+                raise self._credential.unreachable(error) from error
             yield _Connection(socket)
 
     async def upload(self, command_id: str, read: Read) -> Blob:
-        http = await self._client()
-        with self._http_errors():
-            response = await http.post(f"/v1/agent/commands/{command_id}/blobs", content=_Body(read))
-        if response.is_success:
-            with suppress(Refused):
-                return validate(Blob, decode(response.content))
-        raise server_error(self._url, response.status_code, response.content)
+        async with self._request("POST", f"/v1/agent/commands/{command_id}/blobs", _Body(read)) as response:
+            body = await response.aread()
+        with suppress(Refused):
+            return validate(Blob, decode(body))
+        raise server_error(self._url, response.status, body)
 
     async def download(self, command_id: str, sha256: str, write: Write) -> None:
-        http = await self._client()
-        with self._http_errors():
-            async with http.stream("GET", f"/v1/agent/commands/{command_id}/blobs/{sha256}") as response:
-                if not response.is_success:
-                    raise server_error(self._url, response.status_code, await response.aread())
-                async for chunk in response.aiter_bytes():
-                    await write(chunk)
+        async with self._request("GET", f"/v1/agent/commands/{command_id}/blobs/{sha256}") as response:
+            async for chunk in response.aiter_stream():
+                await write(chunk)
 
     async def _trust(self) -> ssl.SSLContext | None:
         self._tls = self._tls or await tls_context(self._credential)
         return self._tls
 
-    async def _client(self) -> "httpx.AsyncClient":
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: str, content: _Body | None = None
+    ) -> AsyncIterator["httpcore.Response"]:
+        """Gives only a successful response."""
+        import httpcore  # Several megabytes, which an agent that moves no blobs never needs.
+
         tls = await self._trust()
-        if self._http is None:
-            import httpx  # Several megabytes, which an agent that moves no blobs never needs.
-
-            self._http = httpx.AsyncClient(
-                base_url=self._url,
-                headers=self._headers,
-                verify=tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                proxy=self._proxy,
-                trust_env=False,
-                timeout=httpx.Timeout(_IDLE_S, connect=_CONNECT_S, pool=None),
-            )
-        return self._http
-
-    @contextmanager
-    def _http_errors(self) -> Iterator[None]:
-        import httpx
-
+        self._http = self._http or self._pool(tls)
+        broken = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError, ssl.SSLError)
         try:
-            yield
-        except httpx.TimeoutException as error:
+            async with self._http.stream(
+                method,
+                self._url + quote(path),
+                headers=[*self._headers.items(), ("Host", urlsplit(self._url).netloc)],
+                content=content,
+                extensions={"timeout": {"connect": _CONNECT_S, "read": _IDLE_S, "write": _IDLE_S}},
+            ) as response:
+                if response.status // 100 != 2:
+                    body = b""
+                    with suppress(*broken):  # The status counts, even from one who then hangs up.
+                        body = await response.aread()
+                    raise self._credential.refusal(response.status, body)
+                yield response
+        except httpcore.TimeoutException as error:
             raise Unreachable(f"{self._url} stopped answering") from error
-        except httpx.HTTPError as error:
-            raise Unreachable(f"cannot reach {self._url}: {innermost(error)}") from error
+        except broken as error:
+            raise self._credential.unreachable(error) from error
+
+    def _pool(self, tls: ssl.SSLContext | None) -> "httpcore.AsyncConnectionPool":
+        import httpcore
+
+        from ._network import Network
+
+        proxy = None
+        if self._proxy:
+            parts = urlsplit(self._proxy)
+            login = (
+                (unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or ""))
+                if parts.username
+                else None
+            )
+            address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+            proxy = httpcore.Proxy(address, login, ssl_context=self._credential.proxy_tls_context())
+        return httpcore.AsyncConnectionPool(
+            tls, proxy, max_connections=100, keepalive_expiry=5, network_backend=Network()
+        )
