@@ -14,7 +14,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -383,11 +383,14 @@ class Desk:
         return open_person(self.folder, self.pairing)
 
     @contextmanager
-    def open_agent(self, **settings):
+    def open_agent(self, state_dir=None, **settings):
+        """With a ``state_dir``, it is the same agent each time."""
         settings = {"driver": "extension", "pages": {"port": self.port}} | settings
         with ExitStack() as stack:
             with pytest.MonkeyPatch.context() as patch:
                 patch.setenv("CHEETAH_HOME", str(self.home))
+                if state_dir:
+                    patch.setattr("tempfile.TemporaryDirectory", lambda **_: nullcontext(state_dir))
                 agent = stack.enter_context(
                     agent_in_thread(self._open_agent, self.folder / "work", **settings)
                 )

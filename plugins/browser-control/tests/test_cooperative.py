@@ -142,6 +142,20 @@ def test_a_page_can_send_no_command(dial, desk_agent):
     assert "bossy" not in str(desk_agent.tabs())
 
 
+def test_a_page_that_goes_with_a_request_in_hand_leaves_its_outcome_unknown(dial, desk_agent, monkeypatch):
+    monkeypatch.setattr("cheetah_browser_control._cooperative_page.RETURN_S", 0.3)
+    for last_words in (None, "nonsense"):
+        with dial(label=f"fleeting {last_words}") as (page, _):
+            labelled(desk_agent, f"fleeting {last_words}")
+            waiting = desk_agent.begin("type", selector="input", text="x")
+            page.recv(10)
+            if last_words:
+                page.send(last_words)
+        assert waiting().status == "unknown"
+        unsent = desk_agent.run("type", selector="input", text="x")
+        assert (unsent.status, unsent.code in ("page_disconnected", "target_not_found")) == ("failed", True)
+
+
 def test_a_page_answers_only_for_itself(dial, desk_agent, site, other_site):
     def reply(page, request, **content):
         page.send(json.dumps({"type": "reply", "id": request["id"], **content}))

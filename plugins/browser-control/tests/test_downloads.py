@@ -62,6 +62,25 @@ def test_a_bad_download_leaves_nothing_and_spares_the_older_file(tabbed, site, p
     assert tabbed.run("download_files", url=good, suggested_dir="..").status == "denied"
 
 
+def test_overwrite_replaces_only_a_name_that_the_caller_could_see(tabbed, site, folder):
+    folder.mkdir()
+    for name in ("keep.csv", "in url.csv", "given.csv"):
+        (folder / name).write_text("old")
+    header = {"Content_Disposition": "attachment; filename=keep.csv", "Content_Type": "text/csv"}
+    naming = site.serve(lambda request: request.reply(b"new", **header))
+    plain = [
+        site.serve(lambda request: request.reply(b"new", Content_Type="text/csv"), path)
+        for path in ("/keep.csv", "/in%20url.csv")
+    ]
+    options = {"overwrite": True, "suggested_dir": str(folder)}
+    urls = [naming, site.redirect(plain[0]), plain[1], naming]
+    tabbed.do("download_files", urls=urls, filenames=[None, None, None, "given.csv"], **options)
+    tabbed.do("navigate", url=site.serve(f"<a href={naming}>get</a>"))
+    tabbed.do("click", selector="a", download=True, **options)
+    replaced = dict.fromkeys(["in url.csv", "given.csv", *(f"keep ({n}).csv" for n in (1, 2, 3))], "new")
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"keep.csv": "old", **replaced}
+
+
 def test_a_timeout_closes_the_open_download(tabbed, site, folder):
     hung_up = threading.Event()
 

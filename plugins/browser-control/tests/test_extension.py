@@ -1,16 +1,19 @@
 """The person's own browser: what they share, what they can stop, and what happens when it goes."""
 
 import base64
+import json
 import os
 import signal
 import threading
 import time
 import zlib
+from functools import partial
 
 import pytest
 from support.deployment import until
 
 from cheetah_browser_control._extension_page import ExtensionPage
+from cheetah_sdk import page_token
 
 NEVER = {"selector": "#never", "timeout_ms": 10_000}
 
@@ -197,14 +200,16 @@ def test_messages_over_a_megabyte_cross_both_ways(chrome, site):
     assert chrome.text("#p") == text * 2
 
 
-def test_the_bridge_limits_a_page_action_and_a_hung_tab_keeps_its_process(chrome, person, share, monkeypatch):
-    hang = "for (const end = Date.now() + 3000; Date.now() < end;); window.survived = true"
+def test_a_click_that_hangs_its_tab_is_unknown_and_the_tab_keeps_its_process(
+    chrome, person, share, monkeypatch
+):
+    hang = "for (const end = Date.now() + 3500; Date.now() < end;); window.survived = true"
     tab = share(f"<p onclick='{hang}'>x</p>")
     assert ExtensionPage.deadline_s == 15
     monkeypatch.setattr(ExtensionPage, "deadline_s", 1)
     monkeypatch.setattr("cheetah_browser_control._extension_page._PATIENCE_S", 1)
-    late = chrome.run("click", selector="p")
-    assert (late.code, "bridge" in late.error.message) == ("timeout", True)
+    late = chrome.run("click", selector="p", timeout_ms=200, timeout_s=None)
+    assert (late.status, late.code) == ("unknown", "timeout")
     assert chrome.run("get_text").code == "tab_unresponsive"
     assert person.run(tab, "survived")
 
@@ -273,5 +278,77 @@ def test_each_end_shows_the_truth_when_the_other_is_missing(own_desk, site, even
             eventually(lambda: status(agent) == "connected")
             waiting = agent.begin("wait_for_element", **NEVER)
             os.kill(person.process.pid, signal.SIGKILL)
-            assert waiting().code == agent.run("get_text").code == "browser_closed"
+            assert (waiting().code, agent.run("get_text").code) == ("browser_closed", "extension_offline")
             assert (status(agent), agent.tabs()) == ("offline", [])
+
+
+def test_a_browser_that_is_killed_with_its_host_leaves_true_outcomes_and_only_the_persons_files(
+    own_desk, site, eventually
+):
+    def endless(size):
+        def reply(request):
+            request.reply(b"x" * size, Content_Type="application/octet-stream", Content_Length=10**9)
+            site.closing.wait()
+
+        return reply
+
+    def sizes():
+        return sorted(path.stat().st_size for path in person.downloads.glob("*.crdownload"))
+
+    order = site.serve(lambda _: site.closing.wait(), "/order")
+    with own_desk.open_agent() as agent, own_desk.open_person() as person:
+        eventually(lambda: status(agent) == "connected")
+        person.ask("Target.createTarget", url=site.serve(endless(7000), "/theirs.deb"))
+        eventually(lambda: sizes() == [7000])
+        urls = [site.serve(endless(5000), f"/ours.{kind}") for kind in ("deb", "jar", "txt")]
+        downloading = agent.begin("download_files", urls=urls)
+        eventually(lambda: sizes() == [5000, 5000, 5000, 7000])
+        form = site.serve(f"<form method=post action={order}><button>buy</button></form>")
+        agent.target = {"tab_id": agent.do("create_tab", url=form)["tab_id"]}
+        clicking = agent.begin("click", selector="button")
+        eventually(lambda: ("POST", "/order") in site.requests)
+        os.killpg(person.process.pid, signal.SIGKILL)
+        assert (clicking().status, clicking().code) == ("unknown", "browser_closed")
+        assert {item["error_code"] for item in downloading().payload["items"]} == {"browser_closed"}
+        assert [agent.run("get_text", target=target).code for target in (None, {})] == [
+            "extension_offline"
+        ] * 2
+        assert sizes() == [7000]
+
+
+def test_a_restarted_agent_keeps_its_tabs_ids_its_worker_and_the_pause(
+    own_desk, site, other_site, eventually
+):
+    def token(request):
+        challenge = json.loads(request.body)["challenge"]
+        made = page_token(own_desk.secret, origin=other_site.origin, challenge=challenge)
+        request.reply(made.encode(), Content_Type="text/plain")
+
+    def ids(driver):
+        return {(tab["id"], tab["window_id"]) for tab in agent.tabs() if tab["driver"] == driver}
+
+    script = (
+        f"<script src=http://127.0.0.1:{own_desk.port}/cheetah.js data-token-url={other_site.serve(token)}>"
+    )
+    restart = partial(own_desk.open_agent, own_desk.folder / "state")
+    with own_desk.open_person() as person:
+        with restart() as agent:
+            visitor = person.open(other_site.serve(script + "</script>"))
+            ((page, _),) = eventually(lambda: ids("page"))
+            other = {"tab_id": agent.do("create_tab", url=site.serve("<button>other</button>"))["tab_id"]}
+            agent.do("navigate", url=site.serve("worker"))
+            assert "@e1\n" in agent.do("get_snapshot", target=other)["snapshot"]
+            before = ids("extension")
+        with restart() as agent:
+            assert (agent.text(target=other), agent.text(), ids("extension")) == ("other", "worker", before)
+            assert "@e1\n" not in agent.do("get_snapshot", target=other)["snapshot"]
+            person.on(visitor, "Page.reload")
+            eventually(lambda: ids("page"))
+            assert agent.run("get_text", target={"tab_id": page}).code == "target_not_found"
+            person.press("#pause")
+            eventually(lambda: status(agent) == "paused")
+        with restart() as agent:
+            assert agent.run("get_text", target=other).code == "paused"
+            person.press("#pause")
+            eventually(lambda: status(agent) == "connected")
+            assert (agent.text(target=other), agent.text()) == ("other", "worker")

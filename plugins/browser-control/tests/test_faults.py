@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from cheetah_browser_control import Settings
+from cheetah_browser_control import Settings, cheetah_register_actions
 from cheetah_browser_control._launch import MIN_VERSION, command_line
 from cheetah_core import AgentConfig
 from cheetah_core._runtime import open_runtime
@@ -93,6 +93,66 @@ async def test_a_crash_fails_its_command_and_the_next_one_works(open_agent, site
             assert (await waiting.wait()).code == code
             assert (await agent.run("get_page_info")).payload["url"] == "about:blank"
     await until_gone(marker)
+
+
+@pytest.mark.parametrize(
+    ("action", "params", "victim", "code"),
+    [
+        ("click", {"selector": "button"}, "", "browser_crashed"),
+        ("click", {"selector": "button", "download": True}, "", "browser_crashed"),
+        ("press_key", {"selector": "input", "key": "a"}, "renderer", "tab_crashed"),
+        ("type", {"selector": "input", "text": "a"}, "", "browser_crashed"),
+    ],
+)
+async def test_input_that_may_have_reached_a_dying_browser_is_unknown(
+    open_agent, site, marker, tmp_path, action, params, victim, code
+):
+    def order(_):
+        for pid, line in processes(marker).items():
+            if ("--type=renderer" in line) if victim else ("--type=" not in line):
+                os.kill(pid, signal.SIGKILL)
+        site.closing.wait()
+
+    page = f"""<button onclick=order()>buy</button><input oninput=order()><script>function order() {{
+        const post = new XMLHttpRequest(); post.open("POST", "{site.serve(order)}", false); post.send()
+        }}</script>"""
+    async with open_agent(tmp_path, args=[marker]) as agent:
+        await agent.run("navigate", {"url": site.serve(page)})
+        result = await agent.run(action, params)
+    assert (result.status, result.code) == ("unknown", code)
+
+
+def test_no_default_limit_cuts_a_wait_that_the_caller_asked_for(tabbed, site, monkeypatch):
+    page = "<p onclick='setTimeout(() => id = `late`, 1200)'>x</p>"
+    tabbed.do("navigate", url=site.serve(page))
+    monkeypatch.setattr("cheetah_browser_control._common.PAGE_TIMEOUT_S", 1)
+    tabbed.do("click", selector="p", wait_for={"selector": "#late"}, timeout_s=None)
+    # A limit that is declared with an action would bound its capture's settle_delay_ms too.
+    limited = [action.name for action in cheetah_register_actions() if action.timeout_s]
+    assert limited == ["list_tabs", "set_worker_window"]
+
+
+async def test_ids_are_never_dealt_again_even_after_a_kill(open_agent, tmp_path):
+    script = """
+import pathlib, sys, trio
+from cheetah_core import AgentConfig
+from cheetah_core._runtime import open_runtime
+async def main():
+    config = AgentConfig(enable=["browser-control"], plugins={"browser-control": {"profile": "shop"}})
+    async with open_runtime(config, pathlib.Path(sys.argv[1]), with_transports=False) as runtime:
+        tabs = runtime.composition.targets["tab_id"]
+        await tabs.default()
+        print(tabs.state()[0]["id"], tabs.state()[0]["window_id"], flush=True)
+        await trio.sleep_forever()
+trio.run(main)"""
+    dealt = []
+    for _ in range(2):
+        with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE) as agent:
+            dealt.append(agent.stdout.readline().split())
+            agent.kill()
+        await until_gone(f"--user-data-dir={tmp_path}")
+    (tab, window), (next_tab, next_window) = dealt
+    assert (tab != next_tab, window != next_window) == (True, True)
 
 
 async def test_no_chromium_outlives_a_killed_agent(open_agent, marker, tmp_path):

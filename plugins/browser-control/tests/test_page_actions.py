@@ -5,8 +5,6 @@ import hashlib
 import pytest
 from support.deployment import until
 
-from cheetah_core import MASK, mask_params
-
 LOG = "<pre id=log></pre><script>const say = (text) => { log.textContent += text + ';' }</script>"
 
 
@@ -95,15 +93,6 @@ def test_type_reaches_the_state_of_a_react_input(show, site, react_bundle):
     page.do("click", selector="button")
     assert page.text("p") == "hello 1"
     assert 'value="hello"' in page.do("get_snapshot")["snapshot"]
-
-
-def test_secret_text_is_masked_and_never_echoed(show):
-    page = show("<input type=password>")
-    params = {"selector": "input", "text": "hunter2", "secret": True}
-    assert "hunter2" not in str([page.do("type", **params), page.do("get_snapshot")])
-    descriptor = page.harness.descriptors["type"]
-    assert mask_params(params, descriptor)["text"] == MASK
-    assert mask_params({**params, "secret": False}, descriptor)["text"] == "hunter2"
 
 
 def test_click_waits_until_the_element_is_uncovered_and_in_view(show):
@@ -221,7 +210,7 @@ def test_focus_blur_hover_and_keys(show, site):
     assert page.text("#log").endswith("focus;+true;blur;over;")
     page.do("press_key", selector="input", key="Shift+x")
     page.do("press_key", key="Enter")
-    assert page.do("get_page_info")["url"].endswith("?q=" if page.cooperative else "?q=X")
+    assert page.do("get_page_info")["url"].endswith("?q=X")
 
 
 def test_select_option(show):
@@ -260,18 +249,6 @@ def test_snapshot_references_work_as_selectors_on_their_own_page_only(show):
     assert page.text("#log") == "1;"
     show(html).do("get_snapshot")
     assert page.run("get_text", selector=lines[-1].split()[-1]).code == "element_not_found"
-
-
-def test_a_typed_secret_is_not_read_back(show):
-    page = show("""<input id=otp oninput="this.setAttribute('value', this.value)"><input value=public>""")
-    page.do("type", selector="#otp", text='hunter"2&', secret=True)
-    seen = [
-        page.do("get_snapshot"),
-        page.do("get_dom"),
-        page.do("get_attribute", selector="#otp", attribute="value"),
-    ]
-    assert "hunter" not in str(seen)
-    assert 'value="public"' in seen[1]["html"]
 
 
 def test_a_value_that_the_input_would_alter_is_refused(show):

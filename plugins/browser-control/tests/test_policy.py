@@ -1,6 +1,13 @@
 """The origin policy. Every host is a loopback site of these tests, by way of an injected resolver."""
 
+import os
+from contextlib import suppress
+
 import pytest
+import trio
+
+from cheetah_browser_control._gate import serve_gate
+from cheetah_core import Origins
 
 
 @pytest.mark.parametrize(
@@ -84,3 +91,20 @@ def test_a_frame_that_did_not_load_is_an_error_and_never_the_browsers_own_page(b
     denied = browser.run("get_text", frame="#private")
     assert (denied.status, private_site.origin in denied.error.message) == ("denied", True)
     assert browser.run("get_dom", frame="#refusing").code == "navigation_failed"
+
+
+async def test_the_gate_serves_only_the_agents_own_user(site, monkeypatch):
+    async def greet():
+        async with await trio.open_tcp_stream("127.0.0.1", port) as stream:
+            with suppress(trio.BrokenResourceError):
+                await stream.send_all(b"\5\1\0")
+                return await stream.receive_some()
+        return b""
+
+    async with trio.open_nursery() as nursery:
+        port = await nursery.start(serve_gate, Origins([site.origin]))
+        assert await greet() == b"\5\0"
+        # Only root could connect as another user, so it is the agent that takes itself for one.
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        assert await greet() == b""
+        nursery.cancel_scope.cancel()

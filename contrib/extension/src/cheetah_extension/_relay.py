@@ -9,11 +9,9 @@ import select
 import socket
 import sys
 import threading
-import time
 from contextlib import suppress
 
 _RETRY_S = 0.5
-_LINGER_S = 1  # Chrome kills a host two seconds after it closes the port.
 
 
 def _connect(path: str) -> socket.socket | None:
@@ -39,28 +37,13 @@ def _to_browser(agent: socket.socket) -> None:
         os._exit(0)
 
 
-def _to_agent(agent: socket.socket) -> None:
-    """Whole messages only, so that one of our own can follow the last."""
-    while len(header := sys.stdin.buffer.read(4)) == 4:
-        size = int.from_bytes(header, sys.byteorder)
-        if len(body := sys.stdin.buffer.read(size)) == size:
-            agent.sendall(header + body)
-
-
 def main(path: str) -> None:
-    browser = os.getppid()
     if (agent := _connect(path)) is None:
         return
     threading.Thread(target=_to_browser, args=[agent], daemon=True).start()
     with suppress(OSError):
-        _to_agent(agent)
-        # The port closes alike for a stopped worker and a closed browser. Only the second orphans us.
-        deadline = time.monotonic() + _LINGER_S
-        while os.getppid() == browser and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if os.getppid() != browser:
-            news = b'{"method":"Host.orphaned"}'
-            agent.sendall(len(news).to_bytes(4, sys.byteorder) + news)
+        while data := os.read(sys.stdin.fileno(), 1 << 18):
+            agent.sendall(data)
     os._exit(0)
 
 

@@ -9,6 +9,7 @@ from ._driver import (
     Input,
     Listener,
     LoadStage,
+    NotSent,
     Page,
     page_script,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "Key",
     "Listener",
     "LoadStage",
+    "NotSent",
     "Page",
     "Settings",
     "Tab",

@@ -28,7 +28,7 @@ def _failed(why: str) -> ActionError:
     return ActionError("download_failed", why)
 
 
-class _Transfer:
+class Transfer:
     def __init__(self, page: CdpPage) -> None:
         self.pages = [page]  # The one that it comes through, then those that this has opened since.
         self.asker = page
@@ -71,15 +71,15 @@ class Downloads(ABC):
     def __init__(self, origins: Origins, open_hidden: OpenHidden) -> None:
         self._origins = origins
         self._open_hidden = open_hidden
-        self._transfers: list[_Transfer] = []
+        self._transfers: list[Transfer] = []
 
     @abstractmethod
     def _discard(self, guid: str) -> None:
         """Stop a transfer, and remove the browser's copy."""
 
     @asynccontextmanager
-    async def expect(self, page: CdpPage) -> AsyncIterator[_Transfer]:
-        transfer = _Transfer(page)
+    async def expect(self, page: CdpPage) -> AsyncIterator[Transfer]:
+        transfer = Transfer(page)
         self._transfers.append(transfer)
         try:
             yield transfer
@@ -89,7 +89,7 @@ class Downloads(ABC):
                 self._discard(transfer.guid)
 
     @asynccontextmanager
-    async def fetch(self, page: CdpPage, url: str) -> AsyncIterator[_Transfer]:
+    async def fetch(self, page: CdpPage, url: str) -> AsyncIterator[Transfer]:
         async with self._open_hidden() as spare, self.expect(spare) as transfer:
             transfer.asker = page
             session = spare.session
@@ -130,7 +130,7 @@ class Downloads(ABC):
             if page in (transfer.pages[0], transfer.asker):
                 transfer.fail(ActionError(reason.code, reason.message))
 
-    def _on_response(self, session: Session, transfer: _Transfer, event: Json) -> None:
+    def _on_response(self, session: Session, transfer: Transfer, event: Json) -> None:
         request, status = event["requestId"], event.get("responseStatusCode")
         headers = {header["name"].lower(): header["value"] for header in event.get("responseHeaders", ())}
         transfer.hops += 1

@@ -13,6 +13,7 @@ import trio
 from cheetah_core import ActionError
 
 from ._cdp import CdpError, Session
+from ._driver import NotSent
 
 if TYPE_CHECKING:
     from ._cdp_page import CdpPage
@@ -52,9 +53,11 @@ class Health:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Put around calls that need the page's process."""
-        self.check()
-        if self.crashed:
-            raise ActionError("tab_crashed", "the tab has crashed; navigate it again")
+        untold, self._untold = self._untold, None
+        if untold or self.crashed:
+            raise NotSent(
+                "tab_crashed", untold.message if untold else "the tab has crashed; navigate it again"
+            )
         try:
             yield
         except trio.Cancelled:

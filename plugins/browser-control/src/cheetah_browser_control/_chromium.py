@@ -48,6 +48,7 @@ class Chromium:
                 self._browser = None
         if self._browser is None:
             self._browser = _Browser(find_chromium(self._settings), self._settings, self._host, self._tabs)
+            self._tabs.windows.clear()
             self._nursery.start_soon(self._browser.run)
         browser = self._browser
         await browser.started.wait()

@@ -9,12 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 import trio
 from pydantic import Field
 
-from cheetah_core import Action, ActionContext, ActionError, Params, Payload, action
+from cheetah_core import Action, ActionContext, ActionError, OutcomeUnknown, Params, Payload, action
 
 from ._tab import POLL_S, Tab
 
 PAGE_TIMEOUT_S = 30
-_CAPTURE_S = 15  # What a command that sets no limit has left for evidence once its action times out.
 
 Selector = Annotated[str, Field(min_length=1, max_length=10_000)]
 Milliseconds = Annotated[int, Field(ge=0, le=3_600_000)]
@@ -41,6 +40,10 @@ class DialogParams(Params):
     dialog: Literal["dismiss", "accept"] = Field("dismiss", description="How to answer a dialog.")
 
 
+class LoadParams(DialogParams):
+    """Of an action that loads a page. If its time runs out, the load is stopped and has plainly failed."""
+
+
 class _FindParams(FrameParams):
     waits_itself: ClassVar[bool] = False
 
@@ -55,19 +58,38 @@ class ScopeParams(_FindParams):
     selector: Selector | None = None
 
 
+def _waits_s(params: object) -> float:
+    """How long the caller has asked the action to wait."""
+    waits = (params, getattr(params, "wait_for", None))
+    return sum(getattr(wait, "timeout_ms", None) or 0 for wait in waits) / 1000
+
+
 @contextmanager
-def commanding(ctx: ActionContext, params: object) -> Iterator[Payload]:
-    """Yields the payload. What the tab noted is added on the way out, and is kept on failure too."""
+def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT_S) -> Iterator[Payload]:
+    """Yields the payload. What the tab noted is added on the way out, and is kept on failure too.
+
+    A command with no limit of its own has ``limit_s`` beyond its waits. That is applied here and not
+    declared with the action, where it would also cut short those waits and the capture's.
+    """
     tab: Tab = ctx.target
-    tab.command_id = ctx.command.id
+    tab.command_id, tab.touched = ctx.command.id, False
     tab.accept_dialogs = isinstance(params, DialogParams) and params.dialog == "accept"
+    limit_s = limit_s + _waits_s(params) if ctx.command.timeout_ms is None else math.inf
     payload: Payload = {}
     try:
         with tab.working(ctx.command.action):
-            yield payload
+            with trio.move_on_after(limit_s) as tab.limit:
+                yield payload
+            if tab.limit.cancelled_caught:
+                failure = (
+                    OutcomeUnknown if tab.touched and not isinstance(params, LoadParams) else ActionError
+                )
+                raise failure("timeout", f"it took over {limit_s:g} s; give the command a longer timeout_ms")
     except ActionError as error:
         payload |= error.payload or {}
         error.payload = None
+        if unknown := tab.doubt(error):
+            raise unknown from None
         raise
     finally:
         tab.accept_dialogs = False
@@ -90,38 +112,19 @@ async def _once_found(handler: Handler[P], ctx: ActionContext, params: P) -> Pay
 
 
 def page_action(
-    summary: str,
-    *,
-    timeout_s: float | None = PAGE_TIMEOUT_S,
-    lengthy: Callable[[Any], bool] = lambda params: False,
-    **options: Any,
+    summary: str, *, limit_s: float | None = None, **options: Any
 ) -> Callable[[Handler[P]], Action]:
-    """Declare an action on the command's tab, or else the worker tab.
-
-    Its driver's deadline applies, unless ``lengthy`` says that with these params it waits on a transfer.
-    """
+    """Declare an action on the command's tab, or else the worker tab. ``limit_s`` replaces the driver's."""
 
     def declare(handler: Handler[P]) -> Action:
         @wraps(handler)
         async def run(ctx: ActionContext, params: P) -> Payload:
-            bridge_s = math.inf if lengthy(params) else ctx.target.page.deadline_s
-            own_s = timeout_s if timeout_s and ctx.command.timeout_ms is None else math.inf
-            with commanding(ctx, params) as payload:
-                with trio.move_on_after(min(bridge_s, own_s)) as deadline:
-                    payload |= await _once_found(handler, ctx, params)
-                if deadline.cancelled_caught and bridge_s < own_s:
-                    raise ActionError(
-                        "timeout", f"the bridge to this tab allows a page action {bridge_s:g} s"
-                    )
-                if deadline.cancelled_caught:
-                    raise ActionError(
-                        "timeout", f"it took over {own_s:g} s; give the command a longer timeout_ms"
-                    )
+            with commanding(
+                ctx, params, limit_s or min(PAGE_TIMEOUT_S, ctx.target.page.deadline_s)
+            ) as payload:
+                payload |= await _once_found(handler, ctx, params)
             return payload
 
-        whole_s = timeout_s and timeout_s + _CAPTURE_S
-        return action(summary=summary, target="tab_id", default_target=True, timeout_s=whole_s, **options)(
-            run
-        )
+        return action(summary=summary, target="tab_id", default_target=True, timeout_s=None, **options)(run)
 
     return declare

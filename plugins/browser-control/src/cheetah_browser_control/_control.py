@@ -8,8 +8,9 @@ from pydantic import Field, StringConstraints
 
 from cheetah_core import ActionContext, ActionError, NoParams, Params, Payload, action
 
-from ._common import PAGE_TIMEOUT_S, DialogParams, Milliseconds, commanding, page_action
+from ._common import PAGE_TIMEOUT_S, LoadParams, Milliseconds, commanding, page_action
 from ._driver import LoadStage
+from ._secrets import Secrets
 from ._tab import Tab
 from ._tabs import Tabs
 
@@ -18,12 +19,10 @@ BLANK = "about:blank"
 Url = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=16_384)]
 
 
-class OpenParams(DialogParams):
+class OpenParams(LoadParams):
     url: Url = Field(BLANK, description="An http or https URL, or about:blank.")
     wait_until: LoadStage = Field("load", description="How far the page must load.")
-    timeout_ms: Milliseconds | None = Field(
-        None, description="How long to wait for that, within the command's limit."
-    )
+    timeout_ms: Milliseconds | None = Field(None, description="How long to wait for that.")
 
 
 class NavigateParams(OpenParams):
@@ -50,14 +49,17 @@ def _named_tab(ctx: ActionContext) -> Tab:
 
 
 def _identity(tab: Tab) -> Payload:
-    return {"tab_id": tab.id, "window_id": tab.page.window_id}
+    return {"tab_id": tab.id, "window_id": tab.window_id}
 
 
 async def _go(tab: Tab, params: OpenParams) -> Payload:
-    with trio.move_on_after(math.inf if params.timeout_ms is None else params.timeout_ms / 1000) as patience:
+    patience = trio.move_on_after(math.inf if params.timeout_ms is None else params.timeout_ms / 1000)
+    with patience, tab.effect():
         status = await tab.page.navigate(params.url, params.wait_until)
     if patience.cancelled_caught:
         raise ActionError("timeout", f"the page did not load within {params.timeout_ms} ms")
+    if "#" not in params.url:  # The caller has moved on, and on other pages the same text is no echo.
+        tab.secrets = Secrets()
     address = await tab.read("address")
     if not address["url"].startswith(("http", "about:", "blob:")):
         address = {"url": tab.page.url, "title": ""}  # The browser's page for an empty error response.
@@ -86,34 +88,35 @@ async def list_tabs(ctx: ActionContext, params: NoParams) -> Payload:
     return {"tabs": tabs.state(), "count": len(tabs.open), **tabs.driver.status}
 
 
-@action(summary="Open a tab, and hold it for capture.", target="tab_id", timeout_s=PAGE_TIMEOUT_S)
+@action(summary="Open a tab, and hold it for capture.", target="tab_id", timeout_s=None)
 async def create_tab(ctx: ActionContext, params: CreateTabParams) -> Payload:
     return await _start(ctx, await ctx.state.create(new_window=False, active=params.active), params)
 
 
-@page_action("Load a URL in a tab.", lengthy=lambda params: True)
+@page_action("Load a URL in a tab.", limit_s=PAGE_TIMEOUT_S)
 async def navigate(ctx: ActionContext, params: NavigateParams) -> Payload:
     return {"tab_id": ctx.target.id, **await _go(ctx.target, params)}
 
 
-@action(summary="Bring the command's tab to the front.", target="tab_id", timeout_s=PAGE_TIMEOUT_S)
+@action(summary="Bring the command's tab to the front.", target="tab_id", timeout_s=None)
 async def focus_tab(ctx: ActionContext, params: NoParams) -> Payload:
     tab = _named_tab(ctx)
-    with tab.working(ctx.command.action):
+    with commanding(ctx, params) as payload, tab.effect():
         await tab.page.focus()
-    return {**_identity(tab), "focused": True}
+        payload |= {**_identity(tab), "focused": True}
+    return payload
 
 
-@action(summary="Close the command's tab.", target="tab_id", timeout_s=PAGE_TIMEOUT_S)
+@action(summary="Close the command's tab.", target="tab_id", timeout_s=None)
 async def close_tab(ctx: ActionContext, params: NoParams) -> Payload:
     tab = _named_tab(ctx)
-    with commanding(ctx, params) as payload:
+    with commanding(ctx, params) as payload, tab.effect():
         await tab.page.close()
         payload |= {"tab_id": tab.id, "closed": True}
     return payload
 
 
-@action(summary="Open a window whose tab becomes the worker tab.", target="tab_id", timeout_s=PAGE_TIMEOUT_S)
+@action(summary="Open a window whose tab becomes the worker tab.", target="tab_id", timeout_s=None)
 async def create_worker_window(ctx: ActionContext, params: OpenParams) -> Payload:
     return await _start(ctx, await ctx.state.create(new_window=True), params, worker=True)
 
@@ -124,7 +127,7 @@ async def set_worker_window(ctx: ActionContext, params: WorkerWindowParams) -> P
     if ctx.target is None and params.window_id is None:
         raise ActionError("missing_param", "set_worker_window needs window_id or target.tab_id")
     for tab in [ctx.target] if ctx.target else tabs.open.values():
-        if params.window_id in (None, tab.page.window_id):
+        if params.window_id in (None, tab.window_id):
             tabs.set_worker(tab)
             return _identity(tab)
     raise ActionError("window_not_found", f"no such tab is in window {params.window_id}; see list_tabs")

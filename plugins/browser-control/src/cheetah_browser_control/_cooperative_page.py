@@ -19,7 +19,7 @@ from websockets.trio.server import ServerConnection
 from cheetah_core import ActionError, CheetahError, Model, Origin, Refused, encode, shorten, validate
 
 from ._cdp import Changes, Json, read_json
-from ._driver import Document, DocumentGone, Download, Listener, LoadStage
+from ._driver import Document, DocumentGone, Download, Listener, LoadStage, NotSent
 
 RETURN_S = 10  # How long a tab may be without a document that is connected.
 _LEAVING_S = 10
@@ -172,13 +172,10 @@ class CooperativePage:
 
     async def _connected(self) -> ServerConnection:
         await self._changes.until(lambda: self._socket or self.ended)
-        self._check_alive()
+        if self.ended:
+            raise NotSent(self.ended.code, self.ended.message)
         assert self._socket
         return self._socket
-
-    def _check_alive(self) -> None:
-        if self.ended:
-            raise ActionError(self.ended.code, self.ended.message)
 
     async def call(self, request: Json) -> Json:
         socket, number = await self._connected(), next(self._numbers)
@@ -196,7 +193,8 @@ class CooperativePage:
         finally:
             del self._replies[number]
         if reply is None:
-            self._check_alive()
+            if self.ended:
+                raise ActionError(self.ended.code, self.ended.message)
             raise DocumentGone(ran=True)
         return self._checked(request["operation"], reply)
 

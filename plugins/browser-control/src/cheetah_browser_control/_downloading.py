@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 from typing import Annotated, Self
+from urllib.parse import unquote, urlsplit
 
 import trio
 from pydantic import Field, model_validator
@@ -14,7 +15,7 @@ from ._control import Url
 from ._driver import Download, Downloaded
 from ._tab import Tab
 
-_BEGIN_S = 15
+_BEGIN_S = 60
 _PARALLEL = 4
 _MAX_STEM_BYTES = 220
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\U0010fe80-\U0010feff]")
@@ -26,7 +27,9 @@ class SaveParams(Params):
     filename: str | None = Field(None, description="Only its last component is used.")
     suggested_dir: str | None = Field(None, description="Default: downloads, in the agent's workdir.")
     max_bytes: Annotated[int, Field(ge=0)] | None = Field(None, description="The limit for each file.")
-    overwrite: bool = Field(False, description="Replace a file of the same name, in place of a suffix.")
+    overwrite: bool = Field(
+        False, description="Replace a file that filename or the URL names, in place of a suffix."
+    )
 
     @property
     def folder(self) -> str:
@@ -65,6 +68,7 @@ class Batch:
         self._ctx = ctx
         self._params = params
         self._folder = folder
+        self._urls = urls
         self._published: set[str] = set()
         self._publishing = trio.Lock()
         self._items: list[Payload] = [{"url": _shown(url)} for url in urls]
@@ -118,17 +122,19 @@ class Batch:
                 raise ActionError("download_failed", f"no download began within {_BEGIN_S} s")
             file = await download.finished(self._params.max_bytes)
             async with self._publishing:
-                saved = await trio.to_thread.run_sync(self._publish, file, name, sha256)
+                saved = await trio.to_thread.run_sync(self._publish, file, self._urls[index], name, sha256)
         except ActionError as error:
             self.fail(index, error)
         else:
             final = _shown(file.url)
             self._items[index] = {"url": self._items[index]["url"] or final, **saved, "final_url": final}
 
-    def _publish(self, file: Downloaded, name: str | None, sha256: str | None) -> Payload:
+    def _publish(self, file: Downloaded, url: str, name: str | None, sha256: str | None) -> Payload:
         # Only the caller may ask for a hidden file, or one whose name reads as an option.
         stem, extension = _split(_basename(name or "") or _basename(file.name).lstrip(".- ") or "download")
         path = posixpath.join(self._folder, stem + extension)
+        # Neither a header nor a redirect chooses what is replaced.
+        foreseen = "".join(_split(_basename(name or "") or _basename(unquote(urlsplit(url).path))))
         try:
             with self._ctx.files.stage(path, follow=False) as staged, file.file.open("rb") as source:
                 while chunk := source.read(1 << 20):
@@ -140,7 +146,9 @@ class Batch:
                     )
                 for number in itertools.count():
                     candidate = f"{stem} ({number}){extension}" if number else stem + extension
-                    overwrite = self._params.overwrite and candidate not in self._published
+                    overwrite = (
+                        self._params.overwrite and candidate == foreseen and foreseen not in self._published
+                    )
                     try:
                         staged.publish(name=candidate, overwrite=overwrite)
                     except FileExistsError:

@@ -1,7 +1,8 @@
 """The way to a page. A driver implements these; policy, waiting and the actions are written once, above them.
 
 What a driver cannot do raises `ActionError` with the code ``unsupported``. Once a page is gone, every
-call on it, those in flight too, raises `ActionError` with the reason.
+call on it, those in flight too, raises `ActionError` with the reason. Unless that is a `NotSent`, the
+call is taken to have perhaps reached the page.
 """
 
 import re
@@ -17,7 +18,7 @@ from ._keys import Key
 
 LoadStage = Literal["commit", "domcontentloaded", "load"]
 
-_MODULES = ("find", "read", "edit", "point", "snapshot", "main")
+_MODULES = ("find", "secret", "read", "edit", "point", "snapshot", "main")
 
 
 def _bundle(names: tuple[str, ...], ending: str) -> str:
@@ -37,6 +38,10 @@ def page_script() -> str:
 def site_script() -> str:
     """The script that a cooperative page includes: the page script, and its connection to an agent."""
     return _bundle((*_MODULES, "cooperate"), "cooperate();") + ";\n"
+
+
+class NotSent(ActionError):
+    """The page was lost before the request left, so the request certainly had no effect."""
 
 
 class DocumentGone(ActionError):
@@ -121,9 +126,9 @@ class Page(Protocol):
     listener: Listener
     url: str
     title: str
-    window_id: int | None
+    window_id: int | None  # The browser's own number, which callers never see.
     traits: dict[str, Any]  # More keys for its entry in ``list_tabs``.
-    deadline_s: float  # The longest that a page action may take, whatever its command allows.
+    deadline_s: float  # What a page action has beyond its waits, if its command sets no limit.
 
     @property
     def top(self) -> Document: ...

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from cheetah_core import ActionContext, ActionError, Files, Payload
 
 from ._common import DialogParams, ElementParams, ScopeParams, page_action
-from ._gestures import following
+from ._gestures import following, typed_in_secret
 from ._tab import Tab
 
 MAX_UPLOAD_BYTES = 256 * 1024 * 1024
@@ -26,7 +26,7 @@ class FieldParams(ElementParams, DialogParams):
 class TypeParams(FieldParams):
     text: str = Field(json_schema_extra={"x-secret-if": "secret"})
     clear: bool = Field(False, description="Replace the value, in place of appending to it.")
-    secret: bool = Field(False, description="Mask the text in history and logs.")
+    secret: bool = Field(False, description="Mask the text in history and logs, whatever the field.")
 
 
 class SelectParams(FieldParams):
@@ -64,7 +64,16 @@ async def _edit(tab: Tab, operation: str, params: FieldParams | BlurParams, **mo
 
 @page_action("Add text to a field, or replace its value.", name="type")
 async def type_text(ctx: ActionContext, params: TypeParams) -> Payload:
-    return await _edit(ctx.target, "type", params, text=params.text, clear=params.clear, secret=params.secret)
+    tab: Tab = ctx.target
+    secret = True  # Until the page has said otherwise.
+    try:
+        async with following(tab, params.frames) as afterwards:
+            reply = await tab.change("type", **params.pick("selector", "text", "clear", "secret"))
+        secret = params.secret or typed_in_secret(reply, afterwards)
+    finally:
+        if secret and tab.touched:
+            tab.secrets.add(params.text)
+    return {"typed": True, "secret": secret}
 
 
 @page_action("Choose options of a select by value, label or index.")
@@ -94,23 +103,23 @@ async def scroll(ctx: ActionContext, params: ScrollParams) -> Payload:
 
 @page_action(
     "Put files from the agent's roots into a file input.",
-    timeout_s=120,
-    lengthy=lambda params: True,
+    limit_s=120,
     log_params=["paths"],
 )
 async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
     # The page gets bytes, never a path: a browser would open that later, when it may lead elsewhere.
     tab: Tab = ctx.target
     files = await trio.to_thread.run_sync(_describe, ctx.files, params.paths)
-    await tab.change("upload_begin", **params.pick("selector"), count=len(files))
+    # The pieces are only put by, so each is safe to repeat. A new document has none, and refuses the next.
+    await tab.read("upload_begin", **params.pick("selector"), count=len(files))
     for index, path in enumerate(params.paths):
-        left = files[index]["size"]
+        left, number = files[index]["size"], 0
         with await trio.to_thread.run_sync(ctx.files.open, path) as file:
             while piece := await trio.to_thread.run_sync(file.read, min(left, _PIECE_BYTES)):
                 left -= len(piece)
-                await tab.change(
-                    "upload_piece", **params.pick(), index=index, base64=base64.b64encode(piece).decode()
-                )
+                text = base64.b64encode(piece).decode()
+                await tab.read("upload_piece", **params.pick(), index=index, number=number, base64=text)
+                number += 1
     await _edit(tab, "upload_end", params, files=files)
     return {"files": files}
 

@@ -1,31 +1,35 @@
 """The driver for the person's own browser. The extension calls in, and one browser is served at a time.
 
-A pause or a lost port takes every tab away. Those that the extension offers again keep their ids.
+A pause, a lost port or the agent's end takes every tab away. Those that are offered again keep their ids.
 """
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 import trio
 
-from cheetah_core import ActionError, ConfigError, Host
+from cheetah_core import ActionError, ConfigError, Host, TargetId
 
 from ._cdp import Changes, Json
 from ._driver import Page
 from ._extension_browser import Browser
+from ._extension_ledger import Entry, Ledger
 from ._extension_link import Link
 from ._extension_page import ExtensionPage
 from ._launch import open_private_socket
+from ._peers import HostParent
 from ._places import socket_path
 from ._tab import Tab
 from ._tabs import Tabs
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 # After a start or a loss, commands wait this long for the extension, which tries every five seconds.
 _RETURN_S = 8
 _RETRY_S = 1
+_EXIT_S = 1
 
 _OFFLINE = ActionError(
     "extension_offline",
@@ -54,9 +58,9 @@ class Extension:
         self._changes = Changes()
         self._trouble: ActionError | None = _OFFLINE
         self._hope_until = trio.current_time() + _RETURN_S
-        self._away: dict[str | None, Tab] = {}
-        self._worker: Tab | None = None
-        tabs.on_work = self._report
+        self._ledger = Ledger(host.state_dir)
+        self._away: dict[str, Entry] = {}
+        tabs.on_work, tabs.recall = self._report, self._recall
 
     @property
     def status(self) -> Json:
@@ -64,9 +68,17 @@ class Extension:
         return {"extension": "paused" if trouble is _PAUSED else "offline" if trouble else "connected"}
 
     async def ready(self) -> None:
-        with trio.move_on_at(self._hope_until):
-            await self._changes.until(lambda: self._trouble not in (_OFFLINE, _STOPPED))
-        if self._trouble:
+        await self._wait(lambda: False)
+
+    async def _recall(self, tab_id: TargetId) -> None:
+        await self._wait(lambda: all(entry.id != tab_id for entry in self._away.values()))
+
+    async def _wait(self, enough: Callable[[], bool]) -> None:
+        """Until the browser is ready, or ``enough`` holds. Else raise why neither is so."""
+        while self._trouble is _OFFLINE and not enough() and trio.current_time() < self._hope_until:
+            with trio.move_on_at(self._hope_until):
+                await self._changes.until(lambda: self._trouble is not _OFFLINE or enough())
+        if self._trouble and not enough():
             raise ActionError(self._trouble.code, self._trouble.message)
 
     async def open_page(self, *, new_window: bool, active: bool) -> Page:
@@ -88,38 +100,47 @@ class Extension:
 
     def _listen(self, stack: ExitStack) -> trio.SocketListener | None:
         try:
-            return stack.enter_context(open_private_socket(self._path))
+            listener = stack.enter_context(open_private_socket(self._path))
         except BlockingIOError:
             return None
         except OSError as error:
             raise ConfigError(f"cannot listen for the extension at {self._path}: {error.strerror}") from None
+        self._away, self._tabs.windows = self._ledger.load()
+        self._tabs.on_change = self._record
+        return listener
 
     async def _serve_port(self, stream: trio.SocketStream) -> None:
         link = Link(stream)
         root = link.connection.root
         root.handlers["Port.ping"] = lambda _: root.tell("Agent.alive")
         try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._take_turn, link)
-                await link.run()
-                nursery.cancel_scope.cancel()
+            with closing(HostParent(stream)) as process:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._take_turn, link, process)
+                    await link.run()
+                    # The port closes alike for a stopped worker and for a browser on its way out.
+                    with trio.move_on_after(_EXIT_S):
+                        await process.wait()
+                    nursery.cancel_scope.cancel()
         except Exception:
             log.exception("dropped the extension's connection")
 
-    async def _take_turn(self, link: Link) -> None:
-        root, ending = link.connection.root, [_STOPPED]
+    async def _take_turn(self, link: Link, process: HostParent) -> None:
+        root = link.connection.root
         if self._turn.locked():
             root.tell("Agent.busy")
         async with self._turn, trio.open_nursery() as nursery:
-            browser = self._browser = Browser(link.connection, self._host, self._tabs, nursery, self._adopt)
+            browser = Browser(link.connection, process, self._host, self._tabs, nursery, self._adopt)
+            self._browser = browser
             root.handlers["Port.state"] = lambda state: self._on_state(browser, state, nursery)
-            root.handlers["Host.orphaned"] = lambda _: ending.append(_CLOSED)
             root.tell("Agent.hello", protocol=PROTOCOL)
             try:
                 await trio.sleep_forever()
             finally:
-                self._withdraw(browser, ending[-1])
-                link.connection.end(ending[-1])
+                reason = _CLOSED if process.exited else _STOPPED
+                self._withdraw(browser, reason)
+                link.connection.end(reason)
+                self._set(_OFFLINE, hopeful=not process.exited)
                 self._browser = None
                 log.info("the extension has disconnected")
 
@@ -132,38 +153,53 @@ class Extension:
                 if isinstance(tab := page.listener, Tab):
                     self._host.revoke_lease(self._tabs.kind, tab.id, _PAUSED.message)
             self._withdraw(browser, _PAUSED)
+            self._set(_PAUSED)
         else:
             log.info("the extension is connected")
             self._set(_OFFLINE)
             nursery.start_soon(self._restore, browser, state["tabs"])
 
+    def _entries(self) -> dict[str, Entry]:
+        """Every tab that is in use, or may return."""
+        entries = dict(self._away)
+        for tab in self._tabs.open.values():
+            if isinstance(tab.page, ExtensionPage) and tab.window_id is not None:
+                worker = tab is self._tabs.worker
+                entries[tab.page.grant] = Entry(id=tab.id, next_reference=tab.next_reference, worker=worker)
+        return entries
+
+    def _record(self) -> None:
+        self._ledger.save(self._entries(), self._tabs.windows)
+
     def _withdraw(self, browser: Browser, reason: ActionError) -> None:
-        self._worker = self._tabs.worker or self._worker
-        for grant, page in browser.pages.items():
-            if isinstance(page.listener, Tab):
-                self._away[grant] = page.listener
+        self._away = self._entries()
         browser.drop_all(reason)
-        self._tabs.absent |= {tab.id: reason for tab in self._away.values()}
-        self._set(reason)
 
     async def _restore(self, browser: Browser, offers: list[Json]) -> None:
+        offered = {offer["grant"] for offer in offers}
+        self._away = {grant: entry for grant, entry in self._away.items() if grant in offered}
+        if not self._away:  # It may be another run of the browser, whose windows are others.
+            self._tabs.windows.clear()
+        self._changes.notify()
         async with trio.open_nursery() as nursery:
             for offer in offers:
                 nursery.start_soon(browser.consider, offer)
         if self._trouble is _OFFLINE:  # Else the person has paused again meanwhile.
-            for tab in self._away.values():
-                del self._tabs.absent[tab.id]
             self._away.clear()
+            self._record()
             self._set(None)
 
     def _adopt(self, page: ExtensionPage, opener: ExtensionPage | None) -> None:
-        was = self._away.pop(page.session.id, None)
-        tab = self._tabs.adopt(page, opener=opener, was=was)
-        if was and was is self._worker and not self._tabs.worker:
+        if (was := self._away.pop(page.grant, None)) is None:
+            self._tabs.adopt(page, opener=opener)
+            return
+        tab = self._tabs.adopt(page, tab_id=was.id, next_reference=was.next_reference)
+        if was.worker and not self._tabs.worker:
             self._tabs.set_worker(tab)
+        self._changes.notify()
 
-    def _set(self, trouble: ActionError | None) -> None:
-        self._trouble, self._hope_until = trouble, trio.current_time() + _RETURN_S
+    def _set(self, trouble: ActionError | None, *, hopeful: bool = True) -> None:
+        self._trouble, self._hope_until = trouble, trio.current_time() + (_RETURN_S if hopeful else 0)
         self._changes.notify()
 
     def _report(self, tab: Tab, what: str, outcome: str) -> None:

@@ -6,17 +6,17 @@ It answers for no other tab. An offer becomes a target only if policy allows wha
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from pathlib import Path
 
 import trio
 
-from cheetah_core import ActionError, Host, Origins
+from cheetah_core import ActionError, Host
 
 from ._cdp import CdpError, Connection, Json, Session
-from ._cdp_downloads import Downloads, OpenHidden
 from ._cdp_page import CdpPage
 from ._driver import Download
+from ._extension_downloads import ExtensionDownloads
 from ._extension_page import ExtensionPage, check_page, left
+from ._peers import HostParent
 from ._tabs import Tabs
 
 _OPEN_S = 15
@@ -33,6 +33,7 @@ class Browser:
     def __init__(
         self,
         connection: Connection,
+        process: HostParent,
         host: Host,
         tabs: Tabs,
         nursery: trio.Nursery,
@@ -45,7 +46,7 @@ class Browser:
         self._tabs = tabs
         self._nursery = nursery
         self._adopt = adopt
-        self._downloads = _Downloads(self.root, self.pages, host.origins, self._open_hidden)
+        self._downloads = ExtensionDownloads(self.root, process, self.pages, host.origins, self._open_hidden)
         self.root.handlers |= {
             "Tabs.offered": lambda tab: nursery.start_soon(self.consider, tab),
             "Tabs.changed": self._on_changed,
@@ -158,29 +159,3 @@ class Browser:
             self.drop(page, _GONE[event["why"]])
         elif session := self._attaching.get(event["grant"]):
             session.end(_GONE[event["why"]])
-
-
-class _Downloads(Downloads):
-    """Files land in the browser's own folder, and are removed from it. The person's are left alone."""
-
-    def __init__(
-        self, root: Session, pages: dict[str | None, ExtensionPage], origins: Origins, open_hidden: OpenHidden
-    ) -> None:
-        super().__init__(origins, open_hidden)
-        self._root = root
-        self._pages = pages
-        root.handlers |= {"Downloads.began": self._on_begin, "Downloads.progress": self._on_progress}
-
-    def _on_begin(self, event: Json) -> None:
-        if page := self._pages.get(event["grant"]):
-            if self._claim(page.frame_id, event["guid"], event["url"], event["name"]):
-                self._root.tell("Downloads.follow", guid=event["guid"])
-            elif page.own:
-                self._discard(event["guid"])
-
-    def _on_progress(self, event: Json) -> None:
-        file = Path(event["file"]) if event["file"] else None
-        self._advance(event["guid"], event["size"], file, event["failure"])
-
-    def _discard(self, guid: str) -> None:
-        self._root.tell("Downloads.discard", guid=guid)

@@ -60,6 +60,7 @@ class ExtensionPage(CdpPage):
         self, owner: TabOwner, session: Session, tab: Json, origins: Origins, nursery: trio.Nursery
     ) -> None:
         self.own: bool = tab["own"]
+        self.grant: str = tab["grant"]
         self._nursery = nursery
         self._reachable: dict[Origin, bool] = {}
         self._dialog: Json | None = None

@@ -2,6 +2,7 @@
 
 The gate looks a host up itself and connects to the very address that it judged. So no DNS answer,
 redirect, frame, worker or WebSocket gets a page to a private address that the owner has not named.
+Chromium cannot log in to a SOCKS proxy, so the kernel is asked whose each connection is.
 """
 
 import ipaddress
@@ -11,6 +12,8 @@ from contextlib import suppress
 import trio
 
 from cheetah_core import Origin, Origins, is_public, printable
+
+from ._peers import is_own_user
 
 # The browser's own services are pointed at this host, which the gate refuses without a lookup.
 NOWHERE = "nowhere.invalid"
@@ -29,6 +32,8 @@ async def serve_gate(origins: Origins, *, task_status: trio.TaskStatus[int]) -> 
 
     async def handle(browser: trio.SocketStream) -> None:
         with suppress(OSError, ValueError, trio.BrokenResourceError, trio.TooSlowError):
+            if not is_own_user(browser):
+                return
             with trio.fail_after(_GREETING_S):
                 host, port = await _read_request(browser)
             with trio.fail_after(_CONNECT_S):

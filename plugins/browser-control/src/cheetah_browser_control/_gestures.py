@@ -1,5 +1,6 @@
 """Page actions that use the pointer or the keyboard: real input if the driver has it, else made-up events."""
 
+import math
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Literal
@@ -37,7 +38,13 @@ class ClickParams(HoverParams, SaveParams):
 
 
 class KeyParams(ScopeParams, DialogParams):
-    key: str = Field(min_length=1, max_length=64, description="Such as Enter, a or Control+a.")
+    key: str = Field(
+        min_length=1,
+        max_length=64,
+        description="Such as Enter, a or Control+a.",
+        json_schema_extra={"x-secret-if": "secret"},
+    )
+    secret: bool = Field(False, description="Mask the key in history and logs, whatever has the focus.")
 
 
 @contextmanager
@@ -50,16 +57,25 @@ def _despite(*codes: str) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def following(tab: Tab, frame: list[str]) -> AsyncIterator[None]:
-    """Put around an input. If that starts a navigation, the new document is waited for, within reason."""
+async def following(tab: Tab, frame: list[str]) -> AsyncIterator[Payload]:
+    """Put around an input. If that starts a navigation, the new document is waited for, within reason.
+
+    What it yields is filled in on the way out, with what the page says once it has handled the input.
+    """
     document = await tab.document(frame)
-    yield
+    afterwards: Payload = {}
+    yield afterwards
     # The input has had its effect, even if that was to close the tab or remove the frame.
     with _despite("tab_closed"), trio.move_on_after(_ARRIVAL_S):
         with _despite("page_changed", "policy_denied"):
-            await tab.call(document, "tick", {}, top=not frame)
+            afterwards |= await tab.call(document, "tick", {}, top=not frame)
         await document.arrive()
         await tab.page.top.arrive()
+
+
+def typed_in_secret(reply: Payload, afterwards: Payload) -> bool:
+    """Only a plain no counts, which a site's older copy of the page script never gives."""
+    return reply.get("secret") is not False or bool(afterwards.get("secret"))
 
 
 async def _aim(tab: Tab, params: HoverParams, *, enabled: bool) -> tuple[float, float]:
@@ -83,9 +99,7 @@ async def _aim(tab: Tab, params: HoverParams, *, enabled: bool) -> tuple[float, 
         await trio.sleep(POLL_S)
 
 
-@page_action(
-    "Click an element once it is visible, still and not covered.", lengthy=lambda params: params.download
-)
+@page_action("Click an element once it is visible, still and not covered.")
 async def click(ctx: ActionContext, params: ClickParams) -> Payload:
     tab: Tab = ctx.target
     payload: Payload = {"clicked": True, "opened_tab_ids": []}
@@ -99,12 +113,13 @@ async def click(ctx: ActionContext, params: ClickParams) -> Payload:
         download = await stack.enter_async_context(tab.page.download(None)) if params.download else None
         async with following(tab, params.frames):
             if tab.page.input:
-                with _despite("tab_closed"):
+                with tab.effect(), _despite("tab_closed"):
                     await tab.page.input.click(*point)
             else:
                 await tab.change("imitate_click", **params.pick("selector"))
         try:
             if download:
+                tab.limit.deadline = math.inf  # A transfer is limited by its silence.
                 batch = await Batch.begin(ctx, params, [""])
                 await batch.save(0, download, params.filename)
                 payload |= batch.finish()
@@ -124,7 +139,8 @@ async def hover(ctx: ActionContext, params: HoverParams) -> Payload:
     tab: Tab = ctx.target
     point = await _aim(tab, params, enabled=False)
     if tab.page.input:
-        await tab.page.input.move(*point)
+        with tab.effect():
+            await tab.page.input.move(*point)
     else:
         await tab.change("imitate_hover", **params.pick("selector"))
     return {"hovered": True}
@@ -137,17 +153,19 @@ async def press_key(ctx: ActionContext, params: KeyParams) -> Payload:
     if params.selector and not (await tab.change("focus", **params.pick("selector")))["focused"]:
         raise ActionError("element_not_interactable", f"{params.selector!r} cannot take the focus")
     # Real keys go wherever the focus is, which could be a frame that policy does not allow.
-    if not (await tab.read("holds_keys", **params.pick()))["holds"]:
+    focus = await tab.read("holds_keys", **params.pick(), secret=params.secret)
+    if not focus["holds"]:
         raise ActionError("element_not_interactable", "the focus is in another frame; give frame or selector")
-    async with following(tab, params.frames):
+    async with following(tab, params.frames) as afterwards:
         if tab.page.input:
-            with _despite("tab_closed"):
+            with tab.effect(), _despite("tab_closed"):
                 await tab.page.input.press(key)
         else:
             await tab.change(
                 "imitate_key", **params.pick(), key=key.key, code=key.code, modifiers=key.modifiers
             )
-    return {"pressed": True}
+    spells = len(key.key) == 1 and typed_in_secret(focus, afterwards)
+    return {"pressed": True, "secret": params.secret or spells}
 
 
 ACTIONS = [click, hover, press_key]

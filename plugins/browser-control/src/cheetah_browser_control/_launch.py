@@ -1,4 +1,4 @@
-"""Chromium as a process, the socket for its extension, and every POSIX call of this package.
+"""Chromium as a process, the socket for its extension, and, with `_peers`, every POSIX call of this package.
 
 Chromium exits when its debugging pipe closes, so it cannot outlive the agent, however that ends.
 """

@@ -11,6 +11,7 @@ from cheetah_core import Action, ActionError, Command, Guard, Host, PolicyDenied
 from . import _control, _editing, _gestures, _reading
 from ._chromium import Chromium
 from ._downloading import DownloadParams, download_files
+from ._places import shared_folder
 from ._settings import Settings
 from ._tabs import Tabs
 
@@ -18,7 +19,9 @@ from ._tabs import Tabs
 @asynccontextmanager
 async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[Tabs]:
     async with trio.open_nursery() as nursery:
-        tabs = Tabs(host, nursery, settings.max_tabs)
+        # The extension's tabs keep their ids from one agent to the next, so those agents count together.
+        shared = [shared_folder()] if settings.driver == "extension" else []
+        tabs = Tabs(host, nursery, settings.max_tabs, [host.state_dir, *shared])
         # The drivers that listen are imported only if the owner has turned them on.
         if settings.driver == "extension":
             from ._extension import Extension

@@ -108,14 +108,14 @@ async def get_snapshot(ctx: ActionContext, params: SnapshotParams) -> Payload:
     return outline
 
 
-@page_action("Wait until an element is there, visible or gone.", read_only=True, timeout_s=None)
+@page_action("Wait until an element is there, visible or gone.", read_only=True)
 async def wait_for_element(ctx: ActionContext, params: WaitParams) -> Payload:
     if await wait_until(ctx.target, params.frames, params.selector, params.state, params.timeout_ms):
         return {"found": params.state != "gone", "state": params.state}
     raise ActionError("timeout", f"{params.selector!r} was not {params.state} within {params.timeout_ms} ms")
 
 
-@page_action("Wait until the page has loaded and stopped changing.", read_only=True, timeout_s=None)
+@page_action("Wait until the page has loaded and stopped changing.", read_only=True)
 async def wait_settled(ctx: ActionContext, params: SettleParams) -> Payload:
     return {"settled": await ctx.target.settle(params.timeout_ms / 1000, quiet_ms=params.quiet_ms)}
 

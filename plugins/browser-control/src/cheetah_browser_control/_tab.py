@@ -13,7 +13,8 @@ import trio
 
 from cheetah_core import ActionError, Origin, Origins, OutcomeUnknown, Payload, PolicyDenied, shorten
 
-from ._driver import Document, DocumentGone, Listener, Page
+from ._driver import Document, DocumentGone, Listener, NotSent, Page
+from ._secrets import Secrets
 
 if TYPE_CHECKING:
     from ._tabs import Tabs
@@ -27,6 +28,8 @@ _ERROR_PAGE = "chrome-error:"
 _ON_ANY_PAGE = ("address", "get_page_info", "quiet", "tick")
 # What a page does this soon after a command is put down to the command.
 _AFTERMATH_S = 2
+# With these, the tab is still there but nothing says what the page did with the request.
+_UNANSWERED = ("browser_error", "page_changed", "page_error", "page_misbehaved", "tab_crashed")
 _MAX_SITES = 16
 _MAX_NOTES = 20
 _MAX_TEXT = 2000
@@ -42,6 +45,9 @@ class Tab(Listener):
         self.accept_dialogs = False
         self.next_reference = 1
         self.closed: ActionError | None = None  # Why it is gone.
+        self.touched = False  # Whether the command in hand may have had an effect on the page.
+        self.limit = trio.CancelScope()  # That command's default time limit.
+        self.secrets = Secrets()
         self._tabs = tabs
         self._origins = origins
         self._sites: list[str] = []
@@ -53,6 +59,33 @@ class Tab(Listener):
     @property
     def driven(self) -> bool:
         return trio.current_time() < self._driven_until
+
+    @property
+    def window_id(self) -> int | None:
+        return self._tabs.window_id(self.page)
+
+    @contextmanager
+    def effect(self) -> Iterator[None]:
+        """Put around whatever acts on the page. From then on, losing the page leaves the outcome unknown."""
+        if self.closed:
+            raise NotSent(self.closed.code, self.closed.message)
+        before, self.touched = self.touched, True
+        try:
+            yield
+        except ActionError as error:
+            unsent = isinstance(error, NotSent) or (isinstance(error, DocumentGone) and not error.ran)
+            if unsent or not self.doubt(error):  # Or else the page has answered, with a refusal.
+                self.touched = before
+            raise
+
+    def doubt(self, error: ActionError) -> OutcomeUnknown | None:
+        """What to raise in place of ``error``, if with it the command may have taken effect."""
+        if not self.touched or isinstance(error, PolicyDenied):
+            return None
+        cause = error if error.code in _UNANSWERED else self.closed
+        if cause is None:
+            return None
+        return OutcomeUnknown(cause.code, f"{cause.message}; the action may have taken effect")
 
     @contextmanager
     def working(self, what: str) -> Iterator[None]:
@@ -72,14 +105,14 @@ class Tab(Listener):
     def summary(self) -> Payload:
         """With no address or title if policy does not allow the page."""
         page = self.page
-        url, title = shorten(page.url, _MAX_TEXT), shorten(page.title, _MAX_TEXT)
+        url, title = (shorten(self.secrets.hide(text), _MAX_TEXT) for text in (page.url, page.title))
         shown: Payload = {"url": url, "title": title}
         try:
             if not page.url.startswith("about:"):
                 self._origins.check(page.url.removeprefix("blob:"))
         except ActionError:
             shown = {"url": None, "title": None}
-        place = {"window_id": page.window_id, "worker": self is self._tabs.worker}
+        place = {"window_id": self.window_id, "worker": self is self._tabs.worker}
         return {"id": self.id, **shown, **place, **page.traits}
 
     async def read(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
@@ -94,10 +127,11 @@ class Tab(Listener):
         while True:
             document = await self.document(frame)
             try:
-                return await self.call(document, operation, params, top=not frame)
+                with self.effect():
+                    return await self.call(document, operation, params, top=not frame)
             except DocumentGone as gone:
                 if gone.ran:
-                    raise OutcomeUnknown(gone.code, gone.message) from None
+                    raise
             await trio.sleep(POLL_S)
 
     async def document(self, frame: Sequence[str]) -> Document:
@@ -129,7 +163,7 @@ class Tab(Listener):
 
     def take_notes(self) -> Payload:
         notes, self._notes = self._notes, {}
-        return notes
+        return {key: self.secrets.hide(values) for key, values in notes.items()}
 
     def on_change(self) -> None:
         self._tabs.changed()
@@ -176,8 +210,8 @@ class Tab(Listener):
                 raise ActionError("navigation_failed", f"the {'page' if top else 'frame'} did not load")
             await self._approve(reply["site"])
         if "error" in reply:
-            raise ActionError(reply["error"]["code"], reply["error"]["message"])
-        value: Payload = reply["value"]
+            raise ActionError(reply["error"]["code"], self.secrets.hide(reply["error"]["message"]))
+        value: Payload = self.secrets.hide(reply["value"])
         return value
 
     async def _approve(self, site: str) -> None:

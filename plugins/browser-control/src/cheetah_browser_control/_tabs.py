@@ -1,8 +1,8 @@
-"""Every tab of one agent, whichever driver it came from. No id is ever given to another tab."""
+"""Every tab of one agent, whichever driver it came from. No id is ever given to another tab or window."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -10,7 +10,11 @@ import trio
 from cheetah_core import ActionError, Host, TargetId
 
 from ._driver import Driver, Page
+from ._ids import Ids
 from ._tab import Tab
+
+TAB_IDS = "next-tab-id"
+WINDOW_IDS = "next-window-id"
 
 _ASIDE_S = 5
 
@@ -21,32 +25,46 @@ class Tabs:
     kind = "tab_id"
     driver: Driver  # Opens new tabs. Any driver may `adopt` pages.
 
-    def __init__(self, host: Host, nursery: trio.Nursery, max_tabs: int) -> None:
+    def __init__(self, host: Host, nursery: trio.Nursery, max_tabs: int, id_folders: Sequence[Path]) -> None:
         self.open: dict[TargetId, Tab] = {}
-        self.absent: dict[TargetId, ActionError] = {}  # Why each tab that may yet return is away.
+        self.windows: dict[int, int] = {}  # Ours, by the browser's. The driver clears it for a new browser.
+        # Given the id of a tab that is away, the driver waits for it, or raises why it is not back.
+        self.recall: Callable[[TargetId], Awaitable[None]] = lambda tab_id: trio.lowlevel.checkpoint()
+        self.on_change: Callable[[], None] = lambda: None
         self.on_work: Callable[[Tab, str, str], None] = lambda tab, what, outcome: None
         self.worker: Tab | None = None
         self.overlay: str | None = None
-        self.changed = host.targets_changed
         self._host = host
         self._nursery = nursery
         self._max_tabs = max_tabs
-        self._ids = itertools.count(1)
+        self._ids = Ids([folder / TAB_IDS for folder in id_folders])
+        self._window_ids = Ids([folder / WINDOW_IDS for folder in id_folders])
         self._making_worker = trio.Lock()
 
     @property
     def full(self) -> bool:
         return len(self.open) >= self._max_tabs
 
-    def adopt(self, page: Page, *, opener: Page | None = None, was: Tab | None = None) -> Tab:
+    def changed(self) -> None:
+        self._host.targets_changed()
+        self.on_change()
+
+    def window_id(self, page: Page) -> int | None:
+        if page.window_id is None:
+            return None
+        if page.window_id not in self.windows:
+            self.windows[page.window_id] = self._window_ids.deal()
+        return self.windows[page.window_id]
+
+    def adopt(
+        self, page: Page, *, opener: Page | None = None, tab_id: int | None = None, next_reference: int = 1
+    ) -> Tab:
         """Make a page a target, until its driver calls ``page.listener.on_close``.
 
-        ``was`` is the closed `Tab` of the very same browser tab, whose id it takes again.
+        ``tab_id`` and ``next_reference`` are those that the very same browser tab had before.
         """
-        tab = Tab(was.id if was else next(self._ids), page, self, self._host.origins)
-        if was:
-            tab.next_reference = was.next_reference
-            self.absent.pop(was.id, None)
+        tab = Tab(tab_id or self._ids.deal(), page, self, self._host.origins)
+        tab.next_reference = next_reference
         self.open[tab.id] = tab
         if opener and isinstance(opener.listener, Tab):
             opener.listener.note("opened_tab_ids", tab.id)
@@ -103,12 +121,13 @@ class Tabs:
             return tab.id
 
     async def resolve(self, target_id: TargetId) -> Tab:
-        if tab := self.open.get(target_id):
-            await tab.page.ready()
-        if reason := (tab.closed if tab else self.absent.get(target_id)):
-            raise ActionError(reason.code, reason.message)
-        if tab is None:
+        if target_id not in self.open:
+            await self.recall(target_id)
+        if (tab := self.open.get(target_id)) is None:
             raise ActionError("target_not_found", f"there is no open tab {target_id!r}; see list_tabs")
+        await tab.page.ready()
+        if tab.closed:
+            raise ActionError(tab.closed.code, tab.closed.message)
         return tab
 
     def state(self) -> list[dict[str, Any]]:

@@ -66,10 +66,11 @@ export const downloadMethods = {
     changed();
     while (state.downloads.includes(id)) {
       const [item] = await chrome.downloads.search({ id });
-      const file = item?.state === "complete" ? item.filename : null;
-      emit("Downloads.progress", { guid, size: item?.bytesReceived ?? 0, file, failure: failure(item) });
+      const [path, whole] = [item?.filename ?? "", item?.state === "complete"];
+      emit("Downloads.progress", { guid, size: item?.bytesReceived ?? 0, path, whole, failure: failure(item) });
       if (item?.state !== "in_progress") break;
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      // Until the agent has heard the path, it could not clear up after a browser that is killed.
+      await new Promise((resolve) => setTimeout(resolve, path ? POLL_MS : POLL_MS / 10));
     }
   },
 

@@ -5,7 +5,7 @@ import { handlers, send, tend } from "./port.js";
 import { changed, record, restore, state, viewers } from "./state.js";
 import { detachAll, forward, offers, share, tabMethods, unshare, watchTabs } from "./tabs.js";
 
-const PROTOCOL = 1;
+const PROTOCOL = 2;
 // The alarm wakes a worker that Chrome has stopped. For a packed extension, Chrome stretches it to 30 s.
 const TEND_MINUTES = 5 / 60;
 

@@ -1,6 +1,7 @@
 // Operations on fields, focus and scrolling.
 
-import { Fault, find, secretFields } from "./find.js";
+import { Fault, find } from "./find.js";
+import { beginTyping, isSecret } from "./secret.js";
 
 const NOT_TEXT = ["button", "checkbox", "file", "hidden", "image", "radio", "reset", "submit"];
 
@@ -29,6 +30,7 @@ function findEnabled(selector) {
 function fill(field, text, clear) {
   const prototype = field instanceof HTMLInputElement ? HTMLInputElement.prototype : HTMLTextAreaElement.prototype;
   field.focus();
+  isSecret(field); // Some fields become one only while they have the focus.
   const before = field.value;
   const wanted = clear ? text : before + text;
   // Frameworks wrap the element's own setter, and ignore an event for a value that came through it.
@@ -61,10 +63,10 @@ export const editing = {
   /** @param {{selector: string, text: string, clear: boolean, secret: boolean}} params */
   type({ selector, text, clear, secret }) {
     const element = findEnabled(selector);
+    beginTyping(element, secret);
     if (element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement) {
       if (NOT_TEXT.includes(element.type)) throw notEditable(selector, `is an input of type ${element.type}`);
       if (element.readOnly) throw notEditable(selector, "is read-only");
-      if (secret) secretFields.add(element);
       fill(element, text, clear);
     } else if (element.isContentEditable) {
       if (!element.checkVisibility({ visibilityProperty: true })) throw notEditable(selector, "is hidden");
@@ -72,7 +74,7 @@ export const editing = {
     } else {
       throw notEditable(selector, "is not an input, a textarea or content-editable");
     }
-    return { typed: true };
+    return { typed: true, secret: isSecret(element) };
   },
 
   /** @param {{selector: string, by: "value" | "label" | "index", wanted: (string | number)[]}} params */
@@ -102,13 +104,13 @@ export const editing = {
     return {};
   },
 
-  /** @param {{index: number, base64: string}} params */
-  upload_piece({ index, base64 }) {
+  /** @param {{index: number, number: number, base64: string}} params */
+  upload_piece({ index, number, base64 }) {
     if (!uploads[index]) throw new Fault("page_changed", "the page was replaced during the upload");
     const binary = atob(base64);
     const bytes = new Uint8Array(binary.length);
     for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-    uploads[index].push(bytes);
+    uploads[index][number] = bytes;
     return {};
   },
 

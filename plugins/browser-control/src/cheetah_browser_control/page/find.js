@@ -12,9 +12,6 @@ export class Fault extends Error {
 /** The elements that snapshots have named. @type {Map<string, WeakRef<Element>>} */
 export const references = new Map();
 
-/** The fields that a secret was typed into. @type {WeakSet<Element>} */
-export const secretFields = new WeakSet();
-
 /** Wait, also in a sandboxed document, where timers never fire. @param {number} ms */
 export function pause(ms) {
   return new Promise((resolve) => {

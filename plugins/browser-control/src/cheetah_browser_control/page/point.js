@@ -1,8 +1,11 @@
 // Aiming at elements, and the made-up events that stand in where a driver has no real input.
 
 import { Fault, find, findAll, isVisible, pause } from "./find.js";
+import { beginTyping } from "./secret.js";
 
 /** @typedef {{x: number, y: number}} Point */
+
+const KEY_EDITS = new Map(Object.entries({ Backspace: "delete", Delete: "forwardDelete", Enter: "insertLineBreak" }));
 
 /** The parent in the tree as it is drawn, with slots filled. @param {Element} element @returns {Element | null} */
 function drawnParent(element) {
@@ -111,8 +114,11 @@ export const pointing = {
     return {};
   },
 
-  /** Whether a key would go to this document, and not to a frame in it or around it. */
-  holds_keys: () => ({ holds: !focused().matches("iframe, frame") && (window === top || document.hasFocus()) }),
+  /** Whether a key would go to this document, and not to a frame in it or around it. @param {{secret: boolean}} params */
+  holds_keys: ({ secret }) => ({
+    holds: !focused().matches("iframe, frame") && (window === top || document.hasFocus()),
+    secret: beginTyping(focused(), secret),
+  }),
 
   /** @param {{selector: string}} params */
   imitate_hover({ selector }) {
@@ -136,6 +142,10 @@ export const pointing = {
     const init = { key, code, altKey, ctrlKey, metaKey, shiftKey, bubbles: true, cancelable: true, composed: true };
     const proceed = element.dispatchEvent(new KeyboardEvent("keydown", init));
     if (proceed && key === "Enter" && element instanceof HTMLInputElement) element.form?.requestSubmit();
+    else if (proceed && !altKey && !ctrlKey && !metaKey && element.matches(":read-write")) {
+      const edit = [...key].length === 1 ? "insertText" : KEY_EDITS.get(key);
+      if (edit) document.execCommand(edit, false, key);
+    }
     element.dispatchEvent(new KeyboardEvent("keyup", init));
     return {};
   },

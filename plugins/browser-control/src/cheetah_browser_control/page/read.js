@@ -1,6 +1,7 @@
 // Operations that change nothing.
 
-import { cut, find, findAll, hasSize, isVisible, pause, secretFields, shadowRoots } from "./find.js";
+import { cut, find, findAll, hasSize, isVisible, pause, shadowRoots } from "./find.js";
+import { isSecret, typedInSecret } from "./secret.js";
 
 const MASK = "********";
 const BODY_TEXT_LIMIT = 5000;
@@ -30,7 +31,7 @@ function serialize(element) {
   };
   let html = withShadows(element, roots);
   for (const field of filled) {
-    const value = secretFields.has(field) && field.getAttribute("value");
+    const value = isSecret(field) && field.getAttribute("value");
     if (value) html = html.replaceAll(attribute(value), attribute(MASK));
   }
   return html;
@@ -86,7 +87,7 @@ export const reading = {
   get_attribute({ selector, attribute }) {
     const element = find(selector);
     const value = element.getAttribute(attribute);
-    return { value: value && secretFields.has(element) && attribute.toLowerCase() === "value" ? MASK : value };
+    return { value: value && attribute.toLowerCase() === "value" && isSecret(element) ? MASK : value };
   },
 
   /** @param {{selector: string, limit: number}} params */
@@ -121,7 +122,7 @@ export const reading = {
   /** Let the tasks that an input queued run, such as a form's submission. */
   async tick() {
     await pause(0);
-    return {};
+    return { secret: typedInSecret() };
   },
 };
 

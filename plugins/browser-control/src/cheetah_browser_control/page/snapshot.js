@@ -1,6 +1,7 @@
 // A compact outline of what a person can see and use. Each control gets a reference that works as a selector.
 
-import { cut, find, references, secretFields } from "./find.js";
+import { cut, find, references } from "./find.js";
+import { isSecret } from "./secret.js";
 
 const MAX_INDENT = 20;
 const MAX_NAME = 200;
@@ -75,7 +76,7 @@ function statesOf(element, role) {
     is(element, "[aria-selected=true]") && "selected",
     is(element, "[aria-expanded=true], details[open] > summary") && "expanded",
     is(element, ":disabled, [aria-disabled=true]") && "disabled",
-    holdsText && field.value && (field.type === "password" || secretFields.has(field) ? "filled" : `value=${quoted(field.value)}`),
+    holdsText && field.value && (isSecret(field) ? "filled" : `value=${quoted(field.value)}`),
     element instanceof HTMLSelectElement &&
       `options=${JSON.stringify([...element.options].slice(0, 50).map((option) => cut(option.label, MAX_NAME)))}`,
     is(element, "a[href]") && `href=${quoted(element.getAttribute("href") ?? "")}`,
@@ -119,7 +120,7 @@ export const outlining = {
         depth += 1;
         said ||= Boolean(name) && NAMED_BY_CONTENT.includes(role);
       }
-      if (is(node, OPAQUE)) continue;
+      if (is(node, OPAQUE) || (role === "textbox" && isSecret(node))) continue;
       said ||= node instanceof HTMLLabelElement && node.control !== null;
       for (const child of drawnChildren(node).reverse()) {
         if (shown || child instanceof Element) stack.push({ node: child, depth, said });

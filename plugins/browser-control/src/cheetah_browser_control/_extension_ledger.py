@@ -1,0 +1,70 @@
+"""Which id each of the extension's tabs has, and which is the worker tab. It outlives the agent.
+
+Losing it costs only those: the tabs then get new ids. So a file that cannot be used is no error.
+"""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from cheetah_core import Model, Refused, decode, encode, validate, write_private
+
+from ._ids import first_unused
+from ._places import shared_folder
+from ._tabs import TAB_IDS, WINDOW_IDS
+
+# Snapshots are not recorded one by one, so after a restart their references skip far ahead.
+_REFERENCE_GAP = 1_000_000
+
+log = logging.getLogger("cheetah.agent")
+
+
+class Entry(Model):
+    id: int
+    next_reference: int
+    worker: bool
+
+
+class _Contents(Model):
+    agent: str
+    tabs: dict[str, Entry] = Field(description="By grant.")
+    windows: dict[str, int] = Field(description="By the browser's number.")
+
+
+class Ledger:
+    """Only the agent that holds the extension's socket may use it."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._path = shared_folder() / "tabs.json"
+        self._state_dir = state_dir.absolute()
+        self._written: object = None
+
+    def load(self) -> tuple[dict[str, Entry], dict[int, int]]:
+        with suppress(OSError, ValueError, Refused):
+            contents = validate(_Contents, decode(self._path.read_bytes()))
+            # Another agent's ids are taken over, but for those that this one may have dealt itself.
+            mine = contents.agent == self._state_dir.as_uri()
+            tab, window = (
+                1 if mine else first_unused(self._state_dir / name) for name in (TAB_IDS, WINDOW_IDS)
+            )
+            tabs = {
+                grant: entry.model_copy(update={"next_reference": entry.next_reference + _REFERENCE_GAP})
+                for grant, entry in contents.tabs.items()
+                if entry.id >= tab
+            }
+            return tabs, {int(native): ours for native, ours in contents.windows.items() if ours >= window}
+        return {}, {}
+
+    def save(self, tabs: dict[str, Entry], windows: dict[int, int]) -> None:
+        gist = {grant: (entry.id, entry.worker) for grant, entry in tabs.items()}, dict(windows)
+        if gist == self._written:
+            return
+        self._written = gist
+        named = {str(native): ours for native, ours in windows.items()}
+        contents = _Contents(agent=self._state_dir.as_uri(), tabs=tabs, windows=named)
+        try:
+            write_private(self._path, encode(contents.model_dump()))
+        except OSError as error:
+            log.warning("cannot write %s, so tabs may get new ids after a restart: %s", self._path, error)

@@ -1,0 +1,59 @@
+// Which fields hold a password, a one-time code or a card number. One that ever did always does.
+
+const AUTOCOMPLETE = /(^|\s)(current-password|new-password|one-time-code|cc-number|cc-csc)(\s|$)/i;
+// A password field whose "show" toggle was on before this script came has only its names to tell by.
+const NAMES =
+  /pass(word|wd|wort|code|phrase)|\b(pass|pwd?|pin|t?otp|cv[cv]|csc|(cc|card) ?(number|num|no)|(one time|security|verification) code)\b/i;
+
+/** @type {WeakSet<Node>} */
+const secretFields = new WeakSet();
+/** The field that was last typed into. @type {WeakRef<Element> | null} */
+let lastField = null;
+
+/** @param {MutationRecord[]} records */
+function noteFormerPasswords(records) {
+  for (const { target, oldValue } of records) if (oldValue?.toLowerCase() === "password") secretFields.add(target);
+}
+
+const typeWatch = new MutationObserver(noteFormerPasswords);
+const TYPE_CHANGES = { subtree: true, attributeFilter: ["type"], attributeOldValue: true };
+typeWatch.observe(document, TYPE_CHANGES);
+
+/** @param {HTMLInputElement} input */
+function namesOf(input) {
+  const names = ["name", "id", "aria-label", "placeholder"].map((name) => input.getAttribute(name));
+  const all = [...names, ...[...(input.labels ?? [])].map((label) => label.textContent)].join("; ");
+  return all.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[\d_-]/g, " ");
+}
+
+/** @param {Element} element */
+function looksSecret(element) {
+  if (!Element.prototype.matches.call(element, "input, textarea, :read-write")) return false;
+  if (element instanceof HTMLInputElement) {
+    if (element.type === "password") return true;
+    if (["text", "tel", "number"].includes(element.type) && NAMES.test(namesOf(element))) return true;
+  }
+  const dotted = getComputedStyle(element).getPropertyValue("-webkit-text-security");
+  return !["", "none"].includes(dotted) || AUTOCOMPLETE.test(element.getAttribute("autocomplete") ?? "");
+}
+
+/** @param {Element} element */
+export function isSecret(element) {
+  noteFormerPasswords(typeWatch.takeRecords());
+  if (!secretFields.has(element) && looksSecret(element)) secretFields.add(element);
+  return secretFields.has(element);
+}
+
+/** Call before text goes into a field. @param {Element} field @param {boolean} secret The caller says that it is one. */
+export function beginTyping(field, secret) {
+  if (secret && field.matches("input, textarea, :read-write")) secretFields.add(field);
+  typeWatch.observe(field.getRootNode(), TYPE_CHANGES);
+  lastField = new WeakRef(field);
+  return isSecret(field);
+}
+
+/** Whether the field that was last typed into is secret by now. */
+export function typedInSecret() {
+  const field = lastField?.deref();
+  return field ? isSecret(field) : false;
+}

@@ -1,0 +1,64 @@
+"""Text that is typed into a secret field: the agent says so, and never repeats it."""
+
+SECRET_FIELDS = [
+    "<input type=password>",
+    "<input autocomplete='section-a one-time-code'>",
+    "<input autocomplete='billing CC-Number'>",
+    "<input autocomplete=current-password>",
+    "<input style='-webkit-text-security: disc'>",
+    "<input name=userPassword>",
+    "<input onfocus=\"type = 'password'\">",
+    "<input oninput=\"type = 'password'\">",
+    "<input oninput=\"setTimeout(() => type = 'password')\">",
+    "<input type=password oninput=\"type = 'text'\">",
+    "<input type=password class=shown>",
+    "<p contenteditable style='-webkit-text-security: disc'></p>",
+]
+PLAIN_FIELDS = ["<input name=passenger autocomplete=email>", "<input id=shipping>", "<textarea></textarea>"]
+
+
+def test_type_says_whether_its_field_is_secret(show):
+    fields = SECRET_FIELDS + PLAIN_FIELDS
+    toggle = "<button onclick=\"document.querySelector('.shown').type = 'text'\">show</button>"
+    page = show("".join(fields) + toggle)
+    page.do("click", selector="button")
+    said = {
+        field: page.do("type", selector=f"body > :nth-child({number})", text=f"text-{number:02}")["secret"]
+        for number, field in enumerate(fields, 1)
+    }
+    assert said == {field: field in SECRET_FIELDS for field in fields}
+    snapshot = page.do("get_snapshot")["snapshot"]
+    assert [
+        field for number, field in enumerate(fields, 1) if f"text-{number:02}" in snapshot
+    ] == PLAIN_FIELDS
+    assert page.do("type", selector="textarea", text="x", secret=True) == {"typed": True, "secret": True}
+
+
+def test_a_key_is_secret_if_it_spells_in_a_secret_field(show):
+    page = show("<input id=a type=password><input id=b>")
+    presses = [("#a", "x"), ("#a", "Enter"), ("#b", "x")]
+    said = [page.do("press_key", selector=selector, key=key)["secret"] for selector, key in presses]
+    assert said == [True, False, False]
+    for action, param in [("type", "text"), ("press_key", "key")]:
+        assert page.harness.descriptors[action]["schema"]["properties"][param]["x-secret-if"] == "secret"
+
+
+def test_a_secret_is_not_read_back_wherever_the_page_copies_it(show, site):
+    page = show(f"""<form action={site.serve("sent")}><input id=f name=q type=password></form><p id=p></p>
+        <input value=public><input type=password value=pre><input id=short autocomplete=cc-csc><script>
+        f.oninput = () => {{ document.title = p.innerText = p.dataset.copy = f.value; alert(f.value) }}
+        addEventListener("input", ({{target}}) => target.setAttribute("value", target.value))</script>""")
+    page.do("type", selector="#short", text="zq")
+    seen = [
+        page.do("type", selector="#f", text='hunter"2 &<é', capture={"dom_content": True}),
+        page.do("get_snapshot"),
+        page.do("get_text"),
+        page.do("get_attribute", selector="#short", attribute="value"),
+        page.do("query_selector_all", selector="p"),
+        page.tabs(),
+        page.do("press_key", key="Enter"),
+        page.do("get_page_info"),
+    ]
+    assert [word for word in ("hunter", "zq", '"pre"') if word in str(seen)] == []
+    assert 'value="public"' in seen[0]["_capture"]["dom_content"]
+    assert seen[-1]["url"].endswith("?q=********")
