@@ -144,7 +144,15 @@ class Journal:
             raise JournalError(write.error)
 
     def _commit(self, batch: list[_Write]) -> None:
-        failure = None
+        if failure := self._attempt(batch):
+            self._checkpoint("RESTART")  # On a full disk, this lets the log reuse the room that it has.
+            failure = self._attempt(batch)
+        if any(write.statement is _SCRUB for write in batch):
+            self._checkpoint("TRUNCATE")
+        for write in batch:
+            write.done, write.error = True, failure
+
+    def _attempt(self, batch: list[_Write]) -> str | None:
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
@@ -156,11 +164,10 @@ class Journal:
                         "DELETE FROM commands WHERE seq <= ? AND state = 'acknowledged'",
                         (newest - REMEMBERED,),
                     )
-            if any(write.statement is _SCRUB for write in batch):
-                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.Error as error:
-            failure = str(error)
-            with suppress(sqlite3.Error):  # On a full disk, this lets the log reuse the room that it has.
-                self._db.execute("PRAGMA wal_checkpoint(RESTART)")
-        for write in batch:
-            write.done, write.error = True, failure
+            return str(error)
+        return None
+
+    def _checkpoint(self, mode: str) -> None:
+        with suppress(sqlite3.Error):
+            self._db.execute(f"PRAGMA wal_checkpoint({mode})")
