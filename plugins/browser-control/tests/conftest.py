@@ -137,6 +137,13 @@ def private_site(sites):
 
 
 @pytest.fixture
+def inner_site():
+    """Not named by policy either, but one test's own, so that the test may reach it."""
+    with open_site("127.0.0.1") as site:
+        yield site
+
+
+@pytest.fixture
 def unlisted_site(sites):
     """Stands for a public site that is not allowed: only its https origin is named, so it is reachable."""
     return sites[3]
@@ -153,6 +160,8 @@ def open_agent(sites, lookups):
 
     async def resolver(host, port):
         lookups.append(host)
+        if host == "rebinds.wild.test":  # Only judged. The person's browser finds it on loopback.
+            return ["93.184.216.34"]
         if host.endswith(".test") and host != "absent.test":
             return ["127.0.0.1"]
         raise OSError("no such host")
@@ -163,7 +172,13 @@ def open_agent(sites, lookups):
         async with open_harness(
             plugins=["browser-control", "browser-capture", *more_plugins],
             settings={"browser-control": settings},
-            origins=[*origins, *more_origins, "http://*.wild.test:*", "http://absent.test"],
+            origins=[
+                *origins,
+                *more_origins,
+                "http://*.wild.test:*",
+                "http://absent.test",
+                "http://named.test:*",
+            ],
             resolver=resolver,
             workdir=workdir,
             roots=[workdir] if workdir else [],
@@ -438,6 +453,20 @@ def person(shared_person, desk_agent):
 def chrome(desk_agent, person):
     """The agent that is paired with the person's browser, aimed at its worker tab."""
     return desk_agent
+
+
+@pytest.fixture
+def share(chrome, person, site):
+    """Has the person open a page and share it from the popup. Aims the agent at it."""
+
+    def share(html):
+        url = site.serve(html)
+        tab = person.open(url, newWindow=True)
+        person.press("#share")
+        assert chrome.aim(url)["shared"]
+        return tab
+
+    return share
 
 
 @pytest.fixture

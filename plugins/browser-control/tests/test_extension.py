@@ -9,27 +9,12 @@ import time
 import zlib
 from functools import partial
 
-import pytest
 from support.deployment import until
 
 from cheetah_browser_control._extension_page import ExtensionPage
 from cheetah_sdk import page_token
 
 NEVER = {"selector": "#never", "timeout_ms": 10_000}
-
-
-@pytest.fixture
-def share(chrome, person, site):
-    """Has the person open a page and share it from the popup. Aims the agent at it."""
-
-    def share(html):
-        url = site.serve(html)
-        tab = person.open(url, newWindow=True)
-        person.press("#share")
-        assert chrome.aim(url)["shared"]
-        return tab
-
-    return share
 
 
 def stop_worker(person):

@@ -17,6 +17,7 @@ from ._cdp_health import Health
 from ._driver import Download, Input, Listener, LoadStage
 
 DOCUMENT_REQUESTS = [{"resourceType": "Document", "requestStage": "Request"}]
+NO_BODIES = {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1}
 
 _STAGES = {"commit": 0, "domcontentloaded": 1, "load": 2}
 _LONG_POLL_S = 5
@@ -73,12 +74,7 @@ class CdpPage:
             "Page.loadEventFired": lambda _: self._reach("load"),
             "Page.javascriptDialogOpening": self._on_dialog,
             "Inspector.targetCrashed": self._on_crash,
-            "Network.requestWillBeSent": self._on_request,
-            "Network.responseReceived": self._on_response,
-            "Network.loadingFinished": lambda event: self._requests.pop(event["requestId"], None),
-            "Network.loadingFailed": self._on_request_failed,
         }
-        session.tell("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1)
         session.tell("Page.setInterceptFileChooserDialog", enabled=True)
 
     @property
@@ -180,6 +176,11 @@ class CdpPage:
 
     async def screen(self, session: Session, paused: Json) -> None:
         """Let a paused request for a top document go on only if policy allows it."""
+        if await self._admits(session, paused):
+            session.tell("Fetch.continueRequest", requestId=paused["requestId"])
+
+    async def _admits(self, session: Session, paused: Json) -> bool:
+        """If not, the request has been failed."""
         url = paused["request"]["url"]
         try:
             if not self._origins.is_named(self._origins.check(url)):
@@ -191,8 +192,8 @@ class CdpPage:
             self.changes.notify()
             # Aborting leaves the old page in place, where any other reason would show an error page.
             session.tell("Fetch.failRequest", requestId=paused["requestId"], errorReason="Aborted")
-        else:
-            session.tell("Fetch.continueRequest", requestId=paused["requestId"])
+            return False
+        return True
 
     def end(self, reason: ActionError) -> None:
         """The page is gone."""
@@ -212,16 +213,19 @@ class CdpPage:
             "Page.frameStoppedLoading": self._on_stopped,
             "Target.attachedToTarget": partial(self._on_frame_session, session),
             "Target.detachedFromTarget": self._on_frame_session_end,
+            "Network.requestWillBeSent": self._on_request,
+            "Network.responseReceived": self._on_response,
+            "Network.loadingFinished": lambda event: self._requests.pop(event["requestId"], None),
+            "Network.loadingFailed": self._on_request_failed,
         }
+        session.tell("Network.enable", **NO_BODIES)
         session.tell("Page.enable")
         session.tell("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True)
 
     def _on_frame_session(self, parent: Session, event: Json) -> None:
         session = parent.connection.session(event["sessionId"])
         if event["targetInfo"]["type"] != "iframe":
-            # Workers are of no use here, but one that is filtered out would wait for ever.
-            session.tell("Runtime.runIfWaitingForDebugger")
-            session.end(DetachedError())
+            self._on_worker(session)
             return
         frame_id = event["targetInfo"]["targetId"]
         self.frame_sessions[frame_id] = session
@@ -229,6 +233,11 @@ class CdpPage:
         self._listen(session)
         session.handlers["Inspector.targetCrashed"] = lambda _: session.interrupt(DetachedError())
         session.tell("Runtime.runIfWaitingForDebugger")
+
+    def _on_worker(self, session: Session) -> None:
+        # Workers are of no use here, but one that is filtered out would wait for ever.
+        session.tell("Runtime.runIfWaitingForDebugger")
+        session.end(DetachedError())
 
     def _on_frame_session_end(self, event: Json) -> None:
         for frame_id, session in list(self.frame_sessions.items()):

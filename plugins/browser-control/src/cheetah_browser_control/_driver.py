@@ -40,6 +40,12 @@ def site_script() -> str:
     return _bundle((*_MODULES, "cooperate"), "cooperate();") + ";\n"
 
 
+@cache
+def worker_guard_script() -> str:
+    """What the extension's tabs run before any script of their own."""
+    return _bundle(("workers",), "refuseLocalSharedWorkers();")
+
+
 class NotSent(ActionError):
     """The page was lost before the request left, so the request certainly had no effect."""
 

@@ -68,9 +68,10 @@ class Browser:
             if self._tabs.full:
                 raise ActionError("too_many_tabs", "the agent has as many tabs as max_tabs allows")
             page = await self._attach(tab["grant"])
-            self._adopt(page, opener)
             if opener:
                 self._downloads.inherit(page, opener)
+            await page.guard(popup=popup)
+            self._adopt(page, opener)
         except ActionError as refusal:
             if opener and refusal.code == "policy_denied":
                 opener.listener.on_blocked(refusal)
@@ -92,7 +93,7 @@ class Browser:
             tab = await self.root.call("Tabs.open", windowId=window, active=active, spare=not adopt)
             page = await self._attach(tab["grant"])
             await page.session.call("Runtime.evaluate", expression="0")
-            page.session.check()
+            await page.guard()
             if adopt:
                 self._adopt(page, None)
             return page

@@ -70,6 +70,11 @@ async def _read_request(stream: trio.SocketStream) -> tuple[str, int]:
     return host.decode("ascii").lower(), int.from_bytes(await read(2))
 
 
+def is_named_host(origins: Origins, host: str, port: int) -> bool:
+    """Under either scheme, since a connection shows none."""
+    return any(origins.is_named(Origin(scheme, host, port)) for scheme in ("http", "https"))
+
+
 async def reachable(origins: Origins, host: str, port: int) -> list[str]:
     """The addresses of a host, if a page may connect to them."""
     if host == NOWHERE:
@@ -81,9 +86,7 @@ async def reachable(origins: Origins, host: str, port: int) -> list[str]:
             addresses = list(await origins.addresses(Origin("http", host, port)))
         except OSError:
             return []
-    # A connection shows no scheme.
-    named = any(origins.is_named(Origin(scheme, host, port)) for scheme in ("http", "https"))
-    if named or all(map(is_public, addresses)):
+    if is_named_host(origins, host, port) or all(map(is_public, addresses)):
         return addresses
     log.info("a page may not reach %s:%d: it is private, and not in policy.origins", printable(host), port)
     return []

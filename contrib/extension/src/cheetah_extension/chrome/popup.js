@@ -16,6 +16,7 @@ const NOTICES = {
   policy_denied: "The agent’s policy does not allow this site.",
   too_many_tabs: "The agent has as many tabs as its settings allow.",
   tab_navigated_away: "Sharing ended when this tab left the allowed sites.",
+  private_address: "Sharing ended when this tab was answered from a private address.",
   tab_crashed: "Sharing ended when this tab crashed.",
   tab_unresponsive: "Sharing ended when this tab stopped answering.",
 };

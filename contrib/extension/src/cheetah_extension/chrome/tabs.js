@@ -1,6 +1,7 @@
 // The tabs that the agent may use. Nothing about any other tab is sent to it, and no request reaches one.
 
 import { announce } from "./downloads.js";
+import { holdPopup, lowerFence, raiseFence } from "./fence.js";
 import { emit } from "./port.js";
 import { changed, state } from "./state.js";
 
@@ -14,8 +15,8 @@ const METHODS = new Set(
     Fetch: "continueRequest continueResponse enable failRequest",
     Input: "dispatchKeyEvent dispatchMouseEvent",
     Network: "enable setBypassServiceWorker",
-    Page: `captureScreenshot createIsolatedWorld enable handleJavaScriptDialog navigate screencastFrameAck
-      setInterceptFileChooserDialog startScreencast stopLoading stopScreencast`,
+    Page: `addScriptToEvaluateOnNewDocument captureScreenshot createIsolatedWorld enable handleJavaScriptDialog navigate
+      screencastFrameAck setInterceptFileChooserDialog startScreencast stopLoading stopScreencast`,
     Runtime: "callFunctionOn evaluate releaseObject runIfWaitingForDebugger",
     Target: "getTargetInfo setAutoAttach",
   }).flatMap(([domain, names]) => names.split(/\s+/).map((name) => `${domain}.${name}`)),
@@ -23,7 +24,7 @@ const METHODS = new Set(
 const GONE = /^(Detached while|Debugger is not attached|No tab with)/;
 // Chrome refuses requests from when a tab sets out for such a page, which is before it throws the debugger out.
 const OFF_LIMITS = /^Cannot (access|attach)|cannot be scripted/;
-const UNWANTED = /ExtraInfo$|dataReceived$|webSocket|eventSource/; // Events that carry cookies or traffic.
+const UNWANTED = /ExtraInfo$|dataReceived$|webSocket(?!Created)|eventSource/; // Events that carry cookies or traffic.
 const PATIENCE_MS = 200;
 
 /** Where each session leads: a tab's is named after its grant, and a frame's by Chrome. @type {Map<string, chrome.debugger.DebuggerSession>} */
@@ -68,6 +69,7 @@ function removeBanner() {
 
 /** Requests stop reaching the tab at once, though the debugger takes a moment to leave. @param {Grant} grant */
 function detach({ tabId }) {
+  lowerFence(tabId, true);
   for (const [id, session] of sessions) if (session.tabId === tabId) sessions.delete(id);
   const leave = async () => {
     // Only the debugger reaches a blank tab, and only a script one that the debugger was thrown out of.
@@ -162,6 +164,14 @@ export const tabMethods = {
     return { ...tab, frameId: targets.find((target) => target.tabId === tabId)?.id };
   },
 
+  /** @param {{grant: string, url: string | null, top: boolean}} params */
+  async "Fence.raise"({ grant, url, top }) {
+    return { repeats: await raiseFence(granted(grant).tabId, url, top) };
+  },
+
+  /** @param {{grant: string}} params */
+  "Fence.lower": ({ grant }) => lowerFence(granted(grant).tabId),
+
   /** @param {{grant: string}} params */
   async "Tabs.focus"({ grant }) {
     const tab = await chrome.tabs.update(granted(grant).tabId, { active: true });
@@ -172,7 +182,8 @@ export const tabMethods = {
   async "Tabs.release"({ grant: id, close, code }) {
     const grant = granted(id);
     if (close) await chrome.tabs.remove(grant.tabId);
-    else if (code && !grant.opener) state.notice = { tabId: grant.tabId, code };
+    else if (!code) lowerFence(grant.tabId);
+    else if (!grant.opener) state.notice = { tabId: grant.tabId, code };
     revoke(grant, close ? "closed" : "unshared");
   },
 };
@@ -211,8 +222,10 @@ export function watchTabs(restored, onCancel) {
   chrome.tabs.onAttached.addListener(onChange);
 
   chrome.webNavigation.onCreatedNavigationTarget.addListener(({ sourceTabId, tabId, url }) => {
-    const opener = grantOf(sourceTabId)?.id;
+    const source = grantOf(sourceTabId);
+    const opener = source?.opener ?? source?.id; // A popup may open another before the agent has taken it.
     if (!opener || !sessions.has(opener)) return;
+    holdPopup(tabId);
     // If it turns out to be a download, that begins before the debugger could be there.
     announce(opener, url, null);
     emit("Tabs.offered", { grant: addGrant({ tabId, own: true, opener }).id, url, opener });

@@ -1,6 +1,7 @@
 // The service worker. It keeps the person's choices and relays; policy, leases and actions are the agent's.
 
 import { discardAll, downloadMethods, watchDownloads } from "./downloads.js";
+import { fenceMethods, removeFence, watchFence } from "./fence.js";
 import { handlers, send, tend } from "./port.js";
 import { changed, record, restore, state, viewers } from "./state.js";
 import { detachAll, forward, offers, share, tabMethods, unshare, watchTabs } from "./tabs.js";
@@ -13,6 +14,7 @@ const TEND_MINUTES = 5 / 60;
 function standDown() {
   detachAll();
   discardAll();
+  removeFence();
   for (const work of state.work) if (work.outcome === "running") work.outcome = "stopped";
 }
 
@@ -43,6 +45,7 @@ function setPaused(paused) {
 const methods = {
   ...tabMethods,
   ...downloadMethods,
+  ...fenceMethods,
   "Agent.work": record,
   "Agent.alive"() {},
 
@@ -80,6 +83,7 @@ const restored = restore().then(() => {
 // Chrome wakes a worker only for listeners that were added at its start.
 watchTabs(restored, () => setPaused(true));
 watchDownloads();
+watchFence();
 chrome.runtime.onStartup.addListener(() => {});
 chrome.alarms.onAlarm.addListener(() => restored.then(tend));
 chrome.alarms.create("tend", { periodInMinutes: TEND_MINUTES });
