@@ -110,6 +110,16 @@ def test_a_tab_that_is_closed_in_mid_command_fails_it(chrome, person, share):
     assert waiting().code == "tab_closed"
 
 
+def test_a_click_that_its_tab_never_acknowledged_is_unknown(chrome, person, share, site, eventually):
+    held = site.serve(lambda _: site.closing.wait(), "/held")
+    hold = f"const get = new XMLHttpRequest(); get.open(`GET`, `{held}`, false); get.send()"
+    tab = share(f"<p onmousedown='{hold}'>x</p>")
+    clicking = chrome.begin("click", selector="p")
+    eventually(lambda: ("GET", "/held") in site.requests)
+    person.close(tab)
+    assert (clicking().status, clicking().code) == ("unknown", "tab_closed")
+
+
 def test_a_tab_that_goes_to_a_browser_page_in_mid_command_fails_it(chrome, person, share, monkeypatch):
     # With no rest between looks, one falls after Chrome's first refusal and before its detachment.
     monkeypatch.setattr("cheetah_browser_control._reading.POLL_S", 0)

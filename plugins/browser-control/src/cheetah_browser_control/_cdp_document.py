@@ -103,13 +103,14 @@ def _result(answer: Json) -> Json:
 
 
 class CdpInput:
-    """Events of one gesture are sent together, and only the last is waited for."""
+    """A gesture is made once the page has taken its press, even if it closes the tab before the release."""
 
     def __init__(self, page: "CdpPage") -> None:
         self._page = page
 
     async def move(self, x: float, y: float) -> None:
-        await self._send("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": x, "y": y})
+        with self._page.health.watching():
+            await self._page.session.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
 
     async def click(self, x: float, y: float) -> None:
         button = {"x": x, "y": y, "button": "left", "clickCount": 1}
@@ -131,8 +132,20 @@ class CdpInput:
         await self._send("Input.dispatchKeyEvent", {**down, **event}, {"type": "keyUp", **event})
 
     async def _send(self, method: str, *events: Json) -> None:
+        *approach, press, release = events
+        session = self._page.session
         await trio.lowlevel.checkpoint_if_cancelled()
         with self._page.health.watching():
-            for event in events[:-1]:
-                self._page.session.tell(method, **event)
-            await self._page.session.call(method, **events[-1])
+            for event in approach:
+                session.tell(method, **event)
+            try:
+                await session.call(method, **press)
+                await trio.lowlevel.checkpoint_if_cancelled()
+            except BaseException:
+                session.tell(method, **release)  # Nothing is left held down.
+                raise
+            try:
+                await session.call(method, **release)
+            except ActionError as error:
+                if error.code != "tab_closed":
+                    raise

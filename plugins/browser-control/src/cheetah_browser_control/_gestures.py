@@ -113,7 +113,7 @@ async def click(ctx: ActionContext, params: ClickParams) -> Payload:
         download = await stack.enter_async_context(tab.page.download(None)) if params.download else None
         async with following(tab, params.frames):
             if tab.page.input:
-                with tab.effect(), _despite("tab_closed"):
+                with tab.effect():
                     await tab.page.input.click(*point)
             else:
                 await tab.change("imitate_click", **params.pick("selector"))
@@ -158,7 +158,7 @@ async def press_key(ctx: ActionContext, params: KeyParams) -> Payload:
         raise ActionError("element_not_interactable", "the focus is in another frame; give frame or selector")
     async with following(tab, params.frames) as afterwards:
         if tab.page.input:
-            with tab.effect(), _despite("tab_closed"):
+            with tab.effect():
                 await tab.page.input.press(key)
         else:
             await tab.change(
