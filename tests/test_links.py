@@ -43,7 +43,7 @@ def test_a_second_process_with_one_identity_is_refused_and_evicts_nobody(deploym
     first = deployment.start_agent("twin", *EXEC)
     same_folder = cheetah(first.home, "agent", status=2)
     assert "another process" in same_folder.stderr
-    copy = cheetah(shutil.copytree(first.home, deployment.folder / "copy"), "agent", *EXEC, status=1)
+    copy = cheetah(shutil.copytree(first.home, deployment.folder / "copy"), "agent", *EXEC, status=2)
     assert "already connected as twin" in copy.stderr
     deployment.client().call("twin", "exec", _shell("echo line >> lines")).raise_for_status()
     assert (deployment.root / "lines").read_text() == "line\n"
@@ -199,7 +199,16 @@ def test_enrolment_is_once_and_a_revoked_agent_stops(deployment):
     ).start()
     assert deployment.client().agent("web-1").labels == {"role": "web"}
     deployment.request("DELETE", "/v1/agents/web-1")
-    assert agent.wait() == 1
+    assert agent.wait() == 2
     assert "revoked" in agent.log[-1]
     forged = deployment.join_string()[:-64] + "0" * 64
     assert "does not have the CA" in cheetah(home, "enroll", input=forged, status=1).stderr
+
+
+def test_an_enrolment_that_was_killed_can_be_repeated(deployment):
+    deployment.start_server()
+    home, line = deployment.folder / "agent", ["agent", "--join", deployment.join_string(), "--name", "web-1"]
+    dying = "import os, cheetah_core as c; c.Credential.save = lambda *_: os.kill(os.getpid(), 9); c.main()"
+    assert Service(home, line, None, program=(sys.executable, "-c", dying)).start(wait=False).wait() == -9
+    assert [agent.name for agent in deployment.client().agents()] == ["web-1"]
+    deployment.agents["web-1"] = Service(home, line, "connected as web-1").start()

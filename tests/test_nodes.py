@@ -70,7 +70,7 @@ def test_a_revocation_on_one_node_cuts_connections_on_the_other(deployment, two_
     _, second = two_nodes()
     agent = deployment.start_agent("a", "--server", second.url)
     deployment.request("DELETE", "/v1/agents/a")
-    assert agent.wait() == 1
+    assert agent.wait() == 2
 
 
 def test_a_node_with_another_blob_store_does_not_start(deployment, postgres):

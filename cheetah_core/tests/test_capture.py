@@ -302,3 +302,26 @@ def test_the_helpers_require_a_parser_and_plain_json_does_not():
     assert not Capture.model_validate({"parsers": [parser()]}).parsers[0].required
     with pytest.raises(ValidationError, match="more than one parser"):
         Capture().with_parser("toy", "a", "1").with_parser("toy", "a", "2")
+
+
+async def test_a_required_parser_that_a_cancel_kept_from_running_is_no_success(open_studio, autojump_clock):
+    async with open_studio() as (harness, _):
+        capture = {"settle_strategy": "fixed_delay", "parsers": [parser(required=True)]}
+        command = harness.send("act", capture=capture)
+        await command.until_started()
+        command.cancel()
+        result = await command.wait()
+    assert (result.status, result.code, result.cancel_requested) == ("failed", "required_parser_failed", True)
+    assert result.payload["acted"] is True
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("act", {"box_id": 9}), ("act", {"tab_id": 1}), ("akt", None), ("bare", {"box_id": 9})],
+)
+async def test_a_command_that_ends_before_it_has_a_target_has_skipped_records(
+    open_studio, autojump_clock, name, target
+):
+    async with open_studio() as (harness, _):
+        result = await harness.run(name, target=target, capture=ALL)
+    assert errors(result) == [("screenshot", "skipped"), ("dom_content", "skipped")]

@@ -230,3 +230,44 @@ async def test_each_command_is_logged_with_secrets_masked_and_escapes_as_text(ca
         rf"command {result.id}: greet name='\x1b[2J\nforged' password='********' from test",
         f"command {result.id}: applied",
     ]
+
+
+class Inner(Params):
+    count: int
+
+
+class NumberParams(Params):
+    flow_id: int = 0
+    limit: int | None = None
+    items: list[Inner] = []
+    free: dict = {}
+
+
+@pytest.mark.parametrize(
+    ("given", "taken"),
+    [
+        ({"flow_id": 2.0, "limit": 1e3}, {"flow_id": 2, "limit": 1000}),
+        ({"flow_id": 2.0, "free": {"a_id": "2", "b": 2.0}}, {"flow_id": 2, "free": {"a_id": "2", "b": 2.0}}),
+        ({"items": [{"count": 1}, {"count": 2.0}]}, {"items": [{"count": 1}, {"count": 2}]}),
+        *(({"flow_id": wrong}, None) for wrong in (2.5, True, "2", 1e30)),
+    ],
+)
+async def test_a_number_that_can_mean_only_one_integer_is_taken_as_it(given, taken):
+    @action(summary="Echo.")
+    async def echo(ctx, params: NumberParams):
+        return params.model_dump(exclude_unset=True)
+
+    async with open_harness(actions=[echo]) as harness:
+        result = await harness.run("echo", given)
+    assert (repr(result.payload), result.code) == (repr(taken), None if taken else "invalid_param")
+
+
+@pytest.mark.parametrize("declared", [True, False])
+async def test_a_declared_exit_code_is_known_even_if_the_payload_cannot_be_sent(declared):
+    @action(summary="Run.", schema=False, metadata={"exit_code": declared})
+    async def run(ctx, params):
+        return {"exit_code": 3, "unsendable": object()}
+
+    async with open_harness(actions=[run]) as harness:
+        result = await harness.run("run")
+    assert (result.payload, result.exit_code) == (None, 3 if declared else None)

@@ -1,11 +1,12 @@
 """Leases on targets, for one command and across several."""
 
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 import trio
 
-from cheetah_core import Params, action
+from cheetah_core import Params, action, hookimpl
 from cheetah_core.testing import open_harness
 
 BOX = {"box_id": 1}
@@ -15,6 +16,7 @@ class WorkParams(Params):
     name: int | str = ""
     seconds: float = 1
     move_to: int | None = None
+    guard_s: float = 0
 
 
 @pytest.fixture
@@ -32,7 +34,11 @@ def open_workshop(boxes):
             events.append(("end", params.name))
             return {"on": ctx.target}
 
-        async with open_harness(actions=[work], plugins=[boxes], **policy) as harness:
+        async def dawdle(command, params):
+            await trio.sleep(getattr(params, "guard_s", 0))
+
+        guard = SimpleNamespace(name="guard", cheetah_register_guards=hookimpl(lambda: [dawdle]))
+        async with open_harness(actions=[work], plugins=[boxes, guard], **policy) as harness:
             yield harness, events
 
     return open_workshop
@@ -122,3 +128,39 @@ async def test_a_lease_that_runs_out_fences_its_holder(open_workshop, autojump_c
 async def test_a_target_that_one_may_not_act_on_cannot_be_held(open_workshop, autojump_clock):
     async with open_workshop(allow=[]) as (harness, _):
         assert (await harness.run("acquire_lease", target=BOX)).status == "denied"
+
+
+@pytest.mark.parametrize("slow", [BOX, None], ids=["named", "default"])
+async def test_a_slow_guard_holds_up_only_its_own_target(open_workshop, autojump_clock, slow):
+    async with open_workshop() as (harness, events):
+        await harness.run("work")
+        events.clear()
+        commands = [
+            harness.send("work", {"name": "slow", "guard_s": 10}, target=slow),
+            harness.send("work", {"name": "named"}, target=BOX),
+            harness.send("work", {"name": "elsewhere"}, target={"box_id": 2}),
+            harness.send("work", {"name": "default"}),
+        ]
+        for command in commands:
+            await command.wait()
+    assert [name for edge, name in events if edge == "begin"] == ["elsewhere", "slow", "named", "default"]
+
+
+async def test_each_spelling_of_an_id_is_one_target_with_one_lease(open_workshop, autojump_clock):
+    async with open_workshop() as (harness, events):
+        commands = [harness.send("work", target={"box_id": each}) for each in (2, "2", 2.0)]
+        assert [(await command.wait()).payload for command in commands] == [{"on": "box 2"}] * 3
+        assert [edge for edge, _ in events] == ["begin", "end"] * 3
+        for wrong, code in (("02", "target_not_found"), (" 2", "target_not_found"), (2.5, "invalid_request")):
+            assert (await harness.run("work", target={"box_id": wrong})).code == code
+
+
+async def test_those_that_wait_are_bounded_and_leave_the_holder_its_turn(open_workshop, autojump_clock):
+    async with open_workshop() as (harness, _):
+        token = (await harness.run("acquire_lease", target=BOX)).payload["token"]
+        waiting = [harness.send("work", {"name": "x" * 1_000_000}, target=BOX) for _ in range(70)]
+        refused = await waiting[-1].wait()
+        assert (refused.status, refused.code, refused.started) == ("expired", "agent_busy", False)
+        assert "64 MiB" in refused.error.message
+        assert (await harness.run("work", target=BOX, lease=token)).status == "applied"
+        assert (await waiting[60].wait()).status == "applied"

@@ -34,6 +34,9 @@ class Bench:
         self.state_dir, self.transport = state_dir, MemoryTransport()
         self.runs, self.recovered, self.gate = [], [], trio.Event()
 
+    async def recover(self, command_id):
+        self.recovered.append(command_id)
+
     @hookimpl
     def cheetah_register_actions(self):
         async def work(ctx, params):
@@ -45,11 +48,8 @@ class Bench:
             self.progressed = True
             return {"text": "x" * params.get("size", 1)}
 
-        async def recover(command_id):
-            self.recovered.append(command_id)
-
         return [
-            action(name="change", summary="Change.", schema=False, recover=recover)(work),
+            action(name="change", summary="Change.", schema=False, recover=self.recover)(work),
             action(name="look", summary="Look.", schema=False, read_only=True)(work),
         ]
 
@@ -74,7 +74,7 @@ class Bench:
         self.link = await self.transport.accept()
         self.hello = await self.link.next_message()
         self.link.send_nowait({"type": "welcome", "name": "test", "heartbeat_ms": heartbeat_ms})
-        return (await self.expect("inventory"))["ids"]
+        return [each for ids in (await self.expect("inventory"))["commands"].values() for each in ids]
 
     def send(self, name="change", command_id=None, deliver_by_ms=None, **params):
         command_id = command_id or new_command_id()
@@ -366,3 +366,44 @@ async def test_a_stopping_agent_takes_nothing_new_and_drains_up_to_its_deadline(
         await trio.sleep(finishes_after_s)
         bench.gate.set()
         assert (await bench.expect("result")).items() >= {"id": command, "status": status}.items()
+
+
+@pytest.mark.parametrize("journalled", [False, True])
+async def test_a_blob_that_is_refused_for_good_is_named_in_the_result(bench, journalled):
+    async def refuse(command_id, read):
+        raise Refused("too_large", "a proxy answered with HTTP 413")
+
+    bench.transport.upload = refuse
+    async with bench.running():
+        await bench.connect()
+        command_id = bench.send("change" if journalled else "look", size=300_000)
+        result = await bench.expect("result")
+        bench.link.close()
+        assert await bench.connect() == [command_id]
+        assert await bench.expect("result") == result
+    assert (result["status"], result["payload_lost"], result.get("payload_blob")) == ("applied", True, None)
+    (loss,) = result["lost"]
+    assert (loss["what"], loss["size"], loss["reason"]) == (
+        "payload",
+        300_011,
+        "a proxy answered with HTTP 413",
+    )
+
+
+async def test_what_interrupted_commands_left_is_ended_all_at_once(bench):
+    async def recover(command_id):
+        bench.recovered.append(command_id)
+        if len(bench.recovered) == len(sent):
+            all_begun.set()
+        await all_begun.wait()
+        overlapped.append(command_id)
+
+    async with bench.running():
+        await bench.connect()
+        sent = [bench.send(gated=True) for _ in range(5)]
+        for _ in sent:
+            await bench.expect("started")
+    bench.recover, all_begun, overlapped = recover, trio.Event(), []
+    async with bench.running():
+        await bench.connect()
+    assert sorted(overlapped) == sorted(sent)

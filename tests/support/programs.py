@@ -126,7 +126,6 @@ def open_s3():
                 "s3://blobs/cheetah",
                 {
                     "AWS_ENDPOINT": f"http://{endpoint}",
-                    "AWS_ALLOW_HTTP": "true",
                     "AWS_REGION": "us-east-1",
                     "AWS_ACCESS_KEY_ID": key,
                     "AWS_SECRET_ACCESS_KEY": key,

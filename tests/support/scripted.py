@@ -21,6 +21,8 @@ def _descriptor(name, read_only):
     properties = {
         "text": {"type": "string"},
         "url": {"type": "string"},
+        "typed": {"type": "string", "x-secret-if": "secret"},
+        "env": {"type": "object", "writeOnly": True},
         "password": {"type": "string", "writeOnly": True},
     }
     return {
@@ -113,7 +115,7 @@ class ScriptedAgent:
 
     def connect(self, inventory=(), **changes):
         assert (answer := self.hello(**changes))["type"] == "welcome", answer
-        self.say("inventory", ids=[command["id"] for command in inventory])
+        self.say("inventory", commands={"change": [command["id"] for command in inventory]})
         self.expect("ready")
         return self
 

@@ -29,7 +29,7 @@ from ._host import Host
 from ._json import MAX_DEPTH, MAX_MESSAGE_BYTES, check_size, decode, encode, server_error, take_frame
 from ._link import backoff
 from ._logs import log_to_stderr
-from ._masking import MASK, mask_params
+from ._masking import mask_params
 from ._messages import (
     MAX_PAYLOAD_BYTES,
     PROTOCOL,
@@ -39,6 +39,7 @@ from ._messages import (
     CommandId,
     CommandRequest,
     Error,
+    Loss,
     Outcome,
     Payload,
     Record,
@@ -49,7 +50,7 @@ from ._messages import (
     TargetId,
     new_command_id,
 )
-from ._model import Model, validate
+from ._model import WHOLE, Model, validate
 from ._origins import Origin, Origins, Resolver, is_public
 from ._paths import path_from_text, path_to_text
 from ._policy import policy_matches
@@ -72,6 +73,7 @@ from ._staging import StagedFile
 from ._state import home, open_lock, private_dir, start_writeback, sync_dir, write_private
 from ._status import FINAL, TRANSITIONS, Status, sources
 from ._text import did_you_mean, duration_ms, explain, printable, shorten
+from ._url_secrets import MASK, mask_urls
 
 __all__ = [
     "AGENT_NAME",
@@ -85,6 +87,7 @@ __all__ = [
     "PROTOCOL",
     "QUERIES",
     "TRANSITIONS",
+    "WHOLE",
     "Action",
     "ActionContext",
     "ActionError",
@@ -110,6 +113,7 @@ __all__ = [
     "Files",
     "Guard",
     "Host",
+    "Loss",
     "Model",
     "NoParams",
     "Origin",
@@ -162,6 +166,7 @@ __all__ = [
     "login_path",
     "main",
     "mask_params",
+    "mask_urls",
     "new_command_id",
     "open_lock",
     "open_parser_engines",

@@ -11,8 +11,8 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from pydantic import BaseModel, GetJsonSchemaHandler, ValidationError
 
 from ._errors import ActionError, ConfigError
-from ._json import encode
-from ._model import Model
+from ._json import decode, encode
+from ._model import Model, whole
 from ._text import did_you_mean, explain, shorten
 
 DEFAULT_TIMEOUT_S = 300.0
@@ -95,6 +95,8 @@ class Action:
             # As JSON, so that the model accepts what its schema does: lists for tuples, text for dates.
             return self.params.model_validate_json(encode(params), strict=True)
         except ValidationError as error:
+            if (meant := _as_meant(params, error)) is not None:
+                return self.check_params(meant)
             raise self._model_error(self.params, error) from None
 
     @cached_property
@@ -152,7 +154,8 @@ def action(
     :param timeout_s: The limit for a command that sets none. None means no limit.
     :param log_params: Params to show in the agent's log line for the command.
     :param recover: Called after a crash with an interrupted command's id, to end what it left running.
-    :param metadata: Advertised to callers as it is, so nothing sensitive belongs here.
+    :param metadata: Advertised to callers as it is, so nothing sensitive belongs here. With
+        ``"exit_code": True``, the payload's ``exit_code`` is part of the outcome, and fails a job unless 0.
     """
 
     def declare(handler: Callable[..., Any]) -> Action:
@@ -171,6 +174,27 @@ def action(
         )
 
     return declare
+
+
+def _as_meant(params: dict[str, Any], error: ValidationError) -> dict[str, Any] | None:
+    """``params`` with 2 for each 2.0 where an integer is wanted. None if there is none."""
+    meant: dict[str, Any] = decode(encode(params))
+    changed = False
+    for fault in error.errors():
+        holder: Any = None
+        value: Any = meant
+        key: int | str = ""
+        for step in fault["loc"] if fault["type"] == "int_type" else ():
+            # A location also names the branches of unions, which lead nowhere in the data.
+            if (
+                isinstance(step, int)
+                if isinstance(value, list)
+                else isinstance(value, dict) and step in value
+            ):
+                holder, key, value = value, step, value[step]
+        if (number := whole(value)) is not value:
+            holder[key], changed = number, True
+    return meant if changed else None
 
 
 def _params_model(handler: Callable[..., Any]) -> type[BaseModel]:

@@ -105,6 +105,7 @@ class Agent:
                     log.warning("%s", warning)
                 jobs = stack.enter_context(closing(Jobs(runtime, table, journal, spool, endpoint, nursery)))
                 runtime.restart = self._restart
+                runtime.files.track_staging(self._state_dir / "staging")
                 await jobs.recover()
                 self._link = Link(runtime, jobs, endpoint, journal.id)
                 nursery.start_soon(self._link.serve, task_status.started)

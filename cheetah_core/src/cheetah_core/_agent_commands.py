@@ -61,13 +61,6 @@ def load_config(
     path = config or (default if default.exists() else None)
     names = [name.strip() for entry in allow for name in entry.split(",")]
     settings = AgentConfig.load(path) if path else AgentConfig()
-    if settings.workdir is None:
-        try:
-            Path.cwd()
-        except FileNotFoundError:  # Any stand-in would give relative paths and roots another meaning.
-            raise ConfigError(
-                "the working directory has been deleted; change to another, or set workdir"
-            ) from None
     return settings.allowing(allow=names, roots=roots, origins=origins)
 
 

@@ -96,7 +96,8 @@ class CaptureStage:
 
     def __init__(self, command: Command, options: Capture) -> None:
         self.options = options
-        self.provider: CaptureProvider = INERT
+        self._provider: CaptureProvider = INERT
+        self._is_unsupported = False
         self._command = command
         self._compiled: dict[str, tuple[ParserEngine, Any]] = {}
         self._parsed: dict[str, dict[str, Any]] = {}
@@ -105,11 +106,13 @@ class CaptureStage:
         self._owed = [name for name in ("screenshot", "dom_content") if getattr(options, name)]
         self._output_bytes = 0
 
-    async def preflight(self, parsers: Parsers, blobs: Blobs) -> None:
+    async def preflight(self, provider: CaptureProvider, parsers: Parsers, blobs: Blobs) -> None:
         """Compile every parser. Raises if a required one could never succeed, so the action is spared."""
+        self._provider = provider
         for request in self.options.parsers:
-            if self.provider is INERT:
+            if self._provider is INERT:
                 if request.required:
+                    self._is_unsupported = True
                     raise ActionError(
                         "required_parser_failed", f"parser {request.output_key!r}: {INERT.reason}"
                     )
@@ -123,17 +126,18 @@ class CaptureStage:
                 message = f"parser {request.output_key!r}: {compiled.message}"
                 raise ActionError(compiled.code, message, details=compiled.details)
 
-    async def run(self, target: Any) -> None:
-        if self.provider is INERT:
+    async def run(self, target: Any, *, has_target: bool) -> None:
+        self._is_unsupported = self._provider is INERT or not has_target
+        if self._is_unsupported:
             return
         await self._settle(target)
         self._evidence["capture_timestamp_ms"] = time.time_ns() // 1_000_000
         if self.options.screenshot:
-            image = await self._attempt(self.provider.screenshot, target)
+            image = await self._attempt(self._provider.screenshot, target)
             self._note("screenshot", image, lambda data: base64.b64encode(data).decode())
         if not (self.options.dom_content or self._compiled):
             return
-        dom = await self._attempt(self.provider.dom, target)
+        dom = await self._attempt(self._provider.dom, target)
         self._note("dom_content", dom, str)
         for request in self.options.parsers:
             if request.output_key not in self._compiled:
@@ -145,7 +149,7 @@ class CaptureStage:
     def finish(self, why_skipped: str) -> dict[str, Any]:
         """The ``_capture`` object, with a record for whatever was asked for and not reached."""
         missed = ActionError("skipped", why_skipped)
-        if self.provider is INERT:
+        if self._is_unsupported:
             missed = ActionError("unsupported", INERT.reason)
         for name in list(self._owed):
             self._note(name, missed, str)
@@ -174,7 +178,7 @@ class CaptureStage:
             await trio.sleep(delay_s)
             self._evidence["settle_status"] = "settled"
         elif self.options.settle_strategy == "wait_complete":
-            settled = await self._attempt(lambda: self.provider.settle(target, timeout_s=delay_s))
+            settled = await self._attempt(lambda: self._provider.settle(target, timeout_s=delay_s))
             if isinstance(settled, ActionError):
                 self._errors.append(_record(settled, "settle"))
             else:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ._errors import Refused
 from ._json import MAX_DEPTH, encode
-from ._model import Model
+from ._model import WHOLE, Model
 
 MAX_PARSERS = 8
 MAX_OPTIONS_BYTES = 65_536
@@ -38,7 +38,7 @@ class ParserRequest(Model):
     version: ParserName
     output_key: ParserName
     required: bool = False
-    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS)] | None = None
+    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = None
     options: dict[str, Any] | None = None
     definition: dict[str, Any] | None = None
 
@@ -54,7 +54,7 @@ class Capture(Model):
     screenshot: bool = False
     dom_content: bool = False
     settle_strategy: Literal["none", "fixed_delay", "wait_complete"] = "none"
-    settle_delay_ms: Annotated[int, Field(ge=0, le=MAX_MS)] | None = None
+    settle_delay_ms: Annotated[int, Field(ge=0, le=MAX_MS), WHOLE] | None = None
     on_failure: bool = False
     parsers: Annotated[list[ParserRequest], Field(max_length=MAX_PARSERS)] = []
 

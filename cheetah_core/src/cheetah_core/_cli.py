@@ -9,7 +9,7 @@ from typing import Any
 import click
 import importlib_metadata
 
-from ._errors import CheetahError, ConfigError, root_cause
+from ._errors import CheetahError, ConfigError, leaves
 from ._text import did_you_mean, printable
 
 GROUP = "cheetah.commands"
@@ -36,6 +36,14 @@ class _Subcommands(click.Group):
         if not ctx.resilient_parsing and args[0] not in (names := self.list_commands(ctx)):
             ctx.fail(f"no command {args[0]!r} is installed{did_you_mean(args[0], names)}")
         return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as interrupt:  # Of which click says only "Aborted!".
+            for error in leaves(interrupt.__cause__) if interrupt.__cause__ else ():
+                _report(error)
+            raise
 
 
 def _broken(name: str, why: str) -> click.Command:
@@ -72,14 +80,21 @@ def main() -> None:
     try:
         cheetah(prog_name="cheetah")
     except Exception as raised:
-        error = root_cause(raised)
-        if isinstance(error, OSError):
-            where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-            error = CheetahError("os_error", f"{where}{error.strerror or error}")
-        if not isinstance(error, CheetahError):
+        errors = leaves(raised)
+        if not all(isinstance(error, CheetahError | OSError) for error in errors):
             raise
-        click.echo(f"cheetah: {printable(error.message)}", err=True)
-        sys.exit(2 if isinstance(error, ConfigError) else 1)
+        for error in errors:
+            _report(error)
+        sys.exit(2 if any(isinstance(error, ConfigError) for error in errors) else 1)
+
+
+def _report(error: BaseException) -> None:
+    words = str(error) or type(error).__name__
+    if isinstance(error, OSError):
+        where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        words = f"{where}{error.strerror or error}"
+    for line in (words, *getattr(error, "__notes__", ())):
+        click.echo(f"cheetah: {printable(line)}", err=True)
 
 
 def echo_json(value: Any) -> None:

@@ -6,11 +6,21 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PrivateAttr
 
+from ._errors import ConfigError
 from ._model import Model
 from ._origins import check_pattern
 from ._settings import check_settings, read_toml
 
 _Name = Annotated[str, Field(min_length=1)]
+
+
+def absolute(path: Path) -> Path:
+    try:
+        return path.absolute()
+    except FileNotFoundError:  # Any stand-in would give relative paths and roots another meaning.
+        raise ConfigError(
+            "the working directory has been deleted; change to another, or set workdir"
+        ) from None
 
 
 def _named_path(path: Path) -> Path:
@@ -100,7 +110,7 @@ class AgentConfig(Model):
         policy = {
             **dict(self.policy),
             "allow": [*self.policy.allow, *allow],
-            "roots": [*self.policy.roots, *(Path(root).expanduser().absolute() for root in roots)],
+            "roots": [*self.policy.roots, *(absolute(Path(root).expanduser()) for root in roots)],
             "origins": [*self.policy.origins, *origins],
         }
         return self.model_copy(update={"policy": check_settings(PolicyConfig, policy, "policy")})

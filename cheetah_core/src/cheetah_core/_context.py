@@ -9,9 +9,10 @@ from ._blobs import Blobs
 from ._errors import ActionError, Refused
 from ._files import Files
 from ._job import Job
-from ._json import MAX_DEPTH, encode
+from ._json import MAX_DEPTH, decode, encode
 from ._messages import Command, TargetId
 from ._origins import Origins
+from ._url_secrets import without_echoes
 
 MAX_EVENT_BYTES = 512 * 1024
 
@@ -67,6 +68,8 @@ class ActionContext:
             data = encode(None if event is None else dict(event), max_depth=MAX_DEPTH)
         except Refused as error:
             raise ActionError("invalid_payload", f"progress: {error}") from None
+        if self._job.url_secrets:
+            data = encode(without_echoes(decode(data), self._job.url_secrets))
         if len(data) > MAX_EVENT_BYTES:
             raise ActionError("invalid_payload", f"a progress event is over {MAX_EVENT_BYTES:,} bytes")
         await self._job.report(data)

@@ -42,6 +42,8 @@ class Credential:
 
     url: str
     token: str = field(repr=False)
+    # For a join string: a secret of the enrolling agent's, with which the server gives it the same answer again.
+    attempt: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "url", self.url.strip().rstrip("/"))

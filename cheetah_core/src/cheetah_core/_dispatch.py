@@ -7,7 +7,7 @@ and the result says truthfully whether the handler began and whether it returned
 import inspect
 import logging
 import math
-from collections import defaultdict
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,28 +17,35 @@ from typing import Any
 import trio
 from pydantic import BaseModel
 
+from ._arrivals import Arrival, Arrivals
 from ._capture import INERT, CaptureStage, Parsers
 from ._composition import Composition, Handler
 from ._config import AgentConfig
 from ._context import ActionContext
-from ._core_actions import CORE, QUERIES, Runtime
-from ._errors import ActionError, PolicyDenied, root_cause
+from ._core_actions import CORE, LEASE_ACTIONS, QUERIES, Runtime
+from ._errors import ActionError, PolicyDenied, leaves, root_cause
 from ._job import Job
 from ._journal import Journal, JournalError
-from ._leases import Line
+from ._json import encode
+from ._leases import Place
 from ._messages import Command, Payload, TargetId
 from ._policy import denial
 from ._providers import CaptureProvider
 from ._results import Verdict
+from ._slots import Slots
+from ._url_secrets import url_secrets, without_echoes
 
 log = logging.getLogger("cheetah.agent")
 
 
 @dataclass
-class _Attempt:
+class Attempt:
     job: Job
     command: Command
     capture: CaptureStage | None
+    arrival: Arrival | None = None
+    has_slot: bool = False
+    has_exit_code: bool = False
     returned: bool = False
     error: ActionError | None = None
     limit_s: float = math.inf
@@ -53,48 +60,65 @@ class Dispatcher:
         self._composition: Composition = runtime.composition
         self._journal = journal
         self._parsers = Parsers(self._composition.parser_engines)
-        self._arrivals: defaultdict[str, Line] = defaultdict(Line)
+        self._arrivals = Arrivals()
+        self._slots = Slots(self._config.max_commands)
         runtime.vet = self._vet
         self._threads = trio.CapacityLimiter(self._config.max_commands)
 
-    def admit(self, job: Job, command: Command) -> None:
+    def admit(self, job: Job, command: Command) -> Attempt:
         """Call on arrival. Tasks run in no set order, so this fixes the order of asking for leases."""
+        command = self._with_own_target_id(command)
+        wanted = None if command.action in QUERIES else command.capture
+        attempt = Attempt(job, command, CaptureStage(command, wanted) if wanted else None)
         with suppress(ActionError):
             action = self._composition.find(command.action, _kind(command)).action
             if kind := _kind(command) or (action.default_target and action.target):
-                job.admission = self._arrivals[kind].join()
+                attempt.arrival = self._arrivals.join(kind, (command.target or {}).get(kind), command.lease)
+        return attempt
 
-    async def dispatch(self, job: Job, command: Command) -> Verdict:
+    def _with_own_target_id(self, command: Command) -> Command:
+        """A target "2" is the target 2, unless its provider does have a "2". One target has one lease."""
+        for kind, given in (command.target or {}).items():
+            if isinstance(given, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", given):
+                with suppress(Exception):  # A missing or broken provider is reported when the command runs.
+                    if all(each["id"] != given for each in self._composition.targets[kind].state()):
+                        return command.model_copy(update={"target": {kind: int(given)}})
+        return command
+
+    async def dispatch(self, attempt: Attempt) -> Verdict:
         """Run a command to its verdict. Only the agent's own cancellation comes out as an exception."""
-        wanted = None if command.action in QUERIES else command.capture
-        attempt = _Attempt(job, command, CaptureStage(command, wanted) if wanted else None)
+        job = attempt.job
         try:
             with job.scope:
                 await self._perform(attempt)
         except Exception as error:
-            attempt.error = _explain(command, error)
+            attempt.error = _explain(attempt.command, error)
         finally:
-            for place in (job.admission, job.place):
-                if place is not None:
-                    place.leave()
+            if attempt.arrival:
+                self._arrivals.leave(attempt.arrival)
+            if job.place:
+                job.place.leave()
+            if attempt.has_slot:
+                self._slots.give_back()
         return _judge(attempt)
 
-    async def _perform(self, attempt: _Attempt) -> None:
+    async def _perform(self, attempt: Attempt) -> None:
         job, command, capture = attempt.job, attempt.command, attempt.capture
 
         handler = self._composition.find(command.action, _kind(command))
         action = handler.action
         attempt.limit_s = (command.timeout_ms or 0) / 1000 or action.timeout_s or math.inf
         job.deadline = job.scope.deadline = trio.current_time() + attempt.limit_s
-        if capture:
-            capture.provider = self._capture_provider(command, handler)
+        attempt.has_exit_code = action.metadata.get("exit_code") is True
+        if command.params and not command.sensitive:
+            job.url_secrets = url_secrets(encode(command.params).decode())
 
         params = await self._vet(command)
 
         if capture:
-            await capture.preflight(self._parsers, job.blobs)
+            await capture.preflight(self._capture_provider(command, handler), self._parsers, job.blobs)
 
-        await self._take_lease(job, command, handler)
+        await self._take_lease(attempt)
 
         if not action.read_only:
             job.journalled = True
@@ -110,10 +134,8 @@ class Dispatcher:
 
         if capture and (attempt.returned or (attempt.error and capture.options.on_failure)):
             await trio.lowlevel.checkpoint_if_cancelled()
-            if job.key is not None:
-                await capture.run(job.target)
-            elif attempt.returned:
-                capture.provider = INERT
+            if job.key is not None or attempt.returned:
+                await capture.run(job.target, has_target=job.key is not None)
 
     def _capture_provider(self, command: Command, handler: Handler) -> CaptureProvider:
         return self._composition.capture_providers.get(_kind(command) or handler.action.target or "", INERT)
@@ -146,10 +168,12 @@ class Dispatcher:
                 raise PolicyDenied(f"the {rule} refuses: {reason}", rule=rule)
         return params
 
-    async def _take_lease(self, job: Job, command: Command, handler: Handler) -> None:
-        if job.admission:
-            await job.admission.wait()
+    async def _take_lease(self, attempt: Attempt) -> None:
+        """Wait for the command's target if it has one, and then for a slot."""
+        job, command, arrival = attempt.job, attempt.command, attempt.arrival
         key = next(iter((command.target or {}).items()), None)
+        if arrival:
+            await self._wait(attempt, arrival.place)
         if command.lease is not None:
             held = self._runtime.leases.held(command.lease)
             if key != held.key:
@@ -157,17 +181,25 @@ class Dispatcher:
                     "invalid_target", f"the lease is on {held.key[0]} {held.key[1]!r}; name that target"
                 )
             job.place = held.line.join(command.id, job.lose_lease)
-        else:
-            if key is None and handler.action.default_target and (kind := handler.action.target):
-                key = kind, await self._composition.targets[kind].default()
-            if key is None:
-                return
+        elif arrival:
+            key = key or (arrival.kind, await self._composition.targets[arrival.kind].default())
+            await self._arrivals.after_aliases(arrival, key[1])
             job.place = self._runtime.leases.join(key, command.id, job.lose_lease)
-        if job.admission:
-            job.admission.leave()
-        await job.place.wait()
-        job.target = await self._composition.targets[key[0]].resolve(key[1])
-        job.key = key
+        if arrival:
+            self._arrivals.leave(arrival)
+        if job.place:
+            await self._wait(attempt, job.place)
+        if command.action not in QUERIES | LEASE_ACTIONS:
+            await self._slots.take()
+            attempt.has_slot = True
+        if key:
+            job.target = await self._composition.targets[key[0]].resolve(key[1])
+            job.key = key
+
+    async def _wait(self, attempt: Attempt, place: Place) -> None:
+        if not place.turn.is_set():
+            with self._slots.waiting(attempt.job, attempt.command):
+                await place.wait()
 
     async def _move_lease(self, job: Job, kind: str | None, target_id: TargetId) -> None:
         if kind is None:
@@ -182,7 +214,7 @@ class Dispatcher:
         job.target = await self._composition.targets[kind].resolve(target_id)
         job.key = kind, target_id
 
-    async def _run_handler(self, attempt: _Attempt, handler: Handler, params: Any) -> None:
+    async def _run_handler(self, attempt: Attempt, handler: Handler, params: Any) -> None:
         job, function = attempt.job, handler.action.handler
         context = ActionContext(
             attempt.command,
@@ -235,9 +267,10 @@ def _as_payload(value: Any) -> Payload | None:
 
 def _explain(command: Command, error: BaseException) -> ActionError:
     cause = root_cause(error)
+    if len(leaves(error)) > 1 or not isinstance(cause, ActionError):
+        log.error("command %s: %s raised", command.id, command.action, exc_info=error)
     if isinstance(cause, ActionError):
         return cause
-    log.error("command %s: %s raised", command.id, command.action, exc_info=error)
     # The exception's own text stays on this machine, since it may quote a secret param.
     return ActionError(
         "handler_error",
@@ -245,7 +278,7 @@ def _explain(command: Command, error: BaseException) -> ActionError:
     )
 
 
-def _judge(attempt: _Attempt) -> Verdict:
+def _judge(attempt: Attempt) -> Verdict:
     """The fence: a handler that returned is applied, whatever was on its way to stop it."""
     job, error, payload = attempt.job, attempt.error, attempt.job.kept
     timeout = ActionError("timeout", f"the command did not finish within {attempt.limit_s:g} s")
@@ -256,6 +289,19 @@ def _judge(attempt: _Attempt) -> Verdict:
     if attempt.capture:
         evidence = attempt.capture.finish(f"not captured: {error or job.stopped or timeout}")
         payload = {**(payload or {}), "_capture": evidence}
-        if error is None and job.stopped is None:
-            error = attempt.capture.required_failure()
-    return Verdict(job.id, job.started, error, payload, job.stopped)
+        error = error or attempt.capture.required_failure()
+    if job.url_secrets:
+        with suppress(RecursionError):  # Sealing says that it is too deep.
+            payload = without_echoes(payload, job.url_secrets)
+            if error:
+                error.details = without_echoes(error.details, job.url_secrets)
+    exit_code = (job.kept or {}).get("exit_code") if attempt.has_exit_code else None
+    return Verdict(
+        job.id,
+        job.started,
+        error,
+        payload,
+        job.stopped,
+        exit_code=exit_code if type(exit_code) is int else None,
+        cleared=error is None and (job.kept or {}).get("secret") is False,
+    )

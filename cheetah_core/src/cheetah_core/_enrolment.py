@@ -1,8 +1,10 @@
 """An agent's identity on disk: one folder for each enrolment, named after the agent."""
 
 import hashlib
+import os
 import re
 import socket
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -52,18 +54,23 @@ def transport_for(composition: Composition, url: str) -> Transport:
 async def enroll(join_string: str, name: str | None = None) -> str:
     """Exchange a join string for a stored credential, and return the agent's name.
 
-    Giving the same join string again changes nothing. Raises `Refused`, `Unreachable` or `ConfigError`.
+    Giving the same join string again changes nothing, and finishes an enrolment that was cut short.
+    Raises `Refused`, `Unreachable` or `ConfigError`.
     """
     invitation = Credential.from_join_string(join_string)
     folder = agent_dir(name)
     digest = hashlib.sha256(invitation.token.encode()).hexdigest().encode()
-    spent = folder / "join.sha256"
+    spent, attempt = folder / "join.sha256", folder / "join.attempt"
     if spent.exists() and spent.read_bytes() == digest and (folder / CREDENTIAL_FILE).exists():
         return folder.name
     async with open_runtime(AgentConfig(enable=[]), folder) as runtime:
         transport = transport_for(runtime.composition, invitation.url)
-        write_private(spent, b"")  # Find out that the folder cannot be written before the secret is spent.
-        credential = await transport.enroll(invitation, folder.name)
+        if (
+            not attempt.exists()
+        ):  # This also finds a folder that cannot be written, before the secret is spent.
+            write_private(attempt, os.urandom(32).hex().encode())
+        credential = await transport.enroll(replace(invitation, attempt=attempt.read_text()), folder.name)
     credential.save(folder / CREDENTIAL_FILE)
     write_private(spent, digest)
+    attempt.unlink(missing_ok=True)
     return folder.name

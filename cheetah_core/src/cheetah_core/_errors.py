@@ -65,12 +65,23 @@ class OutcomeUnknown(ActionError):
     """Raised by a handler that cannot tell whether its work took effect. The status is ``unknown``."""
 
 
-def root_cause(error: BaseException) -> BaseException:
-    """Look inside exception groups, preferring an error that Cheetah can explain."""
+def leaves(error: BaseException) -> list[BaseException]:
+    """The error itself, or all those inside a group."""
     if not isinstance(error, BaseExceptionGroup):
-        return error
-    causes = [root_cause(member) for member in error.exceptions]
-    return next((cause for cause in causes if isinstance(cause, CheetahError)), causes[0])
+        return [error]
+    return [leaf for member in error.exceptions for leaf in leaves(member)]
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The error in a group that says most: a doubt before a certainty, and a final answer before a passing one."""
+    return min(
+        leaves(error),
+        key=lambda leaf: (
+            not isinstance(leaf, OutcomeUnknown),
+            not isinstance(leaf, CheetahError),
+            isinstance(leaf, Unreachable),
+        ),
+    )
 
 
 def innermost(error: BaseException) -> str:
@@ -85,9 +96,27 @@ def innermost(error: BaseException) -> str:
 
 @contextmanager
 def ungrouped() -> Iterator[None]:
-    """Put around a nursery or task group, so that ``except SomeError`` works outside it."""
+    """Put around a nursery or task group, so that ``except SomeError`` works outside it.
+
+    No error is dropped. Of several that one handler would catch, one is raised with the rest as its notes.
+    Ctrl-C is raised with the rest as its cause. Any other mixture stays a group.
+    """
     try:
         yield
     except BaseExceptionGroup as group:
-        cause = root_cause(group)
-        raise cause from cause.__cause__
+        # A cancellation that is left out here is raised again at the next checkpoint.
+        errors = [leaf for leaf in leaves(group) if not _is_cancellation(leaf)] or leaves(group)[:1]
+        first = root_cause(BaseExceptionGroup("", errors))
+        if all(isinstance(each, CheetahError) for each in errors) or len(set(map(type, errors))) == 1:
+            for other in dict.fromkeys(str(each) for each in errors if str(each) != str(first)):
+                first.add_note(f"also: {other}")
+            raise first from first.__cause__
+        for interrupt in (each for each in errors if isinstance(each, KeyboardInterrupt)):
+            rest = [each for each in errors if not isinstance(each, KeyboardInterrupt)]
+            raise interrupt from BaseExceptionGroup("errors at the time of the interrupt", rest)
+        raise
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    """By name, since a caller may run on trio or on asyncio and has loaded only one."""
+    return type(error).__name__ in ("Cancelled", "CancelledError") and not isinstance(error, Exception)

@@ -47,7 +47,9 @@ class Job:
         self.started = False
         self.kept: Payload | None = None
 
-        self.admission: Place | None = None
+        self.url_secrets: set[str] = set()  # Those that the command came with.
+
+        self.waited = False  # For its target. It then takes no credit from the commands that could run.
         self.place: Place | None = None
         self.key: TargetKey | None = None
         self.target: Any = None
@@ -56,6 +58,7 @@ class Job:
         self.streaming = False  # Whether a connection is taking its progress.
         self.changed = Signal()
         self.result: bytes | None = None
+        self.lost: set[str] = set()  # The blobs that the result names as lost.
         self.journalled = False
         self.acknowledged = trio.Event()
 
@@ -64,6 +67,11 @@ class Job:
         if self.stopped is None:
             self.stopped = ActionError(code, message)
             self.scope.cancel()
+
+    def note_waiting(self) -> None:
+        if not self.waited:
+            self.waited = True
+            self.offer()
 
     def lose_lease(self, reason: str) -> None:
         self.stop("lease_lost", reason)

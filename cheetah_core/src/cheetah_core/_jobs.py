@@ -7,6 +7,7 @@ remembered after that, so a handler never starts twice.
 import logging
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import trio
 
 from ._blobs import Blobs
 from ._core_actions import QUERIES, Runtime
-from ._dispatch import Dispatcher
+from ._dispatch import Attempt, Dispatcher
 from ._errors import ActionError, OutcomeUnknown, Refused
 from ._job import Job, Signal
 from ._journal import REMEMBERED, Journal, JournalError
@@ -22,7 +23,7 @@ from ._masking import mask_params
 from ._messages import Command
 from ._model import validate
 from ._providers import Endpoint
-from ._results import Verdict, seal
+from ._results import Verdict, seal, with_loss
 from ._text import printable, shorten
 
 # A read-only result goes to disk only if the server has not taken it by then.
@@ -62,9 +63,11 @@ class Jobs:
         self._nursery = nursery
         self._dispatcher = Dispatcher(runtime, journal)
         self._acknowledged: dict[str, None] = {}
+        self._waited: set[Job] = set()
 
     async def recover(self) -> None:
         """Take up what the last run left: results not yet acknowledged, and handlers that it died in."""
+        interrupted = []
         for command_id, action, state, result in self._journal.entries():
             if state == "acknowledged":
                 self._acknowledged[command_id] = None
@@ -72,13 +75,16 @@ class Jobs:
             job = self._add(command_id, action)
             job.journalled = job.blobs.spooled = True
             if state == "started":
-                await self._end_leftovers(job)
+                interrupted.append(job)
                 error = OutcomeUnknown(
                     "interrupted", "the agent died while the command ran; it is not run again"
                 )
                 result = Verdict(command_id, True, error).message()
                 log.warning("command %s: %s was interrupted", command_id, action)
             job.result = result
+        async with trio.open_nursery() as nursery:
+            for job in interrupted:
+                nursery.start_soon(self._end_leftovers, job)
         for leftover in self.spool.iterdir():
             if leftover.name not in self.table:
                 shutil.rmtree(leftover, ignore_errors=True)
@@ -101,12 +107,14 @@ class Jobs:
             refusal = ActionError(
                 "delivery_late", "the command reached the agent after its delivery deadline"
             )
-        elif len(self.table) >= 2 * self._runtime.config.max_commands:
+        elif self._is_overrun():
             refusal = ActionError("agent_busy", "the server sent more commands than max_commands allows")
         job = self._add(command.id, command.action)
-        if refusal is None:
-            self._dispatcher.admit(job, command)
-        self._nursery.start_soon(self._run, job, command, refusal)
+        self._nursery.start_soon(self._run, job, command, refusal or self._dispatcher.admit(job, command))
+
+    def _is_overrun(self) -> bool:
+        """Twice the credits leaves room for the renewals of leases, which the server sends without one."""
+        return len(self.table) - len(self._waited) >= 2 * self._runtime.config.max_commands
 
     def cancel(self, command_id: str) -> None:
         if job := self.table.get(command_id):
@@ -118,6 +126,7 @@ class Jobs:
         if job is None or job.result is None:
             return
         del self.table[command_id]
+        self._waited.discard(job)
         job.acknowledged.set()
         if job.progress:
             job.progress.close()
@@ -145,19 +154,23 @@ class Jobs:
 
     def _add(self, command_id: str, action: str) -> Job:
         blobs = Blobs(command_id, self.spool, self._endpoint)
-        job = self.table[command_id] = Job(
-            command_id, action, blobs, self.spool, lambda job: self.on_news(job)
-        )
+        job = self.table[command_id] = Job(command_id, action, blobs, self.spool, self._tell)
         return job
 
-    async def _run(self, job: Job, command: Command, refusal: ActionError | None) -> None:
+    def _tell(self, job: Job) -> None:
+        if job.waited and job.id in self.table:
+            self._waited.add(job)
+        self.on_news(job)
+
+    async def _run(self, job: Job, command: Command, admitted: Attempt | ActionError) -> None:
         level = logging.DEBUG if command.action in QUERIES else logging.INFO
         about = {"command": job.id, "action": job.action, "caller": command.caller}
         if log.isEnabledFor(level):
             log.log(level, "command %s: %s", job.id, self._summary(command), extra=about)
-        verdict = (
-            Verdict(job.id, False, refusal) if refusal else await self._dispatcher.dispatch(job, command)
-        )
+        if isinstance(admitted, Attempt):
+            verdict = await self._dispatcher.dispatch(admitted)
+        else:
+            verdict = Verdict(job.id, False, admitted)
         with trio.CancelScope(shield=True):
             verdict, result = await seal(verdict, job.blobs)
         job.result = result
@@ -166,7 +179,7 @@ class Jobs:
             level, "command %s: %s%s", job.id, verdict.status, code, extra={**about, "status": verdict.status}
         )
         job.kept = None
-        verdict = Verdict(job.id, verdict.started, verdict.error, None, verdict.stopped)
+        verdict = replace(verdict, payload=None)
         job.offer()
         self.changed.notify()
         try:
@@ -185,11 +198,12 @@ class Jobs:
     async def _keep(self, job: Job, result: bytes, verdict: Verdict) -> None:
         job.journalled = True
         # If the whole result does not fit on the disk, its status still does. Memory keeps the whole.
-        for message in (result, verdict.message(payload_lost=True)):
+        for _ in range(2):
             try:
-                await self._journal.finish(job.id, job.action, message)
+                await self._journal.finish(job.id, job.action, result)
             except JournalError as error:
                 log.error("command %s: cannot journal its result: %s", job.id, error)
+                result = with_loss(verdict.message(), f"the agent could not journal it: {error}")
             else:
                 break
         if job.acknowledged.is_set():

@@ -9,6 +9,7 @@ import os
 import platform
 import random
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from ._jobs import Jobs, clock_ms
 from ._json import check_size, decode, encode, take_frame
 from ._messages import PROTOCOL
 from ._providers import Connection, Endpoint
+from ._results import with_loss
 from ._text import printable
 
 _HANDSHAKE_S = 30
@@ -115,7 +117,7 @@ class _Session:
             self._nursery.start_soon(self._stream, job)
         elif job.result:
             self.send(job.result)
-        elif job.started:
+        elif job.started or job.waited:
             self._starting.append(job)
             self._has_starting.set()
 
@@ -172,7 +174,10 @@ class _Session:
         self._nursery.start_soon(self._beat, heartbeat_s)
         if self._jobs.draining:
             self.send({"type": "draining"})
-        self.send({"type": "inventory", "ids": list(self._jobs.table)})
+        inventory: dict[str, list[str]] = {}
+        for job in self._jobs.table.values():
+            inventory.setdefault(job.action, []).append(job.id)
+        self.send({"type": "inventory", "commands": inventory})
         self._link.session = self
         self._nursery.start_soon(self._report_state)
         self._nursery.start_soon(self._report_starts)
@@ -194,14 +199,14 @@ class _Session:
                 await self._connection.send(take_frame(self._outbox))
 
     async def _report_starts(self) -> None:
-        """A quick command's result says that it started, so only the others need a message for it."""
+        """A quick command's result says that it started, so only the others need word of starting or waiting."""
         while True:
             await self._has_starting.wait()
             await trio.sleep(_STARTED_AFTER_S)
             jobs, self._starting, self._has_starting = self._starting, [], trio.Event()
-            for job in jobs:
+            for job in dict.fromkeys(jobs):
                 if job.result is None:
-                    self.send({"type": "started", "id": job.id})
+                    self.send({"type": "started" if job.started else "waiting", "id": job.id})
 
     async def _report_state(self) -> None:
         while True:
@@ -236,7 +241,7 @@ class _Session:
 
     async def _upload_spool(self, job: Job) -> None:
         for path in (self._jobs.spool / job.id).glob("[0-9a-f]" * 64):
-            for pause_s in backoff():
+            for pause_s in () if path.name in job.lost else backoff():
                 try:
                     await self._upload(job, path)
                 except Unreachable as error:
@@ -244,8 +249,18 @@ class _Session:
                     await trio.sleep(pause_s)
                     continue
                 except (Refused, OSError) as error:
-                    log.error("command %s: blob %s is lost: %s", job.id, path.name, error)
+                    self._note_loss(job, path, error)
                 break
+
+    def _note_loss(self, job: Job, path: Path, error: Refused | OSError) -> None:
+        log.error("command %s: blob %s is lost: %s", job.id, path.name, error)
+        size = None
+        with suppress(OSError):
+            size = path.stat().st_size
+        if job.result:
+            job.lost.add(path.name)
+            reason = str(getattr(error, "strerror", None) or error)
+            job.result = with_loss(job.result, reason, sha256=path.name, size=size)
 
     async def _upload(self, job: Job, path: Path) -> None:
         async with self._uploads, await trio.open_file(path, "rb") as file:

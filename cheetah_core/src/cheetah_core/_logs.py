@@ -4,7 +4,14 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from ._url_secrets import mask_urls
+
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask_urls(super().format(record))
 
 
 class _JsonLines(logging.Formatter):
@@ -18,7 +25,7 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(entry, default=str)
+        return mask_urls(json.dumps(entry, default=str))
 
 
 def log_to_stderr(*, verbose: bool = False, as_json: bool = False) -> None:
@@ -26,8 +33,6 @@ def log_to_stderr(*, verbose: bool = False, as_json: bool = False) -> None:
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging._srcfile = None
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    )
+    handler.setFormatter(_JsonLines() if as_json else _Lines("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("cheetah").setLevel(logging.DEBUG if verbose else logging.INFO)

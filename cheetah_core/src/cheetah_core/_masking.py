@@ -2,88 +2,110 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-MASK = "********"
+from ._url_secrets import MASK, is_url_key, mask_urls
 
-# Only in a param named as a URL: in a line of shell, a mask could hide code from whoever approves it.
-_URL_KEY = re.compile(r"(\A|_)urls?\Z")
+# A param that is named as a URL holds no code, so there the mask may cover whatever stands before the "@".
 _URL_CREDENTIALS = re.compile(r"\A(\s*[A-Za-z][A-Za-z0-9+.-]{0,30}://)[^/?#\s]*@")
 
 _Schema = Mapping[str, Any]
 
 
 def mask_params(
-    params: Mapping[str, Any], descriptor: Mapping[str, Any] | None, target: Mapping[str, Any] | None = None
+    params: Mapping[str, Any],
+    descriptor: Mapping[str, Any] | None,
+    target: Mapping[str, Any] | None = None,
+    *,
+    outline: bool = False,
+    cleared: bool = False,
 ) -> dict[str, Any]:
-    """A copy of ``params`` without the values that are secret or that ``descriptor`` does not declare."""
+    """A copy of ``params`` without the values that are secret or that ``descriptor`` does not declare.
+
+    :param outline: Leave a secret's keys or its size showing, for whoever has to approve it.
+    :param cleared: The handler has said that its ``x-secret-if`` params held no secret. Until then they may.
+    """
     if descriptor is not None:
         variant = descriptor.get("by_target", {}).get(next(iter(target or ()), None), descriptor)
-        schema = variant.get("schema") or {}
+        masker = _Masker(variant.get("schema") or {}, outline, cleared)
         try:
-            masked = _mask_object(params, list(_branches(schema, schema)), schema, closed=True)
+            return masker.mask_object(params, list(masker.branches(masker.root)), closed=True)
         except (AttributeError, KeyError, TypeError, RecursionError):
             pass  # A schema that cannot be followed declares nothing.
-        else:
-            return masked
-    return dict.fromkeys(params, MASK)
+    return _Masker({}, outline, cleared).mask_object(params, [], closed=True)
 
 
-def _branches(schema: Any, root: _Schema) -> Iterator[_Schema]:
-    """``schema`` and each one that it refers to or combines. A secret mark on any of them counts."""
-    if not isinstance(schema, dict):
-        return
-    yield schema
-    if "$ref" in schema:
-        referred: Any = root
-        for step in schema["$ref"].split("/")[1:]:
-            referred = referred[step]
-        yield from _branches(referred, root)
-    for keyword in ("anyOf", "oneOf", "allOf"):
-        for branch in schema.get(keyword, ()):
-            yield from _branches(branch, root)
+@dataclass(frozen=True)
+class _Masker:
+    root: _Schema
+    outline: bool
+    cleared: bool
 
+    def branches(self, schema: Any) -> Iterator[_Schema]:
+        """``schema`` and each one that it refers to or combines. A secret mark on any of them counts."""
+        if not isinstance(schema, dict):
+            return
+        yield schema
+        if "$ref" in schema:
+            referred: Any = self.root
+            for step in schema["$ref"].split("/")[1:]:
+                referred = referred[step]
+            yield from self.branches(referred)
+        for keyword in ("anyOf", "oneOf", "allOf"):
+            for branch in schema.get(keyword, ()):
+                yield from self.branches(branch)
 
-def _mask_object(value: _Schema, schemas: list[_Schema], root: _Schema, *, closed: bool) -> dict[str, Any]:
-    others = [
-        other
-        for schema in schemas
-        for other in (schema.get("additionalProperties"), *schema.get("patternProperties", {}).values())
-        if isinstance(other, dict)
-    ]
-    masked = {}
-    for key, item in value.items():
-        declared = [schema["properties"][key] for schema in schemas if key in schema.get("properties", ())]
-        branches = [branch for schema in declared or others for branch in _branches(schema, root)]
-        undeclared = closed and not declared and not others
-        switched_on = any(value.get(branch.get("x-secret-if", "")) for branch in branches)
-        masked[key] = MASK if undeclared or switched_on else _mask(item, branches, root)
-        if _URL_KEY.search(key):
-            masked[key] = _without_credentials(masked[key])
-    return masked
+    def mask_object(self, value: _Schema, schemas: list[_Schema], *, closed: bool) -> dict[str, Any]:
+        others = [
+            other
+            for schema in schemas
+            for other in (schema.get("additionalProperties"), *schema.get("patternProperties", {}).values())
+            if isinstance(other, dict)
+        ]
+        masked = {}
+        for key, item in value.items():
+            declared = [each["properties"][key] for each in schemas if key in each.get("properties", ())]
+            branches = [branch for schema in declared or others for branch in self.branches(schema)]
+            undeclared = closed and not declared and not others
+            switches = [branch["x-secret-if"] for branch in branches if "x-secret-if" in branch]
+            suspect = switches and (not self.cleared or any(map(value.get, switches)))
+            masked[key] = self._hide(item) if undeclared or suspect else self._mask(item, branches)
+            if is_url_key(key):
+                masked[key] = _without_credentials(masked[key])
+        return masked
+
+    def _mask(self, value: Any, schemas: list[_Schema]) -> Any:
+        if value is not None and any(schema.get("writeOnly") for schema in schemas):
+            return self._hide(value)
+        if isinstance(value, str):
+            return mask_urls(value)
+        if not isinstance(value, dict | list):
+            return value
+        types = [schema["type"] for schema in schemas if "type" in schema]
+        if types and not any(("object" if isinstance(value, dict) else "array") in each for each in types):
+            return self._hide(value)  # Its schema describes something else, so nothing in it is declared.
+        if isinstance(value, dict):
+            return self.mask_object(value, schemas, closed=any("properties" in each for each in schemas))
+        items = [
+            branch
+            for schema in schemas
+            for item in (schema.get("items"), *schema.get("prefixItems", ()))
+            for branch in self.branches(item)
+        ]
+        return [self._mask(item, items) for item in value]
+
+    def _hide(self, value: Any) -> Any:
+        if self.outline and isinstance(value, dict):
+            return dict.fromkeys(value, MASK)
+        if self.outline and isinstance(value, list):
+            return [MASK] * len(value)
+        if self.outline and isinstance(value, str):
+            return f"{MASK} ({len(value.encode()):,} bytes)"
+        return MASK
 
 
 def _without_credentials(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_credentials(item) for item in value]
     return _URL_CREDENTIALS.sub(rf"\1{MASK}@", value) if isinstance(value, str) else value
-
-
-def _mask(value: Any, schemas: list[_Schema], root: _Schema) -> Any:
-    if value is not None and any(schema.get("writeOnly") for schema in schemas):
-        return MASK
-    types = [schema["type"] for schema in schemas if "type" in schema]
-    shape = "object" if isinstance(value, dict) else "array" if isinstance(value, list) else None
-    if shape and types and not any(shape in each for each in types):
-        return MASK  # Its schema describes something else, so nothing in it is declared.
-    if schemas and isinstance(value, dict):
-        return _mask_object(value, schemas, root, closed=any("properties" in schema for schema in schemas))
-    if schemas and isinstance(value, list):
-        items = [
-            branch
-            for schema in schemas
-            for item in (schema.get("items"), *schema.get("prefixItems", ()))
-            for branch in _branches(item, root)
-        ]
-        return [_mask(item, items, root) for item in value]
-    return value

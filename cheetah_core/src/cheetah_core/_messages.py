@@ -2,15 +2,15 @@
 
 import os
 import time
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from ._capture_options import MAX_MS, Capture
-from ._model import Model
+from ._model import WHOLE, Model
 from ._status import FinalStatus, Status
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 # A larger payload travels as a blob, so that the results waiting in memory stay small.
 MAX_INLINE_PAYLOAD_BYTES = 256 * 1024
@@ -19,7 +19,7 @@ MAX_PAYLOAD_BYTES = 512 * 1024 * 1024
 CommandId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 ActionName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[A-Za-z0-9_.:-]+$")]
-TargetId = int | Annotated[str, Field(max_length=256)]
+TargetId = Annotated[int, WHOLE] | Annotated[str, Field(max_length=256)]
 Target = Annotated[dict[ActionName, TargetId], Field(max_length=1)]
 Payload = dict[str, Any]
 Tag = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
@@ -37,7 +37,7 @@ class _Order(Model):
     params: dict[str, Any] = {}
     target: Target | None = None
     capture: Capture | None = None
-    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS)] | None = None
+    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = None
     sensitive: bool = Field(default=False, description="Erase params, payload and blobs once they are read.")
     lease: _ShortText | None = Field(default=None, description="The token of a lease held across commands.")
 
@@ -49,7 +49,7 @@ class CommandRequest(_Order):
     id: CommandId | None = Field(
         default=None, description="Chosen by the caller, it makes sending again safe."
     )
-    queue_ms: Annotated[int, Field(ge=0, le=MAX_MS)] | None = None
+    queue_ms: Annotated[int, Field(ge=0, le=MAX_MS), WHOLE] | None = None
     idempotency_key: _ShortText | None = None
     tags: list[Tag] = Field(default=[], max_length=16)
     blobs: list[Sha256] = Field(
@@ -81,6 +81,15 @@ class Error(Model):
     details: dict[str, Any] | None = None
 
 
+class Loss(Model):
+    """Something that a command made, and that could not be kept."""
+
+    what: Literal["payload", "blob"]
+    sha256: Sha256 | None = None
+    size: int | None = None
+    reason: Annotated[str, Field(max_length=1000)]
+
+
 class Result(Model):
     """An agent's one final answer to a command."""
 
@@ -92,6 +101,10 @@ class Result(Model):
     payload_blob: Blob | None = None
     has_blobs: bool = False
     payload_lost: bool = False
+    lost: list[Loss] = []
+    # The next two repeat the payload, so that they are known even if it is lost, and without parsing it.
+    exit_code: int | None = None
+    cleared: bool = False  # The payload's ``secret`` is false.
     cancel_requested: bool = False
     lease_lost: bool = False
 
@@ -111,7 +124,8 @@ class Outcome(Model):
     cancel_requested: bool = False
     lease_lost: bool = False
     payload_lost: bool = False
-    exit_code: int | None = Field(default=None, description="The program's, if the action was exec.")
+    lost: list[Loss] = Field(default=[], description="What the command made that could not be kept, and why.")
+    exit_code: int | None = Field(default=None, description="The program's, if the action ran one.")
 
 
 class Record(Outcome):

@@ -2,12 +2,21 @@
 
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ._errors import Refused
 from ._text import explain
 
 M = TypeVar("M", bound=BaseModel)
+
+
+def whole(value: Any) -> Any:
+    """2 for 2.0, which is how languages with one kind of number may write it. Any other value stays."""
+    return int(value) if type(value) is float and value.is_integer() and abs(value) <= 2**53 else value
+
+
+# For an integer that a caller writes. It goes last among the annotations, so that the others bound an int.
+WHOLE = BeforeValidator(whole)
 
 
 class Model(BaseModel):

@@ -6,12 +6,15 @@ from typing import Any
 
 from ._blobs import Blobs
 from ._errors import ActionError, OutcomeUnknown, PolicyDenied, Refused
-from ._json import MAX_DEPTH, encode
-from ._messages import MAX_INLINE_PAYLOAD_BYTES, MAX_PAYLOAD_BYTES, Payload
+from ._json import MAX_DEPTH, decode, encode
+from ._messages import MAX_INLINE_PAYLOAD_BYTES, MAX_PAYLOAD_BYTES, Loss, Payload
 from ._status import FinalStatus
 from ._text import shorten
+from ._url_secrets import mask_urls
 
 _MAX_DETAILS_BYTES = 64 * 1024
+_MAX_LOSSES = 100
+_NEVER_GOT_A_TURN = ("timeout", "delivery_late", "agent_stopping", "agent_busy")
 
 log = logging.getLogger("cheetah.agent")
 
@@ -25,6 +28,8 @@ class Verdict:
     error: ActionError | None = None
     payload: Payload | None = None
     stopped: ActionError | None = None
+    exit_code: int | None = None
+    cleared: bool = False
 
     @property
     def status(self) -> FinalStatus:
@@ -34,7 +39,7 @@ class Verdict:
             return "denied"
         if isinstance(self.error, OutcomeUnknown):
             return "unknown"
-        if not self.started and self.error.code in ("timeout", "delivery_late", "agent_stopping"):
+        if not self.started and self.error.code in _NEVER_GOT_A_TURN:
             return "expired"
         if self.error is self.stopped and self.error.code != "lease_lost":
             return "cancelled"
@@ -45,6 +50,10 @@ class Verdict:
         result = {"type": "result", "id": self.id, "status": self.status, "started": self.started, **extra}
         if self.error is not None:
             result["error"] = _error(self.error)
+        if self.exit_code is not None:
+            result["exit_code"] = self.exit_code
+        if self.cleared:
+            result["cleared"] = True
         if self.stopped is not None:
             result["lease_lost"] = self.stopped.code == "lease_lost"
             result["cancel_requested"] = self.stopped.code == "cancelled"
@@ -69,16 +78,29 @@ async def seal(verdict: Verdict, blobs: Blobs) -> tuple[Verdict, bytes]:
         return verdict, verdict.message(payload_blob=(await blobs.put(payload)).model_dump(), **flags)
     except OSError as error:
         log.error("command %s: its payload of %d bytes is lost: %s", verdict.id, len(payload), error)
-        return verdict, verdict.message(payload_lost=True, **flags)
+        reason = f"the agent could not store it: {error.strerror or error}"
+        return verdict, with_loss(verdict.message(**flags), reason, size=len(payload))
+
+
+def with_loss(message: bytes, reason: str, *, sha256: str | None = None, size: int | None = None) -> bytes:
+    """The same result, saying that the blob ``sha256`` is lost, or else that the payload is."""
+    result = decode(message)
+    is_payload = sha256 in (None, result.get("payload_blob", {}).get("sha256"))
+    if is_payload:
+        result |= {"payload": None, "payload_lost": True}
+        result.pop("payload_blob", None)
+    loss = Loss(what="payload" if is_payload else "blob", sha256=sha256, size=size, reason=_text(reason, 200))
+    return encode({**result, "lost": [loss.model_dump(), *result.get("lost", ())][:_MAX_LOSSES]})
+
+
+def _text(value: object, limit: int) -> str:
+    return shorten(mask_urls(str(value)).encode(errors="backslashreplace").decode(), limit)
 
 
 def _error(error: ActionError) -> dict[str, Any]:
-    def text(value: object, limit: int) -> str:
-        return shorten(str(value), limit).encode(errors="backslashreplace").decode()
-
     described: dict[str, Any] = {
-        "code": text(error.code, 128)[:256] or "error",
-        "message": text(error.message, 4000),
+        "code": _text(error.code, 128) or "error",
+        "message": _text(error.message, 4000),
     }
     if error.details is not None:
         try:

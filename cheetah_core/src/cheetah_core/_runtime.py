@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from ._composition import open_plugins
-from ._config import AgentConfig
+from ._config import AgentConfig, absolute
 from ._core_actions import Runtime
 from ._discovery import installed, select
 from ._errors import ConfigError, ungrouped
@@ -35,7 +35,7 @@ async def open_runtime(
     targets_changed: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[Runtime]:
     """Raises `ConfigError`, naming the plugin or setting at fault."""
-    workdir = (config.workdir or Path()).absolute()
+    workdir = absolute(config.workdir or Path())
     if not workdir.is_dir():
         raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
     policy = config.policy

@@ -10,7 +10,7 @@ FINAL: frozenset[str] = frozenset(get_args(FinalStatus))
 
 TRANSITIONS: Mapping[str, frozenset[str]] = {
     "pending_approval": frozenset({"queued", "denied", "cancelled", "expired"}),
-    "queued": frozenset({"sent", "cancelled", "expired"}),
+    "queued": frozenset({"sent", "denied", "cancelled", "expired"}),
     # Back to "queued" only once the agent has said that the command never arrived.
     "sent": FINAL | {"running", "queued"},
     "running": FINAL,

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 from support.deployment import Deployment
 from support.scripted import Api
@@ -17,3 +19,12 @@ def api(shared):
     api = Api(shared.login.url, shared.login.token)
     with api.stack:
         yield api
+
+
+@pytest.fixture
+def start(deployment):
+    """Starts the deployment's server, and gives the admin's view of it."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: Api(
+            deployment.start_server(*arguments, **options).url, deployment.login.token, stack
+        )

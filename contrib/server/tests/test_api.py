@@ -136,9 +136,9 @@ def test_a_bad_message_on_the_websocket_disturbs_no_other(api):
 def test_secret_and_undeclared_params_reach_the_agent_and_nothing_else(api, shared):
     agent = api.agent()
     params = {
-        "url": "https://me:url-secret@example.com/",
-        "password": "declared-secret",
-        "typo": "stray-secret",
+        "url": "https://me:url-hidden@example.com/",
+        "password": "declared-hidden",
+        "typo": "stray-hidden",
     }
     command = api.send(agent, params=params)
     assert api.record(command)["params"] == {
@@ -151,7 +151,7 @@ def test_secret_and_undeclared_params_reach_the_agent_and_nothing_else(api, shar
     stored = b"".join(
         path.read_bytes() for path in shared.home.rglob("*") if path.is_file() and path.name != "login.json"
     )
-    for secret in (b"-secret", api.token.encode(), agent.api.token.encode()):
+    for secret in (b"-hidden", api.token.encode(), agent.api.token.encode()):
         assert secret not in stored + "".join(shared.servers[0].log).encode()
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from cheetah_core import MASK
 
+SERVER_TOML = "max_queued = 3"
+
 _groups = itertools.count()
 FAILURE = {"error": {"code": "broken", "message": "it broke"}}
 
@@ -156,3 +158,70 @@ def test_a_job_keeps_its_blobs_for_later_batches_when_the_first_is_erased(api, f
         second.api.http.get(f"/v1/agent/commands/{command['id']}/blobs/{digest}").content
         == b"for every batch"
     )
+
+
+@pytest.mark.parametrize(
+    ("result", "state"),
+    [
+        ({"exit_code": 3, "payload_lost": True}, "failed"),
+        ({"exit_code": 0, "payload_lost": True}, "succeeded"),
+        # Agents of protocol 1 have the exit code only in the payload.
+        ({"payload_lost": True}, "failed"),
+        ({"payload_blob": {"sha256": "0" * 64, "size": 1}}, "failed"),
+    ],
+)
+def test_a_step_that_is_not_known_to_have_succeeded_has_not(api, fleet, result, state):
+    (agent,), start = fleet(1, steps=[{"action": "exec"}])
+    job = start()
+    agent.serve(**result)
+    assert _ended(api, job) == (state, [state])
+    api("POST", f"/v1/jobs/{job['id']}/retry", status=202 if state == "failed" else 409)
+
+
+def test_an_exit_code_in_a_large_payload_counts(api, fleet):
+    (agent,), start = fleet(1, steps=[{"action": "exec"}])
+    job, command = start(), agent.expect("command")
+    agent.finish(command, payload_blob=agent.upload(command, b'{"stdout": "x", "exit_code": 3}'))
+    assert (_ended(api, job)[0], api.outcome(command)["exit_code"]) == ("failed", 3)
+
+
+def test_a_job_obeys_max_queued(api, fleet):
+    (full, free), start = fleet(2)
+    for _ in range(3):
+        api.send(full)
+    job = start()
+    free.serve()
+    assert _ended(api, job) == ("failed", ["failed", "succeeded"])
+    (refused,) = api("GET", "/v1/history", job=job["id"], agent=full.name)["commands"]
+    assert (refused["status"], refused["started"], refused["error"]["code"]) == (
+        "expired",
+        False,
+        "queue_full",
+    )
+
+
+def test_a_batch_that_is_admitted_in_parts_is_still_one_batch(api, fleet):
+    agents, start = fleet(12, batch=11, steps=[{"action": "change", "params": {"text": "x" * 1_000_000}}])
+    job, running = start(), []
+    for agent in agents[:11]:
+        running.append(agent.expect("command"))
+        agent.say("started", id=running[-1]["id"])
+    for agent, command in zip(agents[:10], running, strict=False):
+        agent.finish(command)
+    agents[11].assert_idle()
+    agents[10].finish(running[10])
+    agents[11].serve()
+    assert _ended(api, job)[0] == "succeeded"
+
+
+def test_each_command_of_a_job_has_its_params_until_it_is_erased(api, fleet):
+    params = {"text": "shared", "password": "hunter2"}
+    (first, second), start = fleet(2, sensitive=True, steps=[{"action": "change", "params": params}])
+    job, commands = start(), [first.serve(), second.serve()]
+    _ended(api, job)
+    shown = {**params, "password": MASK}
+    assert [each["params"] for each in api("GET", "/v1/history", job=job["id"])["commands"]] == [shown] * 2
+    for command in commands:
+        assert api("GET", f"/v1/history/{command['id']}", keep=True)["params"] == shown
+        api("POST", f"/v1/commands/{command['id']}/received")
+        assert api.record(command)["params"] == {}

@@ -4,7 +4,7 @@ import json
 import resource
 import shutil
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -21,15 +21,6 @@ from cheetah_server._store.tables import FORMAT, metadata
 FORMATS = Path(__file__).with_name("formats")
 
 
-@pytest.fixture
-def start(deployment):
-    """Starts the deployment's server, and gives the admin's view of it."""
-    with ExitStack() as stack:
-        yield lambda *arguments, **options: Api(
-            deployment.start_server(*arguments, **options).url, deployment.login.token, stack
-        )
-
-
 def test_the_migrations_build_exactly_the_declared_schema(new_database, tmp_path):
     engine = create_engine((new_database() or [f"sqlite:///{tmp_path}/new.db"])[-1])
     migrate(engine)
@@ -37,6 +28,15 @@ def test_the_migrations_build_exactly_the_declared_schema(new_database, tmp_path
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
         assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == str(FORMAT)
     engine.dispose()
+
+
+def _what_was_known(found, expected):
+    """``found`` without the keys that later versions have added."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {key: _what_was_known(found[key], value) for key, value in expected.items()}
+    if isinstance(found, list) and isinstance(expected, list):
+        return [_what_was_known(*pair) for pair in zip(found, expected, strict=True)]
+    return found
 
 
 @pytest.mark.parametrize("stored_format", range(1, FORMAT + 1))
@@ -48,15 +48,12 @@ def test_what_each_format_stored_opens_whole(deployment, new_database, tmp_path,
         database.executescript((stored / "database.sql").read_text())
     (backup / "COMPLETE").touch()
     expected, arguments = json.loads((stored / "expected.json").read_text()), new_database()
-    deployment.cli("server", "restore", backup, *arguments)
-    token = deployment.cli("server", "token", "reader", *arguments).stdout.strip()
+    token = deployment.cli("server", "restore", backup, *arguments).stdout.strip()
     api = Api(deployment.start_server(*arguments).url, token)
     with api.stack:
         for path, answer in expected.items():
             found = api.http.get(path)
-            assert (
-                found.json().items() >= answer.items() if isinstance(answer, dict) else found.text == answer
-            )
+            assert _what_was_known(found.json() if isinstance(answer, dict) else found.text, answer) == answer
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
@@ -87,9 +84,8 @@ def test_a_restore_keeps_history_and_credentials_and_delivers_nothing_unfinished
 
     with Deployment(tmp_path / "restored") as restored:
         arguments = new_database()
-        restored.cli("server", "restore", tmp_path / "backup", *arguments)
-        url = restored.start_server(*arguments).url
-        api = api.as_(api.token, url)
+        token = restored.cli("server", "restore", tmp_path / "backup", *arguments).stdout.strip()
+        api = api.as_(token, restored.start_server(*arguments).url)
         assert api.record(done)["payload"] == {"large": True}
         assert {api.final(command) for command in (running, vanished, queued)} == {("unknown", "restored")}
         for each, inventory in ((agent, [running]), (away, [])):

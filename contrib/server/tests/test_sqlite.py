@@ -118,8 +118,9 @@ def test_overlapping_readers_do_not_grow_the_log_without_bound(tmp_path):
     asyncio.run(main())
 
 
-def test_the_writer_outlives_a_full_disk(home, request):
-    line = ["server", "--listen", f"127.0.0.1:{free_port()}"]
+def test_the_writer_outlives_a_full_disk(home, tmp_path, request):
+    (settings := tmp_path / "server.toml").write_text("reserve_mb = 0")
+    line = ["server", "--listen", f"127.0.0.1:{free_port()}", "--config", settings]
     server = Service(home, line, "listening on", program=(*on_small_disk(home, 400), CHEETAH)).start()
     request.addfinalizer(server.kill)
     disk = Path(f"/proc/{server.process.pid}/root{home}")

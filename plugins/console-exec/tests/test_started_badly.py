@@ -85,4 +85,7 @@ def test_as_process_1_it_reaps_orphans_and_exits_2_when_revoked(fleet):
 
 def test_a_deleted_working_directory_is_named(home, tmp_path):
     (gone := tmp_path / "gone").mkdir()
-    assert "has been deleted" in cheetah(home, "agent", cwd=gone, preexec_fn=gone.rmdir, status=2).stderr
+    assert (
+        "has been deleted"
+        in cheetah(home, "agent", "--check", cwd=gone, preexec_fn=gone.rmdir, status=2).stderr
+    )

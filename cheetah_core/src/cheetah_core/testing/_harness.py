@@ -142,7 +142,7 @@ class Harness:
             command._result = HarnessResult.model_validate({**message, "progress": command.progress})
             del self._pending[command.id]
             self._connection.send_nowait({"type": "ack", "id": command.id})
-        else:
+        elif kind != "waiting":
             command._started = True
         if kind == "progress":
             command.progress.append(message["event"])

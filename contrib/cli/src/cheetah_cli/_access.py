@@ -15,7 +15,7 @@ from ._connect import Duration, asynchronous, json_option
 
 @click.group()
 def token() -> None:
-    """Make, list and revoke tokens and join strings.
+    """Make, list, revoke and resume tokens and join strings.
 
     \b
     Examples:
@@ -49,7 +49,7 @@ async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, as_json: bool) -
 
 @token.command()
 @click.argument("name")
-@click.option("--role", type=click.Choice(["admin", "operator", "viewer"]), required=True)
+@click.option("--role", type=click.Choice(["admin", "operator", "viewer", "metrics"]), required=True)
 @click.option("--action", "actions", multiple=True, metavar="GLOB", help="Only these actions.")
 @click.option("--on", metavar="SELECTOR", help="Only these agents.")
 @click.option("--read-only", is_flag=True, help="Only actions that change nothing.")
@@ -67,6 +67,7 @@ def _scope(entry: dict[str, Any]) -> str:
     terms = {
         "actions": ",".join(entry.get("actions") or ()),
         **{key: entry.get(key) for key in ("on", "read_only", "uses_left")},
+        "suspended": bool(entry.get("suspended_at")),
     }
     return _show.pairs({**entry.get("labels", {}), **{key: value for key, value in terms.items() if value}})
 
@@ -75,7 +76,7 @@ def _scope(entry: dict[str, Any]) -> str:
 @json_option
 @asynchronous
 async def list_(as_json: bool) -> None:
-    """List the tokens and join strings that still work."""
+    """List the tokens and join strings that still work, or that a restore has suspended."""
     found = await _request("GET", "/v1/tokens")
     rows = [
         (
@@ -96,9 +97,24 @@ async def list_(as_json: bool) -> None:
 @click.argument("name", metavar="NAME|ID")
 @asynchronous
 async def revoke(name: str) -> None:
-    """Revoke every token of a name, or one token or join string by id, and cut its connections."""
+    """Revoke every token of a name, or one token or join string by id.
+
+    Its connections are cut, and its commands that have not started never do.
+    """
     for entry in (await _request("DELETE", f"/v1/tokens/{path_segment(name)}"))["tokens"]:
         click.echo(f"Revoked {entry['name']} ({entry['id']}).")
+
+
+@token.command()
+@click.argument("name", metavar="NAME|ID")
+@asynchronous
+async def resume(name: str) -> None:
+    """Bring back a token or join string that a restore has suspended.
+
+    Leave out any that was revoked after the backup was made: the backup does not know of that.
+    """
+    for entry in (await _request("POST", f"/v1/tokens/{path_segment(name)}/resume"))["tokens"]:
+        click.echo(f"Resumed {entry['name']} ({entry['id']}).")
 
 
 @click.command()

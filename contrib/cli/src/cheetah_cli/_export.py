@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cheetah_core import ConfigError, encode, private_dir
+from cheetah_core import ConfigError, Refused, encode, private_dir
 from cheetah_sdk import AsyncClient, Record
+
+from . import _show
 
 
 async def export_history(client: AsyncClient, ids: Iterable[str], folder: Path | None) -> None:
@@ -46,8 +48,17 @@ async def _with_files(client: AsyncClient, record: Record, folder: Path) -> dict
         place("dom_content", "dom.html").write_bytes(html.encode("utf-8" if html.isascii() else "utf-8-sig"))
         del record.evidence["dom_content"]
     for blob in record.blobs:
-        with place(blob.sha256, blob.sha256).open("wb") as file:
-            await client.history.stream_blob(
-                record.id, blob.sha256, lambda chunk: asyncio.to_thread(file.write, chunk)
-            )
+        path = place(blob.sha256, blob.sha256)
+        try:
+            with path.open("wb") as file:
+                await client.history.stream_blob(
+                    record.id, blob.sha256, lambda chunk: asyncio.to_thread(file.write, chunk)
+                )
+        except Refused as error:
+            if error.code != "forbidden":
+                raise
+            path.unlink()
+            del files[blob.sha256]
+            _show.say(f"left out the files of {record.id}: {error}")
+            break
     return {**record.model_dump(), "files": files}

@@ -20,6 +20,10 @@ from ._export import export_history
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CANCEL_WAIT_S = 10
+_ASKED = (
+    *("id", "status", "caller", "agent", "on", "agents", "action", "params", "steps"),
+    *("target", "capture", "timeout_ms", "blobs", "batch", "max_failures"),
+)
 
 
 class Moment(click.ParamType[int]):
@@ -197,16 +201,31 @@ async def cancel(identifier: str, local: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("identifier", metavar="ID")
 @click.option("--reject", is_flag=True, help="Deny it instead.")
+@click.option(
+    "--show", is_flag=True, help="Decide nothing: show what it asks for, with secret values masked."
+)
+@click.option("--reveal", is_flag=True, help="Decide nothing: show the secret values too. This is audited.")
 @json_option
 @asynchronous
-async def approve(identifier: str, reject: bool, as_json: bool) -> None:
+async def approve(identifier: str, reject: bool, show: bool, reveal: bool, as_json: bool) -> None:
     """Release a command or job that someone else sent and a rule is holding.
 
     \b
     To see what is waiting:
       cheetah history --status pending_approval
       cheetah jobs --status pending_approval
+      cheetah approve ID --show
     """
+    if reject and (show or reveal):
+        raise click.UsageError("--show and --reveal decide nothing, so they cannot go with --reject")
     async with AsyncClient() as client:
         found = await _command_or_job(client, identifier)
-        _report(await (found.reject() if reject else found.approve()), as_json)
+        if not (show or reveal):
+            return _report(await (found.reject() if reject else found.approve()), as_json)
+        if isinstance(found, AsyncJob):
+            whole = await found.get()
+            whole["agents"] = [agent["name"] for agent in whole["agents"]]
+        else:
+            whole = (await client.history.get(identifier)).model_dump()
+        asked = {key: whole[key] for key in _ASKED if whole.get(key)}
+        return echo_json(asked | (await found.reveal() if reveal else {}))

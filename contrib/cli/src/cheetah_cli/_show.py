@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cheetah_core import printable, shorten
+from cheetah_core import Loss, printable, shorten
 from cheetah_sdk import Record
 
 if TYPE_CHECKING:
@@ -121,6 +121,11 @@ def gist(action: str, params: Mapping[str, Any] | None) -> str:
     return shorten(str(params["command"]) if action == "exec" and "command" in params else pairs(params), 100)
 
 
+def what_was_lost(loss: Loss) -> str:
+    what = "its payload" if loss.what == "payload" else f"its blob {(loss.sha256 or '')[:12]}"
+    return f"{what}{'' if loss.size is None else f' of {loss.size:,} bytes'} was lost ({loss.reason})"
+
+
 def verdict(record: Record) -> str:
     """One line on how a command ended."""
     words = record.status + (
@@ -130,7 +135,8 @@ def verdict(record: Record) -> str:
     flags = {
         "though a cancel was on its way": record.cancel_requested and record.status == "applied",
         "though its lease was lost": record.lease_lost and record.status == "applied",
-        "but its payload is no longer available": record.payload_lost,
+        "but its payload is no longer available": record.payload_lost and not record.lost,
+        **{f"but {what_was_lost(loss)}": True for loss in record.lost},
     }
     return ", ".join([words, *(flag for flag, holds in flags.items() if holds)])
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from cheetah_core import ConfigError, load_config, ungrouped
+from cheetah_core.processes import prepare_process
 from cheetah_sdk import AsyncClient
 
 
@@ -46,6 +47,7 @@ def mcp(
     patterns = tuple(name.strip() for entry in allow for name in entry.split(","))
     is_embedded = url is None and token is None
     if is_embedded:
+        prepare_process()
         client = AsyncClient.embedded(allow=(), config=load_config(config, patterns, roots, origins))
     elif url is None:
         raise ConfigError("a token needs its server's address; set CHEETAH_URL, or give --url")

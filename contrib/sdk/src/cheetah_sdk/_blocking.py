@@ -115,6 +115,7 @@ class Command(_Wrapper[AsyncCommand]):
     cancel = _blocking(AsyncCommand.cancel)
     approve = _blocking(AsyncCommand.approve)
     reject = _blocking(AsyncCommand.reject)
+    reveal = _blocking(AsyncCommand.reveal)
 
     @property
     def id(self) -> str:
@@ -139,6 +140,7 @@ class Job(_Wrapper[AsyncJob]):
     cancel = _blocking(AsyncJob.cancel)
     approve = _blocking(AsyncJob.approve)
     reject = _blocking(AsyncJob.reject)
+    reveal = _blocking(AsyncJob.reveal)
     retry = _wrapping(AsyncJob.retry, _job)
 
     @property

@@ -26,7 +26,7 @@ from cheetah_core import (
     ungrouped,
 )
 
-from ._http import CONNECT_S, Server
+from ._http import CONNECT_S, DISK_FULL, Server
 
 _MAX_UNANSWERED = 10_000
 _POLICY_VIOLATION = 1008  # How the server closes when the token has stopped being good.
@@ -61,7 +61,7 @@ class Channel:
             if not error["temporary"]:
                 raise Refused(error["code"], error["message"])
             give_up_at = give_up_at or anyio.current_time() + self._server.retry_s
-            if anyio.current_time() >= give_up_at:
+            if error["code"] == DISK_FULL or anyio.current_time() >= give_up_at:
                 raise Unreachable(error["message"], error["code"])
             await anyio.sleep(next(backoff(1)))
 

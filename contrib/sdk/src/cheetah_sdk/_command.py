@@ -19,7 +19,7 @@ from cheetah_core import (
 )
 
 from ._channel import Channel
-from ._http import Server, path_segment
+from ._http import DISK_FULL, Server, path_segment
 from ._types import Record, SendOptions
 
 _CANCEL_S = 3
@@ -49,7 +49,7 @@ class Session:
         try:
             return await self.channel.ask(b'"op":"%s","request":%s' % (op.encode(), body))
         except Unreachable as error:
-            if not self.server.has_answered:
+            if error.code == DISK_FULL or not self.server.has_answered:
                 raise
             raise Unreachable(f"{error}; command {command_id} may have been accepted", error.code) from error
         except anyio.get_cancelled_exc_class():
@@ -145,4 +145,10 @@ class AsyncCommand:
         return validate(
             Outcome,
             await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reject"),
+        )
+
+    async def reveal(self) -> dict[str, Any]:
+        """The unmasked ``params`` of someone else's held command. The audit trail says who asked."""
+        return dict(
+            await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reveal")
         )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CHUNK_BYTES = 1024 * 1024
+DISK_FULL = "disk_full"  # The server has stored nothing, and will not until someone makes room.
 CONNECT_S = 10
 _IDLE_S = 120
 
@@ -56,7 +57,7 @@ class Server:
                 give_up_at = give_up_at or anyio.current_time() + self.retry_s
                 if (
                     not self.has_answered
-                    or error.code == "internal_error"
+                    or error.code in ("internal_error", DISK_FULL)
                     or anyio.current_time() >= give_up_at
                 ):
                     raise

@@ -78,6 +78,10 @@ class AsyncJob:
     async def reject(self) -> dict[str, Any]:
         return dict(await self._session.server.request("POST", f"{self._path}/reject"))
 
+    async def reveal(self) -> dict[str, Any]:
+        """The unmasked ``steps`` of someone else's held job. The audit trail says who asked."""
+        return dict(await self._session.server.request("POST", f"{self._path}/reveal"))
+
     async def retry(self, *, skipped: bool = False, steps: Sequence[Step] | None = None) -> Self:
         """A new job for the agents that failed, and the ``skipped`` ones too if asked.
 

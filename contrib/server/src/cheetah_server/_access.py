@@ -1,5 +1,6 @@
 """Tokens and join strings. Only their hashes are stored."""
 
+import base64
 import hashlib
 import os
 import secrets
@@ -9,18 +10,18 @@ from typing import Annotated, Any, Literal, Self
 import sqlalchemy as sa
 from pydantic import Field, model_validator
 
-from cheetah_core import Credential, Model, Refused
+from cheetah_core import WHOLE, Credential, Model, Refused
 
-from . import _audit
+from . import _audit, _moves
 from ._node import Node
 from ._selector import LabelKey, LabelValue, SelectorText, parse_selector
 from ._store.database import one, rows
-from ._store.tables import Row, settings, tokens
+from ._store.tables import Row, commands, jobs, settings, tokens
 from ._tls import Authority
 
-Role = Literal["admin", "operator", "viewer"]
+Role = Literal["admin", "operator", "viewer", "metrics"]
 CallerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$")]
-_Lifetime = Annotated[int, Field(gt=0, le=36_500 * 86_400_000)]
+_Lifetime = Annotated[int, Field(gt=0, le=36_500 * 86_400_000), WHOLE]
 
 
 class TokenRequest(Model):
@@ -36,11 +37,14 @@ class TokenRequest(Model):
     ttl_ms: _Lifetime | None = None
 
     @model_validator(mode="after")
-    def _admins_have_no_scope(self) -> Self:
-        if self.role == "admin" and (self.actions is not None or self.on or self.read_only):
+    def _scope_means_something(self) -> Self:
+        scoped = self.actions is not None or self.on or self.read_only
+        if scoped and self.role == "admin":
             raise ValueError(
                 "an admin can make any token, so a scope would mean nothing; use the operator role"
             )
+        if scoped and self.role == "metrics":
+            raise ValueError("the metrics role sends and reads no command, so it takes no scope")
         return self
 
     @property
@@ -80,6 +84,11 @@ class Caller:
     def sees(self, command_or_job: Row) -> bool:
         return not self.scoped or command_or_job["caller"] == self.name
 
+    def require_more_than_metrics(self) -> Self:
+        if self.role == "metrics":
+            raise Refused("forbidden", f"{self.name!r} has the metrics role, which reads only /metrics")
+        return self
+
     def require(self, role: Role, doing: str, *, unscoped: bool = False) -> None:
         if self.role not in ("admin", role) and role != "viewer":
             raise Refused("forbidden", f"{doing} needs the {role} role, and {self.name!r} has {self.role}")
@@ -91,8 +100,9 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.partition(".")[0].encode()).hexdigest()
 
 
-def new_secret(authority: Authority | None, kind: str) -> str:
-    secret = f"ch{kind[0]}_{secrets.token_urlsafe(32)}"
+def new_secret(authority: Authority | None, kind: str, bits: bytes | None = None) -> str:
+    random = base64.urlsafe_b64encode(bits or secrets.token_bytes(32)).decode().rstrip("=")
+    secret = f"ch{kind[0]}_{random}"
     return f"{secret}.{authority.fingerprint}" if authority else secret
 
 
@@ -103,8 +113,12 @@ def check_live(token: Row | None, what: str, now: int) -> Row:
         raise Refused("unauthorized", f"the {what} has been revoked")
     if token.get("expires_at") is not None and token["expires_at"] <= now:
         raise Refused("unauthorized", f"the {what} has expired")
-    if token.get("uses_left") == 0:
-        raise Refused("unauthorized", f"the {what} has been used up; make another with `cheetah token join`")
+    if token.get("suspended_at") is not None:
+        raise Refused(
+            "unauthorized",
+            f"the {what} is suspended, since the server was restored from a backup; "
+            f"an admin can bring it back with `cheetah token resume {token['id']}`",
+        )
     return token
 
 
@@ -166,30 +180,61 @@ async def create_join_string(node: Node, by: str, request: JoinRequest) -> dict[
 
 
 async def list_tokens(node: Node) -> list[dict[str, Any]]:
-    """The tokens and join strings that still work."""
+    """The tokens and join strings that still work, or would if they were resumed."""
     query = sa.select(tokens).where(tokens.c.kind != "session", _live(node.database.now()))
     return [_view(row) for row in await node.database.select(query.order_by(tokens.c.created_at))]
 
 
+def _named(name_or_id: str) -> sa.ColumnElement[bool]:
+    return (tokens.c.id == name_or_id) | ((tokens.c.name == name_or_id) & (tokens.c.kind == "caller"))
+
+
 async def revoke_tokens(node: Node, by: str, name_or_id: str) -> list[dict[str, Any]]:
+    """What they sent and has not started is denied, or cancelled if an agent has it. What is running goes on."""
     now = node.database.now()
 
-    def revoke(connection: sa.Connection) -> list[Row]:
-        named = (tokens.c.id == name_or_id) | ((tokens.c.name == name_or_id) & (tokens.c.kind == "caller"))
-        revoked = rows(
-            connection.execute(
-                tokens.update().where(named, _live(now)).values(revoked_at=now).returning(tokens)
-            )
-        )
+    def revoke(connection: sa.Connection) -> tuple[list[Row], list[Row], set[str]]:
+        change = tokens.update().where(_named(name_or_id), _live(now)).values(revoked_at=now)
+        revoked = rows(connection.execute(change.returning(tokens)))
         for row in revoked:
             _audit.note(connection, now, by, f"{row['kind']}_token.revoke", row["name"], id=row["id"])
         note_access_change(connection)
-        return revoked
+        ids = [row["id"] for row in revoked]
+        halted = {"status": "denied", "code": "token_revoked", "message": "the job's token was revoked"}
+        held = jobs.c.finished_at.is_(None) & (jobs.c.status == "pending_approval") & jobs.c.halted.is_(None)
+        connection.execute(jobs.update().where(held, jobs.c.token_id.in_(ids)).values(halted=halted))
+        denied = _moves.deny_unauthorized(connection, now)
+        unstarted = commands.c.token_id.in_(ids) & commands.c.started.is_(None)
+        return revoked, denied, _moves.cancel(connection, unstarted, by, now)[1]
 
-    if not (revoked := await node.database.write(revoke)):
+    revoked, denied, agent_ids = await node.database.write(revoke)
+    if not revoked:
         raise Refused("not_found", f"no live token has the name or id {name_or_id!r}")
     node.signals.fire("access", "")
+    node.announce(denied, agent_ids)
     return [_view(row) for row in revoked]
+
+
+async def resume_tokens(node: Node, by: str, name_or_id: str) -> list[dict[str, Any]]:
+    """A name is enough only if one suspended token has it: of several, some may have been revoked since."""
+    now = node.database.now()
+
+    def resume(connection: sa.Connection) -> list[Row]:
+        which = _named(name_or_id) & _live(now) & tokens.c.suspended_at.is_not(None)
+        resumed = rows(
+            connection.execute(tokens.update().where(which).values(suspended_at=None).returning(tokens))
+        )
+        if not resumed:
+            raise Refused("not_found", f"no suspended token has the name or id {name_or_id!r}")
+        if len(resumed) > 1:
+            ids = ", ".join(row["id"] for row in resumed)
+            raise Refused("conflict", f"several suspended tokens are named {name_or_id!r}; give an id: {ids}")
+        _audit.note(
+            connection, now, by, f"{resumed[0]['kind']}_token.resume", resumed[0]["name"], id=resumed[0]["id"]
+        )
+        return resumed
+
+    return [_view(row) for row in await node.database.write(resume)]
 
 
 def note_access_change(connection: sa.Connection) -> None:
@@ -208,5 +253,5 @@ def _live(now: int) -> sa.ColumnElement[bool]:
 
 
 def _view(row: Row) -> dict[str, Any]:
-    shown = ("id", "kind", "name", "uses_left", "created_by", "created_at", "expires_at")
+    shown = ("id", "kind", "name", "uses_left", "created_by", "created_at", "expires_at", "suspended_at")
     return {**{key: row.get(key) for key in shown}, **row["terms"]}

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import Refused, did_you_mean
+from cheetah_core import Refused, did_you_mean, encode
 
 from . import _audit, _moves
 from ._access import Caller, check_live, digest, new_secret, note_access_change
 from ._node import Node
 from ._selector import parse_selector
-from ._store.database import one
+from ._store.database import one, rows
 from ._store.tables import Row, agents, commands, descriptions, tokens
 
 _CACHED_DESCRIPTIONS = 256
@@ -25,16 +25,25 @@ def enrolled(node: Node) -> sa.ColumnElement[bool]:
     return (agents.c.realm == node.realm) & agents.c.revoked_at.is_(None)
 
 
-async def enroll(node: Node, name: str, *, join: Row | None) -> str:
-    """Add an agent, spending one use of ``join``, and return its token."""
-    secret, now = new_secret(node.authority, "agent"), node.database.now()
+async def enroll(node: Node, name: str, *, join: Row | None, attempt: str | None = None) -> str:
+    """Add an agent, spending one use of ``join``, and return its token.
+
+    ``attempt`` is a secret of the agent's own. With it, one that never got the answer can ask again.
+    """
+    bits = node.vault.mac(encode(["enrolment", join["id"], name, attempt])) if join and attempt else None
+    secret, now = new_secret(node.authority, "agent", bits), node.database.now()
     labels = join["terms"]["labels"] if join else {}
 
     def store(connection: sa.Connection) -> None:
+        if earlier := one(connection.execute(sa.select(agents).where(agents.c.hash == digest(secret)))):
+            check_live(earlier, "agent's credential", now)
+            return
         if join:
             spend = tokens.update().where(tokens.c.id == join["id"], tokens.c.uses_left > 0)
             if not connection.execute(spend.values(uses_left=tokens.c.uses_left - 1)).rowcount:
-                check_live({**join, "uses_left": 0}, "join string", now)
+                raise Refused(
+                    "unauthorized", "the join string has been used up; make another with `cheetah token join`"
+                )
         row = {"id": os.urandom(12).hex(), "realm": node.realm, "name": name, "hash": digest(secret)}
         connection.execute(agents.insert(), {**row, "labels": labels, "epoch": 0, "enrolled_at": now})
         _audit.note(
@@ -137,7 +146,7 @@ async def view(node: Node, agent: Row, *, with_actions: bool = False) -> dict[st
 async def relabel(node: Node, by: Caller, name: str, changes: Mapping[str, str | None]) -> dict[str, str]:
     """Set labels. None removes one."""
 
-    def change(connection: sa.Connection) -> dict[str, str] | None:
+    def change(connection: sa.Connection) -> tuple[dict[str, str], list[Row]] | None:
         query = sa.select(agents.c.id, agents.c.labels).where(enrolled(node), agents.c.name == name)
         if (agent := one(connection.execute(query.with_for_update()))) is None:
             return None
@@ -147,14 +156,30 @@ async def relabel(node: Node, by: Caller, name: str, changes: Mapping[str, str |
         connection.execute(agents.update().where(agents.c.id == agent["id"]).values(labels=labels))
         _audit.note(connection, node.database.now(), by.name, "agent.label", name, changes=dict(changes))
         note_access_change(connection)
-        return labels
+        return labels, _deny_out_of_scope(
+            connection, {**agent, "name": name, "labels": labels}, node.database.now()
+        )
 
-    if (labels := await node.database.write(change)) is None:
+    if (changed := await node.database.write(change)) is None:
         raise await not_found(node, by, name)
+    labels, denied = changed
+    node.announce(denied, ())
     if link := node.links_by_name.get(name):
         link.agent["labels"] = labels
     node.signals.fire("access", "")
     return labels
+
+
+def _deny_out_of_scope(connection: sa.Connection, agent: Row, now: int) -> list[Row]:
+    """End the agent's unsent commands whose token no longer covers it."""
+    unsent = (commands.c.agent_id == agent["id"]) & _moves.UNSENT
+    senders = sa.select(tokens).where(tokens.c.id.in_(sa.select(commands.c.token_id).where(unsent)))
+    outside = [row["id"] for row in rows(connection.execute(senders)) if not Caller.of(row).sees_agent(agent)]
+    message = "central policy: the agent's labels have taken it out of the token's scope"
+    which = unsent & commands.c.token_id.in_(outside)
+    return _moves.end(
+        connection, which, "denied", "policy_denied", message, now, by="central_policy", rule="token.on"
+    )
 
 
 async def revoke(node: Node, by: Caller, name: str) -> None:

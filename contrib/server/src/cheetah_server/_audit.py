@@ -8,7 +8,9 @@ from ._node import Node
 from ._store.tables import Row, audit
 
 
-def note(connection: sa.Connection, now: int, actor: str, event: str, subject: str, **details: Any) -> None:
+def note(
+    connection: sa.Connection, /, now: int, actor: str, event: str, subject: str, **details: Any
+) -> None:
     """Call inside the transaction that makes the change, so that neither happens without the other."""
     entry = {"at": now, "actor": actor, "event": event, "subject": subject, "details": details}
     connection.execute(audit.insert(), entry)

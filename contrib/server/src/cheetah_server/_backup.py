@@ -22,7 +22,18 @@ from ._store.engine import (
     transaction,
 )
 from ._store.objects import Objects, open_objects
-from ._store.tables import agents, blobs, commands, jobs, metadata, nodes, settings
+from ._store.tables import (
+    agents,
+    blobs,
+    commands,
+    condemned,
+    job_steps,
+    jobs,
+    metadata,
+    nodes,
+    settings,
+    tokens,
+)
 
 _DATABASE = "cheetah.db"
 _COMPLETE = "COMPLETE"
@@ -38,7 +49,7 @@ def _open(stack: ExitStack, url: str) -> sa.Engine:
 
 def _copy_rows(source: sa.Connection, target: sa.Connection) -> None:
     for table in metadata.sorted_tables:
-        if table is not nodes:
+        if table not in (nodes, condemned):
             for batch in (
                 source.execute(sa.select(table).execution_options(yield_per=_BATCH)).mappings().partitions()
             ):
@@ -72,7 +83,8 @@ async def back_up(database: str, blob_store: str, folder: Path) -> list[str]:
                 _copy_rows(source, target)
                 # Nothing unfinished is delivered after a restore, so a backup needs no secret params.
                 target.execute(commands.update().where(commands.c.unsettled).values(sealed=None))
-                target.execute(jobs.update().values(sealed=None))
+                for table in (jobs, job_steps):
+                    target.execute(table.update().values(sealed=None))
         missing = await _copy_blobs(
             copy, open_objects(blob_store), open_objects(str(folder.absolute() / "blobs"))
         )
@@ -80,7 +92,7 @@ async def back_up(database: str, blob_store: str, folder: Path) -> list[str]:
     return missing
 
 
-async def restore(database: str, blob_store: str, folder: Path) -> list[str]:
+async def restore(database: str, blob_store: str, folder: Path, *, scratch_in: Path) -> list[str]:
     """Fill an unused database and its blob store. Returns the blobs that the backup lacks."""
     if not (folder / _COMPLETE).exists():
         raise ConfigError(f"{folder} is not a complete backup")
@@ -90,7 +102,7 @@ async def restore(database: str, blob_store: str, folder: Path) -> list[str]:
             if connection.scalar(sa.select(settings.c.name).limit(1)) is not None:
                 raise ConfigError("the database is in use; restore into a new one, or a new CHEETAH_HOME")
         # An older format is migrated, which must not touch the backup itself.
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch_in)))
         copy = _open(stack, sqlite_url(Path(shutil.copyfile(folder / _DATABASE, scratch / _DATABASE))))
         missing = await _copy_blobs(
             copy, open_objects(str(folder.absolute() / "blobs")), open_objects(blob_store)
@@ -119,6 +131,9 @@ def _settle(connection: sa.Connection) -> None:
         .values(status="cancelled", halted=halted, finished_at=now)
     )
     connection.execute(agents.update().values(node=None))
+    # Any of them may have been revoked or used up since.
+    connection.execute(tokens.delete().where(tokens.c.kind == "session"))
+    connection.execute(tokens.update().where(tokens.c.revoked_at.is_(None)).values(suspended_at=now))
     connection.execute(settings.delete().where(settings.c.name == STORE_SETTING))
     if not is_sqlite(connection):
         for table in metadata.sorted_tables:

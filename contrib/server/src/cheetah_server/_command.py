@@ -89,9 +89,13 @@ async def _serve(config: ServerConfig) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with open_server(config, home() / "server") as running:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, running.reload_certificate)
-        await _keep_login(running, home() / "server" / "first-login.json")
+        await _keep_login(running, _draft_login())
         log.info("listening on %s", running.public_url)
         await stop.wait()
+
+
+def _draft_login() -> Path:
+    return home() / "server" / "first-login.json"
 
 
 async def _keep_login(running: "Server", draft: Path) -> None:
@@ -128,7 +132,9 @@ def backup(ctx: click.Context, /, folder: Path, **options: Any) -> None:
     """Copy the database and blobs into a new FOLDER. Servers may keep running."""
     from ._backup import back_up
 
-    _report(asyncio.run(back_up(*_stores(ctx, options)[1:], folder)), f"Backed up to {folder}.")
+    missing = asyncio.run(back_up(*_stores(ctx, options)[1:], folder))
+    click.echo(f"Backed up to {folder}.")
+    _exit_for(missing)
 
 
 @server.command()
@@ -136,16 +142,26 @@ def backup(ctx: click.Context, /, folder: Path, **options: Any) -> None:
 @_store_options
 @click.pass_context
 def restore(ctx: click.Context, /, folder: Path, **options: Any) -> None:
-    """Fill a new database and blob store from a backup. Unfinished commands become unknown."""
+    """Fill a new database and blob store from a backup, and print a new admin token.
+
+    Unfinished commands become unknown. Every token and join string is suspended, since it may have been
+    revoked after the backup: `cheetah token resume NAME` brings one back.
+    """
     from ._backup import restore
+    from ._recovery import admin_token
 
-    _report(asyncio.run(restore(*_stores(ctx, options)[1:], folder)), f"Restored from {folder}.")
+    config, database, blobs = _stores(ctx, options)
+    missing = asyncio.run(restore(database, blobs, folder, scratch_in=_draft_login().parent))
+    secret = admin_token(config, database, "admin")
+    Credential("http://127.0.0.1", secret).save(_draft_login())  # The next start knows the address.
+    click.echo(f"Restored from {folder}. All its tokens are suspended; this is a new admin's:", err=True)
+    click.echo(secret)
+    _exit_for(missing)
 
 
-def _report(missing: list[str], success: str) -> None:
+def _exit_for(missing: list[str]) -> None:
     for digest in missing:
         click.echo(f"cheetah: blob {digest} was not there to copy", err=True)
-    click.echo(success)
     raise SystemExit(bool(missing))
 
 

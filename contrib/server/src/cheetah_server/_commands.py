@@ -5,19 +5,21 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from cheetah_core import FINAL, CommandRequest, Refused
+from cheetah_core import FINAL, LEASE_ACTIONS, CommandRequest, Refused
 
-from . import _agents, _audit, _moves, _parsers, _policy, _records
+from . import _agents, _audit, _moves, _parsers, _policy, _records, _visibility
 from ._access import Caller
 from ._node import Node
-from ._store.database import one
+from ._store.database import one, rows
+from ._store.space import DiskFull
+from ._store.steps import with_content
 from ._store.tables import Row, agents, commands, progress
 
 _PROGRESS_PAGE_BYTES = 512 * 1024
 _PROGRESS_PAGE_EVENTS = 1000
 _PROGRESS_POLL_S = 2
 
-NOT_STORED = (Refused, sa.exc.IntegrityError)
+NOT_STORED = (Refused, DiskFull, sa.exc.IntegrityError)
 
 c = commands.c
 _BY_ID = sa.select(commands).where(c.id == sa.bindparam("id"))
@@ -37,6 +39,9 @@ async def prepare(
     node: Node, caller: Caller, request: CommandRequest, *, decision: _policy.Decision | None = None
 ) -> _moves.Arrival:
     """Look up all that a request names, and apply central policy unless a ``decision`` is given."""
+    keeps_a_lease = request.action in LEASE_ACTIONS - {"acquire_lease"}
+    if not keeps_a_lease:
+        node.space.require_for_new_work()
     agent = await _agents.by_name(node, request.agent)
     # A token with a selector is told the same of an agent that does not exist as of one that is not its own.
     if agent is None and caller.on is None:
@@ -49,8 +54,11 @@ async def prepare(
         definitions = await node.database.read(_parsers.digests, request.capture)
     for digest in request.blobs:
         await node.blobs.find(("caller", caller.name), digest)
-    row = _records.new_row(node, caller, request, agent, actions, decision, definitions)
-    return _moves.Arrival(row, {*request.blobs, *definitions.values()}, max_queued=node.config.max_queued)
+    content = _records.content_of(node, request, actions, held=decision.effect == "hold")
+    row = _records.new_row(node, caller, request, content, agent, actions, decision, definitions)
+    # Those who wait for a target must not fill the queue against its holder.
+    max_queued = node.config.max_queued * (2 if keeps_a_lease or request.lease else 1)
+    return _moves.Arrival(row, {*request.blobs, *definitions.values()}, max_queued=max_queued)
 
 
 def commit(node: Node, arrival: _moves.Arrival) -> asyncio.Future[Row]:
@@ -90,7 +98,7 @@ async def repeated(node: Node, caller: Caller, request: CommandRequest, refusal:
     for row in earlier:
         if row["request_mac"] == _records.request_mac(node, caller, request):
             return row
-    if earlier or not isinstance(refusal, Refused):
+    if earlier or isinstance(refusal, sa.exc.IntegrityError):
         what = "idempotency_key" if request.idempotency_key else "id"
         raise Refused("conflict", f"that {what} was already used for a different command")
     raise refusal
@@ -111,9 +119,12 @@ def _visible(row: Row | None, caller: Caller, command_id: str) -> Row:
     return row
 
 
+def load(connection: sa.Connection, command_id: str) -> Row | None:
+    return next(iter(with_content(connection, rows(connection.execute(_BY_ID, {"id": command_id})))), None)
+
+
 async def get(node: Node, caller: Caller, command_id: str) -> Row:
-    row = await node.database.read(lambda connection: one(connection.execute(_BY_ID, {"id": command_id})))
-    return _visible(row, caller, command_id)
+    return _visible(await node.database.read(load, command_id), caller, command_id)
 
 
 async def wait(node: Node, caller: Caller, command_id: str, timeout_s: float | None) -> Row:
@@ -141,8 +152,7 @@ async def next_progress(
     def read(connection: sa.Connection) -> tuple[list[bytes], int, bool]:
         # The status first: events are committed before the result, so a final one means that all are in.
         row = _visible(one(connection.execute(_STANDING, {"id": command_id})), caller, command_id)
-        if _records.is_withheld(row, caller):
-            raise Refused("forbidden", "the command is sensitive, so only its caller sees its progress")
+        _visibility.require_content(row, caller, "its progress")
         if row["progress_dropped"]:
             raise Refused("progress_dropped", "the command's progress is no longer kept; see its record")
         key = {"id": command_id, "after": after}
@@ -151,9 +161,9 @@ async def next_progress(
             return [], after, row["status"] in FINAL
         # A seq is a byte offset, so the sizes are known without reading the events.
         fitting = [seq for seq in seqs if seq - seqs[0] < _PROGRESS_PAGE_BYTES]
-        events = list(connection.scalars(_EVENTS, {**key, "last": fitting[-1]}))
+        events = connection.scalars(_EVENTS, {**key, "last": fitting[-1]})
         return (
-            events,
+            [_visibility.shown(event, row, caller) for event in events],
             fitting[-1],
             row["status"] in FINAL and len(fitting) == len(seqs) < _PROGRESS_PAGE_EVENTS,
         )
@@ -185,7 +195,7 @@ async def cancel(node: Node, caller: Caller, command_id: str) -> Row:
             _audit.note(connection, now, caller.name, "command.cancel", command_id)
         return ended, agent_ids
 
-    announce(node, *await node.database.write(change))
+    node.announce(*await node.database.write(change))
     return await get(node, caller, command_id)
 
 
@@ -215,12 +225,5 @@ async def decide(node: Node, caller: Caller, command_id: str, *, approve: bool) 
         return row | values
 
     row = await node.database.write(change)
-    announce(node, *(([row], set()) if row["status"] in FINAL else ([], {row["agent_id"]})))
+    node.announce(*(([row], set()) if row["status"] in FINAL else ([], {row["agent_id"]})))
     return row
-
-
-def announce(node: Node, ended: list[Row], agents_with_news: set[str]) -> None:
-    for row in ended:
-        node.announce_end(row)
-    for agent_id in agents_with_news:
-        node.signals.fire("agent", agent_id)

@@ -68,10 +68,11 @@ class ApprovalRule(_Table):
 
 
 class Retention(_Table):
-    """How long to keep finished commands and their blobs. Unset means for ever."""
+    """How long to keep finished commands and their blobs. Unset, history and blobs stay for ever."""
 
     history: _Milliseconds | None = _duration(None, "Commands and jobs that ended longer ago are deleted.")
     blobs: _Milliseconds | None = _duration(None, "Their blobs are, and the records stay.")
+    sensitive: _Milliseconds = _duration("7d", "A sensitive command that its caller has not read is erased.")
 
 
 class ServerConfig(_Table):
@@ -99,6 +100,11 @@ class ServerConfig(_Table):
     heartbeat: _Milliseconds = _duration("10s", "Each end gives a link up after three silent ones.")
     agent_lost_after: _Milliseconds = _duration("60s", "When an absent agent's commands become `unknown`.")
     max_queued: int = Field(default=10_000, ge=1, description="Unfinished commands for one agent.")
+    reserve_mb: int | None = Field(
+        default=None,
+        ge=0,
+        description="With less free disk, new work is refused. Default: 512, or a tenth of a smaller disk.",
+    )
     retention: Retention = Field(default_factory=Retention)
     approvals: list[ApprovalRule] = []
 

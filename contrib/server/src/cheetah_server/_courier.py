@@ -34,6 +34,7 @@ class Courier:
         self._fail = fail
         self._loop = asyncio.get_running_loop()
         self._agent_clock = (0, self._loop.time())
+        self._waiting: set[str] = set()  # For their targets, on the agent. They take no credit.
         self._reserved = 0
         self._being_queued = 0
         self._backlog = True  # Whether commands may be queued that a new one must not overtake.
@@ -54,13 +55,23 @@ class Courier:
     def settle(self, command_id: str) -> bool:
         """A command's result is committed, which frees its credit. Returns False for a repeat."""
         was_held = self.with_agent.pop(command_id, None) is not None
+        self._waiting.discard(command_id)
         if self._backlog:
             self.wake()
         return was_held
 
+    def note_waiting(self, command_id: str) -> None:
+        self._waiting.add(command_id)
+        if self._backlog:
+            self.wake()
+
+    @property
+    def _in_use(self) -> int:
+        return len(self.with_agent) - len(self._waiting) + self._reserved
+
     @property
     def _room(self) -> int:
-        return 0 if self._outbox.budget.full else max(self.credits - len(self.with_agent) - self._reserved, 0)
+        return 0 if self._outbox.budget.full else max(self.credits - self._in_use, 0)
 
     def reserve(self) -> _moves.Session | None:
         """The session to store a new command under if it can go out at once, else None."""
@@ -100,7 +111,10 @@ class Courier:
 
     async def _claim(self, room: int) -> None:
         database = self._node.database
-        if (claimed := await database.write(_moves.claim, self._session, room, database.now())) is None:
+        spare = max(2 * self.credits - self._in_use - room, 0)  # An agent takes twice its credits.
+        if (
+            claimed := await database.write(_moves.claim, self._session, room, spare, database.now())
+        ) is None:
             raise Unreachable(REPLACED)
         deliveries, cancelled = claimed
         for row in deliveries:
@@ -108,7 +122,7 @@ class Courier:
         for command_id in cancelled:
             self._outbox.put({"type": "cancel", "id": command_id})
             self.with_agent.get(command_id, {})["cancel_requested"] = True
-        self._backlog = self._woken or len(deliveries) == room
+        self._backlog = self._woken or len(deliveries) >= room
 
     def _deliver(self, row: Row) -> None:
         # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
@@ -116,4 +130,5 @@ class Courier:
         agent_now_ms = reading_ms + int((self._loop.time() - read_at) * 1000)
         window_ms = max(row["deadline"] - self._node.database.now(), _MIN_TRANSIT_MS)
         self._outbox.put(_records.for_agent(self._node, row, agent_now_ms + window_ms))
-        self.with_agent[row["id"]] = {**row, "sealed": None}
+        shared = vars(_records.Content()) if row["step_key"] else {}  # Not a copy for each of a job's agents.
+        self.with_agent[row["id"]] = {**row, **shared, "sealed": None}

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from cheetah_core import CommandRequest, decode
+from cheetah_core import CommandRequest, decode, encode
 
 from . import _agents, _commands, _policy
 from ._access import Caller
@@ -13,11 +13,13 @@ from ._store.tables import Row, commands
 
 _ANSWER_S = 10
 _AT_ONCE = 200
+_BYTES_AT_ONCE = 4 * 1024 * 1024
 
 
 async def dry_run(node: Node, caller: Caller, request: JobRequest) -> list[dict[str, Any]]:
     caller.require("operator", "a dry run")
-    limit = asyncio.Semaphore(_AT_ONCE)
+    largest = max(len(encode(step.params)) for step in request.steps)
+    limit = asyncio.Semaphore(min(_AT_ONCE, _BYTES_AT_ONCE // largest + 1))
 
     async def examine(agent: Row) -> dict[str, Any]:
         actions = (await _agents.describe(node, agent))["actions"]

@@ -20,7 +20,7 @@ from cheetah_core import (
     validate,
 )
 
-from . import _agents, _moves, _policy
+from . import _agents, _moves, _policy, _protocol1
 from ._access import check_live
 from ._link import AgentLink
 from ._node import Node
@@ -95,7 +95,7 @@ async def serve_agent(node: Node, agent: Row, socket: Socket) -> None:
 async def _greet(node: Node, agent: Row, socket: Socket) -> AgentLink:
     message = read_message(await asyncio.wait_for(socket.receive(), _HELLO_S))
     protocol = message.get("protocol")
-    if isinstance(protocol, int) and protocol != PROTOCOL:
+    if isinstance(protocol, int) and not _protocol1.OLDEST_PROTOCOL <= protocol <= PROTOCOL:
         older = "agent" if protocol < PROTOCOL else "server"
         text = f"the agent speaks protocol {protocol} and the server {PROTOCOL}; upgrade the {older}"
         # An agent that is ahead keeps trying, so that it returns by itself once the server has caught up.

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from cheetah_core import (
     MASK,
+    WHOLE,
     ActionName,
     Capture,
     CommandId,
@@ -18,13 +19,14 @@ from cheetah_core import (
     Sha256,
     Tag,
     Target,
+    decode,
     encode,
     mask_params,
     new_command_id,
     validate,
 )
 
-from . import _agents, _audit, _commands, _moves, _policy, _records
+from . import _agents, _audit, _moves, _policy, _records, _visibility
 from ._access import Caller
 from ._node import Node
 from ._selector import SelectorText
@@ -35,8 +37,8 @@ from ._store.tables import Row, commands, job_agents, jobs
 STATES = ("waiting", "running", "succeeded", "failed", "skipped")
 
 _POLL_S = 2
-_Count = Annotated[int, Field(ge=1, le=1_000_000)]
-_Milliseconds = Annotated[int, Field(ge=1, lt=2**53)]
+_Count = Annotated[int, Field(ge=1, le=1_000_000), WHOLE]
+_Milliseconds = Annotated[int, Field(ge=1, lt=2**53), WHOLE]
 
 
 class Step(Model):
@@ -67,13 +69,28 @@ class JobRequest(Model):
         return CommandRequest(agent=agent, **dict(self.steps[step]), **shared)
 
 
+def _masked(step: Step, descriptors: list[Any], *, held: bool) -> Row:
+    """The step without what is secret to any of the job's agents."""
+    versions = [mask_params(step.params, each, step.target, outline=held) for each in descriptors or [None]]
+    return {**step.model_dump(exclude_defaults=True), "params": _most_masked(step.params, versions)}
+
+
+def _most_masked(real: Any, versions: list[Any]) -> Any:
+    masked = [version for version in versions if version != real]
+    if isinstance(real, dict) and all(isinstance(version, dict) for version in masked):
+        return {key: _most_masked(item, [version[key] for version in masked]) for key, item in real.items()}
+    return real if not masked else masked[0] if masked.count(masked[0]) == len(masked) else MASK
+
+
 async def create(node: Node, caller: Caller, request: JobRequest, *, only: set[str] | None = None) -> str:
     """Fix the job's agents and store it. Returns its id."""
     caller.require("operator", "starting a job")
+    if not await node.database.select(sa.select(jobs.c.id).where(jobs.c.id == request.id)):
+        node.space.require_for_new_work()
     members = await _agents.select(node, caller, "*" if only else request.on)
     if only and not (members := [agent for agent in members if agent["name"] in only]):
         raise Refused("agent_not_found", "none of the job's failed agents is still enrolled")
-    holds, shown = [], []
+    holds, described = [], []
     for number, step in enumerate(request.steps):
         command = request.command(number, members[0]["name"])
         _records.check_request_size(command)
@@ -88,10 +105,8 @@ async def create(node: Node, caller: Caller, request: JobRequest, *, only: set[s
                 node.config, caller, agent, command, _policy.descriptor_for(actions, command)
             )
             holds += [decision.hold_ms] if decision.effect == "hold" else []
-        params = step.params
-        for descriptor in descriptors.values() or [None]:  # What is secret to any of them is masked.
-            params = mask_params(params, descriptor, step.target)
-        shown.append({**step.model_dump(exclude_defaults=True), "params": params})
+        described.append(list(descriptors.values()))
+    shown = [_masked(*each, held=bool(holds)) for each in zip(request.steps, described, strict=True)]
     now = node.database.now()
     job = {
         "id": request.id or new_command_id(),
@@ -149,9 +164,15 @@ def count_states(connection: sa.Connection, job_id: str) -> dict[str, int]:
 
 
 def _view(connection: sa.Connection, caller: Caller, job: Row) -> dict[str, Any]:
+    def shown_params(step: Row) -> Any:
+        command = {**job, "options": job["plan"], "action": step["action"], "params": encode(step["params"])}
+        if _visibility.is_withheld(command, caller):
+            return {}
+        return decode(_visibility.shown_part("params", command, caller) or b"{}")
+
     plan = job["plan"]
-    if _records.is_withheld({**job, "options": plan}, caller):
-        plan = {**plan, "steps": [{**step, "params": {}} for step in plan["steps"]]}
+    if not _visibility.is_own(job, caller):
+        plan = {**plan, "steps": [{**step, "params": shown_params(step)} for step in plan["steps"]]}
     shown = ("id", "caller", "status", "version", "halted", "approved_by", "created_at", "finished_at")
     return {**{key: job[key] for key in shown}, **plan, "counts": count_states(connection, job["id"])}
 
@@ -212,7 +233,7 @@ async def cancel(node: Node, caller: Caller, job_id: str) -> None:
         _audit.note(connection, now, caller.name, "job.cancel", job_id)
         return _moves.cancel(connection, commands.c.job_id == job_id, caller.name, now)
 
-    _commands.announce(node, *await node.database.write(change))
+    node.announce(*await node.database.write(change))
     node.signals.fire_here("job_due", job_id)
 
 
@@ -245,10 +266,12 @@ async def retry(node: Node, caller: Caller, job_id: str, *, skipped: bool, steps
     # A last step that was unknown may since have turned out to have succeeded.
     last = {a["commands"][-1]: a["name"] for a in job["agents"] if len(a["commands"]) == len(job["steps"])}
     c = commands.c
-    done = sa.select(c.id).where(
-        c.job_id == job_id, c.status == "applied", sa.func.coalesce(c.exit_code, 0) == 0
+    applied = sa.select(c.id, c.action, c.status, c.exit_code).where(
+        c.job_id == job_id, c.status == "applied"
     )
-    names -= {last.get(row["id"]) for row in await node.database.select(done)}
+    names -= {
+        last.get(row["id"]) for row in await node.database.select(applied) if _records.has_succeeded(row)
+    }
     if not names:
         raise Refused("conflict", "no agent of the job failed")
     if steps is None and (job["sensitive"] or MASK.encode() in encode(job["steps"])):

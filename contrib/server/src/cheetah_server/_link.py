@@ -11,17 +11,21 @@ from typing import Any, TypeVar
 
 from cheetah_core import (
     MAX_DEPTH,
+    ActionName,
     CheetahError,
+    CommandId,
     Model,
     Refused,
     Result,
     Unreachable,
+    decode,
     encode,
+    mask_urls,
     printable,
     validate,
 )
 
-from . import _moves, _results
+from . import _moves, _protocol1, _results
 from ._courier import REPLACED, Courier
 from ._node import Node
 from ._store.tables import Row, agents
@@ -41,6 +45,10 @@ class _State(Model):
     targets: dict[str, list[dict[str, Any]]]
 
 
+class _Inventory(Model):
+    commands: dict[ActionName, list[CommandId]]
+
+
 class AgentLink:
     def __init__(
         self, node: Node, agent: Row, session: _moves.Session, socket: Socket, *, credits: int, clock_ms: int
@@ -57,6 +65,7 @@ class AgentLink:
         self._heard_at = self._loop.time()
         self._probe: asyncio.Future[None] | None = None
         self._progress: list[Row] = []
+        self._unconfirmed: dict[str, int] = {}  # Progress that is committed and not yet acknowledged.
         self.courier = Courier(node, session, self._outbox, self._fail)
         self.courier.credits = credits
         self.courier.note_clock(clock_ms)
@@ -93,6 +102,7 @@ class AgentLink:
                     del links[key]
 
     def check_pulse(self) -> None:
+        self._confirm_progress()
         silence_s = _MISSED_HEARTBEATS * self._node.config.heartbeat / 1000
         if self._loop.time() - self._heard_at > silence_s:
             self.close(f"it has been silent for {silence_s:g} s")
@@ -142,11 +152,14 @@ class AgentLink:
                 self._start(message["id"])
             case "started":
                 self._start(message["id"])
+            case "waiting":
+                self.courier.note_waiting(self._mine(message["id"])["id"])
             case "heartbeat":
                 self.courier.note_clock(_whole(message["clock_ms"]))
                 self._outbox.put({"type": "heartbeat"})
             case "inventory" if not self.courier.ready:
-                await self._reconcile(set(message["ids"]))
+                listed = validate(_Inventory, {"commands": _protocol1.inventory(message)}).commands
+                await self._reconcile({each: action for action, ids in listed.items() for each in ids})
             case "state":
                 self._store_targets(validate(_State, message).targets, size)
             case "draining":
@@ -159,7 +172,7 @@ class AgentLink:
             raise Refused("not_found", f"this agent has no unfinished command {str(command_id)[:24]}")
         return self.courier.with_agent[command_id]
 
-    async def _reconcile(self, inventory: set[str]) -> None:
+    async def _reconcile(self, inventory: dict[str, str]) -> None:
         database = self._node.database
         if (
             settled := await database.write(_moves.reconcile, self.session, inventory, database.now())
@@ -176,7 +189,9 @@ class AgentLink:
         row, database = self._mine(command_id), self._node.database
         if row["started_at"] is None:
             row["started_at"] = now = database.now()
-            self._then(database.write_bulk(_moves.start, (self.session, command_id, now), lazy=True), 0)
+            starting = database.write_bulk(_moves.start, (self.session, command_id, now), lazy=True)
+            job_id = row["job_id"]  # Its job may be holding others back until this one has started.
+            self._then(starting, 0, job_id and (lambda _: self._node.signals.fire_here("job_due", job_id)))
 
     def _commit_progress(self) -> None:
         events, self._progress = self._progress, []
@@ -185,8 +200,9 @@ class AgentLink:
             self.courier.with_agent.get(command_id, {})["progress_bytes"] = seq
 
         def acknowledge(_: None) -> None:
-            for command_id, seq in latest.items():
-                self._outbox.put({"type": "progress_ack", "id": command_id, "seq": seq})
+            self._unconfirmed |= latest
+            self._confirm_progress()
+            for command_id in latest:
                 self._node.signals.fire("progress", command_id)
 
         if events:
@@ -194,6 +210,13 @@ class AgentLink:
             self._then(
                 self._node.database.write_bulk(_moves.add_progress, (self.session, events)), size, acknowledge
             )
+
+    def _confirm_progress(self) -> None:
+        """An agent sends only so much unacknowledged, so on a full disk this holds its handlers back."""
+        if self._unconfirmed and self._node.space.takes_progress:
+            for command_id, seq in self._unconfirmed.items():
+                self._outbox.put({"type": "progress_ack", "id": command_id, "seq": seq})
+            self._unconfirmed = {}
 
     async def _finish(self, message: dict[str, Any], size: int) -> None:
         if not self.courier.ready:
@@ -204,13 +227,14 @@ class AgentLink:
             # It is final already, or never was this agent's. Either way the agent need not keep it.
             self._outbox.put({"type": "ack", "id": result.id})
             self._mine(result.id)
-        elif result.payload_blob:
+        elif result.payload_blob or result.cleared:
             self._then(self._loop.create_task(self._commit_result(row, result, size)), size)
         else:
             await self._commit_result(row, result, size)
 
     async def _commit_result(self, row: Row, result: Result, size: int) -> None:
         change = await _results.columns(self._node, row, result)
+        more = await _results.cleared_columns(self._node, self.agent, result.id) if result.cleared else {}
 
         def acknowledge(accepted: bool) -> None:
             if not accepted:
@@ -218,12 +242,14 @@ class AgentLink:
                 return
             self._outbox.put({"type": "ack", "id": result.id}, lazy=True)
             if self.courier.settle(result.id):
-                self._node.announce_end(row | change, whole=True)
+                ended = row | change | more
+                self._node.announce_end(ended, whole=not ended["step_key"])
 
-        self._then(self._node.database.write_bulk(_moves.finish, (self.session, change)), size, acknowledge)
+        finishing = self._node.database.write_bulk(_moves.finish, (self.session, change, more))
+        self._then(finishing, size, acknowledge)
 
     def _store_targets(self, targets: Any, size: int) -> None:
-        encode(targets, max_depth=MAX_DEPTH)
+        targets = decode(mask_urls(encode(targets, max_depth=MAX_DEPTH).decode()))
         latest = (agents.c.id == self.session.agent_id) & (agents.c.epoch == self.session.epoch)
         change = agents.update().where(latest).values(targets=targets)
         self._then(self._node.database.write(lambda connection: connection.execute(change).rowcount), size)

@@ -6,19 +6,20 @@ Once a command is ``sent``, only the agent's word or `reconcile` can say that it
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import Refused, sources
+from cheetah_core import QUERIES, Refused, sources
 
 from ._store.blobs import hold
 from ._store.database import rows
 from ._store.engine import insert_new
 from ._store.prepared import Prepared
-from ._store.tables import Row, agents, commands, progress, tags
+from ._store.steps import with_content
+from ._store.tables import Row, agents, commands, progress, tags, tokens
 
 c = commands.c
 
@@ -31,6 +32,13 @@ UNSENT = _status_in("pending_approval", "queued")
 QUEUED = _status_in("queued")
 WITH_AGENT = _status_in("sent", "running", "unknown")
 
+BLANK: Row = {column.name: None if column.nullable else False for column in c if column.name != "seq"}
+RENEWAL = (
+    "renew_lease"  # It goes ahead of the queue, since a lease runs out whatever else the agent has to do.
+)
+UNKNOWN_CALLER = "(unknown)"  # No token can have this name.
+
+_IDS_PER_QUERY = 500
 _ENDED = (c.id, c.status, c.job_id, c.created_at, c.finished_at)
 _INSERT = Prepared(commands.insert().inline())
 _FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT))
@@ -142,23 +150,47 @@ def end(
     return rows(connection.execute(change.returning(*_ENDED)))
 
 
+def _lost_its_token(now: int) -> sa.ColumnElement[bool]:
+    dead = tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= now)
+    return sa.exists().where(tokens.c.id == c.token_id, dead)
+
+
+def deny_unauthorized(connection: sa.Connection, now: int) -> list[Row]:
+    """End the unsent commands whose token has been revoked or has expired. `claim` passes them over meanwhile."""
+    message = "central policy: its token was revoked or expired before it was sent"
+    which = UNSENT & _lost_its_token(now)
+    return end(connection, which, "denied", "token_revoked", message, now, by="central_policy", rule="token")
+
+
 def claim(
-    connection: sa.Connection, session: Session, room: int, now: int
+    connection: sa.Connection, session: Session, room: int, spare: int, now: int
 ) -> tuple[list[Row], list[str]] | None:
-    """Mark the oldest queued commands as sent. Returns them, and the ids to cancel; None if replaced."""
+    """Mark the oldest queued commands as sent, and ``spare`` renewals more.
+
+    Returns them, and the ids to cancel; None if the connection has been replaced.
+    """
     if not _is_current(connection, session):
         return None
     mine = c.agent_id == session.agent_id
-    oldest = sa.select(c.seq).where(mine, QUEUED, c.deadline >= now).order_by(c.seq).limit(room)
-    change = commands.update().where(c.seq.in_(oldest), QUEUED).values(session.sent(now)).returning(commands)
-    claimed = sorted(rows(connection.execute(change)), key=lambda row: row["seq"]) if room > 0 else []
-    return claimed, list(connection.scalars(sa.select(c.id).where(mine, WITH_AGENT, c.cancel_requested)))
+    sendable = QUEUED & (c.deadline >= now) & ~_lost_its_token(now)
+
+    def send(which: sa.ColumnElement[bool]) -> list[Row]:
+        change = commands.update().where(which, sendable).values(session.sent(now)).returning(commands)
+        return sorted(rows(connection.execute(change)), key=lambda row: row["seq"])
+
+    oldest = sa.select(c.seq).where(mine, sendable).order_by(c.seq).limit(room)
+    claimed = send(c.seq.in_(oldest)) if room > 0 else []
+    news = sa.select(c.id, c.status).where(mine, c.unsettled, c.cancel_requested | (c.action == RENEWAL))
+    urgent = rows(connection.execute(news.add_columns(c.cancel_requested)))
+    if renewals := [row["id"] for row in urgent if row["status"] == "queued"][:spare]:
+        claimed += send(c.id.in_(renewals))
+    return with_content(connection, claimed), [row["id"] for row in urgent if row["cancel_requested"]]
 
 
 def reconcile(
-    connection: sa.Connection, session: Session, inventory: Collection[str], now: int
+    connection: sa.Connection, session: Session, inventory: Mapping[str, str], now: int
 ) -> tuple[list[Row], list[Row], bool] | None:
-    """Settle what the agent does not have.
+    """Settle what the agent does not have, and record what only it has. ``inventory`` has actions by id.
 
     Returns the commands that it has, those just ended, and whether there is anything to `claim`.
     """
@@ -192,10 +224,38 @@ def reconcile(
             connection.execute(
                 commands.update().where(this).values(status="queued", started=False, sent_at=None)
             )
+    if strangers := inventory.keys() - {row["id"] for row in held}:
+        held += _recover(connection, session, {each: inventory[each] for each in strangers}, now)
     news = sa.select(c.id).where(
         c.agent_id == session.agent_id, c.unsettled, (c.status == "queued") | c.cancel_requested
     )
     return held, ended, connection.scalar(news.limit(1)) is not None
+
+
+def _recover(connection: sa.Connection, session: Session, actions: dict[str, str], now: int) -> list[Row]:
+    """Record commands that the database has never heard of, as after a restore. Who sent them is not known."""
+    ids = sorted(each for each in actions if actions[each] not in QUERIES)
+    known = {
+        command_id
+        for at in range(0, len(ids), _IDS_PER_QUERY)
+        for command_id in connection.scalars(sa.select(c.id).where(c.id.in_(ids[at : at + _IDS_PER_QUERY])))
+    }
+    row = {
+        **BLANK,
+        **session.sent(now),
+        "agent_id": session.agent_id,
+        "agent": connection.scalar(sa.select(agents.c.name).where(agents.c.id == session.agent_id)),
+        "caller": UNKNOWN_CALLER,
+        "unsettled": True,
+        "params": b"{}",
+        "options": {"recovered": True, "tags": ["recovered"]},
+        # With no params it must never be sent again, and no journal can prove that it did not run.
+        "journal_id": None,
+        "deadline": 0,
+        "created_at": now,
+    }
+    found = [Arrival({**row, "id": each, "action": actions[each]}) for each in ids if each not in known]
+    return insert(connection, found) if found else []
 
 
 def start(connection: sa.Connection, starts: list[tuple[Session, str, int]]) -> list[None]:
@@ -216,12 +276,19 @@ def add_progress(connection: sa.Connection, frames: list[tuple[Session, list[Row
     return [None] * len(frames)
 
 
-def finish(connection: sa.Connection, results: list[tuple[Session, Row]]) -> list[bool]:
-    """Store agents' results. False means that the connection was replaced, and must not acknowledge."""
-    current = _current(connection, (session for session, _ in results))
-    accepted = [(session.agent_id, session.epoch) in current and not session.failed for session, _ in results]
-    if changes := [change for (_, change), live in zip(results, accepted, strict=True) if live]:
-        _FINISH.run(connection, changes)
+def finish(connection: sa.Connection, results: list[tuple[Session, Row, Row]]) -> list[bool]:
+    """Store agents' results: the columns that all have, and any that only a few do.
+
+    False means that the connection was replaced, and must not acknowledge.
+    """
+    current = _current(connection, (session for session, _, _ in results))
+    accepted = [(each.agent_id, each.epoch) in current and not each.failed for each, _, _ in results]
+    live = [result for result, is_live in zip(results, accepted, strict=True) if is_live]
+    for _, change, more in live:
+        if more:
+            connection.execute(commands.update().where(c.id == change["command_id"], WITH_AGENT).values(more))
+    if live:
+        _FINISH.run(connection, [change for _, change, _ in live])
     return accepted
 
 

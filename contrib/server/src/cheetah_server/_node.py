@@ -3,16 +3,19 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import prometheus_client as prometheus
 
+from cheetah_core import backoff
+
 from ._config import ServerConfig
 from ._signals import Signals
 from ._store.blobs import BlobStore
 from ._store.database import Database
+from ._store.space import Space
 from ._store.tables import Row
 from ._tls import Authority
 from ._vault import Vault
@@ -40,6 +43,17 @@ class Metrics:
         self.unsettled = prometheus.Gauge(
             "cheetah_commands_open", "Unfinished commands on all nodes.", ["status"], registry=registry
         )
+        self.disk_low = prometheus.Gauge(
+            "cheetah_disk_low", "1 while new work is refused for want of space.", registry=registry
+        )
+        self.undeleted = prometheus.Gauge(
+            "cheetah_blobs_undeleted",
+            "Files that should be gone, and could not be deleted.",
+            registry=registry,
+        )
+        self.restarts = prometheus.Counter(
+            "cheetah_task_restarts", "Background work that failed, and was started again.", registry=registry
+        )
 
 
 @dataclass
@@ -50,6 +64,7 @@ class Node:
     public_url: str
     database: Database
     blobs: BlobStore
+    space: Space
     signals: Signals
     vault: Vault
     authority: Authority | None  # Set when clients are to pin the server's own CA.
@@ -67,10 +82,31 @@ class Node:
         task.add_done_callback(self._reap)
         return task
 
+    def keep_running(self, serve: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """For work that the promises depend on. If it fails, it is started again."""
+
+        async def supervise() -> None:
+            for pause_s in backoff(first_s=1):
+                try:
+                    await serve()
+                    return
+                except Exception:
+                    log.exception("background work failed, and starts again in %.1f s", pause_s)
+                    self.metrics.restarts.inc()
+                await asyncio.sleep(pause_s)
+
+        self.spawn(supervise())
+
     def _reap(self, task: asyncio.Task[Any]) -> None:
         self.tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed: %s", error, exc_info=error)
+
+    def announce(self, ended: Iterable[Row], agents_with_news: Iterable[str]) -> None:
+        for row in ended:
+            self.announce_end(row)
+        for agent_id in agents_with_news:
+            self.signals.fire("agent", agent_id)
 
     def announce_end(self, row: Row, *, whole: bool = False) -> None:
         """A command's final status is committed. A ``whole`` row spares this node's waiters a read."""

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from cheetah_core import MAX_DEPTH, CommandRequest, Refused, check_size, encode, mask_params, new_command_id
 
-from . import _moves
+from . import _moves, _protocol1, _visibility
 from ._access import Caller
 from ._node import Node
 from ._policy import Decision, descriptor_for, is_read_only
@@ -14,12 +15,9 @@ from ._store.tables import Row, commands
 
 DEFAULT_WINDOW_MS = 30_000  # How long a command with no queue_ms may take to reach an agent that is online.
 
-_BLANK: Row = {
-    column.name: None if column.nullable else False for column in commands.c if column.name != "seq"
-}
 _OUTCOME = (
     *("id", "agent", "action", "status", "started", "error", "exit_code"),
-    *("cancel_requested", "lease_lost", "payload_lost"),
+    *("cancel_requested", "lease_lost", "payload_lost", "lost"),
 )
 _SUMMARY = (
     *_OUTCOME,
@@ -58,10 +56,33 @@ def check_request_size(request: CommandRequest) -> bytes:
     return params
 
 
+@dataclass(frozen=True)
+class Content:
+    """The parts of a request that can be large, as they are stored."""
+
+    params: bytes = b""  # Masked.
+    sealed: bytes | None = None
+    capture: dict[str, Any] | None = None
+
+
+def content_of(
+    node: Node, request: CommandRequest, actions: Mapping[str, Any], *, held: bool = False
+) -> Content:
+    params = check_request_size(request)
+    capture = request.capture.model_dump(exclude_none=True) if request.capture else None
+    masked = request.params and mask_params(
+        request.params, actions.get(request.action), request.target, outline=held
+    )
+    if masked == request.params:
+        return Content(params, None, capture)
+    return Content(encode(masked), node.vault.seal(params), capture)
+
+
 def new_row(
     node: Node,
     caller: Caller,
     request: CommandRequest,
+    content: Content,
     agent: Row | None,
     actions: Mapping[str, Any],
     decision: Decision,
@@ -69,10 +90,6 @@ def new_row(
 ) -> Row:
     """The row to store: queued, held, or already ended if it is denied or its agent is offline."""
     now = node.database.now()
-    params = check_request_size(request)
-    masked = (
-        mask_params(request.params, actions.get(request.action), request.target) if request.params else {}
-    )
     options = {
         "target": request.target,
         "timeout_ms": request.timeout_ms,
@@ -84,26 +101,25 @@ def new_row(
         "definitions": definitions,
     }
     row = {
-        **_BLANK,
+        **_moves.BLANK,
+        **vars(content),
         "id": request.id or new_command_id(),
         "agent_id": agent and agent["id"],
         "agent": request.agent,
         "action": request.action,
         "caller": caller.name,
+        "token_id": caller.token_id,
         "status": "queued",
         "unsettled": True,
         "started": False,
-        "params": params,
-        "capture": request.capture and request.capture.model_dump(exclude_none=True),
         "options": {key: value for key, value in options.items() if value},
         "read_only": is_read_only(descriptor_for(actions, request)),
         "has_blobs": bool(request.blobs or definitions),
         "wants_dom": bool(request.capture and request.capture.dom_content),
         "deadline": now + (request.queue_ms or DEFAULT_WINDOW_MS),
+        "tidy_at": now + node.config.retention.sensitive if request.sensitive else None,
         "created_at": now,
     }
-    if masked != request.params:
-        row["params"], row["sealed"] = encode(masked), node.vault.seal(params)
     if request.id or request.idempotency_key:
         row["request_mac"] = request_mac(node, caller, request)
     if request.idempotency_key:
@@ -140,17 +156,20 @@ def for_agent(node: Node, row: Row, deliver_by_ms: int) -> bytes:
     return _splice(message, params=node.vault.unseal(row["sealed"]) if row["sealed"] else row["params"])
 
 
-def is_withheld(row: Row, caller: Caller) -> bool:
-    """A sensitive command's content is for its caller alone, and for whoever has to approve it."""
-    if not row["options"].get("sensitive") or row["caller"] == caller.name:
+def has_succeeded(row: Row) -> bool:
+    """What a job goes on from. Not known to have succeeded is not success."""
+    if row["status"] != "applied":
         return False
-    return row["status"] != "pending_approval" or caller.role == "viewer"
+    return not _protocol1.runs_a_program(row["action"]) if row["exit_code"] is None else not row["exit_code"]
 
 
 def outcome(row: Row, caller: Caller) -> dict[str, Any]:
     shown = {key: row[key] for key in _OUTCOME}
-    if row["error"] and is_withheld(row, caller):
+    shown["lost"] = row["lost"] or []
+    if row["error"] and _visibility.is_withheld(row, caller):
         shown["error"] = {"code": row["error"]["code"], "message": "withheld, as the command is sensitive"}
+    elif row["error"]:
+        shown["error"] = _visibility.shown_value(row["error"], row, caller)
     return shown
 
 
@@ -168,9 +187,10 @@ def summary(row: Row, caller: Caller) -> dict[str, Any]:
 
 def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     """The record as JSON. It ends with the payload, so that one in a blob can be streamed in its place."""
-    head = {**summary(row, caller), "erased": row["erased"]}
-    if is_withheld(row, caller):
+    head = {**summary(row, caller), "erased": _visibility.shown_erasure(row, caller)}
+    if _visibility.is_withheld(row, caller):
         return _splice(head, params=b"{}", payload=b"null")
     listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]
     head |= {"capture": row["capture"], "blobs": listed}
-    return _splice(head, params=row["params"], payload=row["payload"] or b"null")
+    params, payload = (_visibility.shown_part(part, row, caller) for part in ("params", "payload"))
+    return _splice(head, params=params or b"{}", payload=payload or b"null")

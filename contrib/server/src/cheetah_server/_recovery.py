@@ -7,6 +7,7 @@ from cheetah_core import validate
 from . import _access, _tls
 from ._config import ServerConfig
 from ._store.engine import clock_ms, create_engine, database_errors, migrate, transaction
+from ._store.tables import settings
 from ._vault import setting
 
 
@@ -22,9 +23,10 @@ def admin_token(config: ServerConfig, database_url: str, name: str) -> str:
     try:
         migrate(engine)
         with database_errors(), engine.connect() as connection, transaction(connection):
-            authority = (
-                _tls.Authority(setting(connection, "ca", _tls.new_authority)) if config.pins_own_ca else None
-            )
+            # A server that has an authority may be told to use it only on its command line.
+            has_ca = connection.scalar(sa.select(settings.c.name).where(settings.c.name == "ca"))
+            pins = config.pins_own_ca or (has_ca and config.certificate is None)
+            authority = _tls.Authority(setting(connection, "ca", _tls.new_authority)) if pins else None
             secret = _access.new_secret(authority, "caller")
             store_admin(connection, secret, name)
     finally:

@@ -18,13 +18,14 @@ from cheetah_core import (
 from . import _sweeper, _tls
 from ._config import ServerConfig
 from ._node import Node
-from ._retention import serve_retention
+from ._retention import serve_orphans, serve_retention
 from ._rollout import serve_jobs
 from ._signals import Signals
 from ._store.blobs import BlobStore
 from ._store.database import Database
 from ._store.engine import create_engine, is_sqlite, migrate, sqlite_url
 from ._store.objects import open_objects
+from ._store.space import Space
 from ._vault import Vault, setting
 
 
@@ -60,19 +61,25 @@ async def open_node(
             return Vault(connection), _tls.Authority(ca) if ca else None
 
         node_id = os.urandom(8).hex()
-        blobs = BlobStore(database, open_objects(blobs_url))
+        objects = open_objects(blobs_url)
+        file = Path(engine.url.database or "") if is_sqlite(engine) else None
+        # An embedded run has one user, who may be running it to free some space.
+        space = Space(file, objects.folder, 0 if realm else config.reserve_mb)
+        blobs = BlobStore(database, objects, space)
         await blobs.check_identity()
         vault, authority = await database.write(load_keys)
-        node = Node(
-            node_id, realm, config, public_url, database, blobs, Signals(database, node_id), vault, authority
-        )
+        signals = Signals(database, node_id)
+        node = Node(node_id, realm, config, public_url, database, blobs, space, signals, vault, authority)
+        node.metrics.disk_low.set_function(lambda: space.is_low)
         await database.write(_sweeper.register, node)
-        node.spawn(serve_jobs(node))
-        node.spawn(_sweeper.Sweeper(node).serve())
-        node.spawn(serve_retention(node))
+        node.keep_running(lambda: space.serve(database))
+        node.keep_running(lambda: serve_jobs(node))
+        node.keep_running(lambda: _sweeper.Sweeper(node).serve())
+        node.keep_running(lambda: serve_retention(node))
+        node.keep_running(lambda: serve_orphans(node))
         if not is_sqlite(engine):
             node.signals.has_peers = True  # Until the first sweep knows better.
-            node.spawn(node.signals.serve_postgres())
+            node.keep_running(signals.serve_postgres)
         try:
             yield node
         finally:

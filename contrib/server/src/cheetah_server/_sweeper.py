@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from cheetah_core import Unreachable
 
-from . import _agents, _commands, _moves
+from . import _agents, _moves
 from ._node import Node
 from ._store.database import rows
 from ._store.engine import is_sqlite
@@ -71,7 +71,7 @@ class Sweeper:
         if was_buried:  # Another node gave this one up for dead, and marked its agents offline.
             for link in list(node.links.values()):
                 link.close("this node was out of touch with the database")
-        _commands.announce(node, ended, set())
+        node.announce(ended, set())
 
         if node.database.scrub_due:
             await node.database.scrub()
@@ -96,6 +96,7 @@ class Sweeper:
         overdue = c.deadline < now
         offline = (agents.c.id == c.agent_id) & agents.c.node.is_(None)
         ended = [
+            *_moves.deny_unauthorized(connection, now),
             *end(
                 (c.status == "pending_approval") & overdue,
                 "expired",

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from cheetah_core import write_private
+from cheetah_core import Origin, write_private
 
 _PEM = serialization.Encoding.PEM
 _USAGES = (
@@ -101,7 +101,7 @@ def _names(hosts: Iterable[str]) -> list[x509.GeneralName]:
         try:
             return x509.IPAddress(ipaddress.ip_address(host))
         except ValueError:
-            return x509.DNSName(host.encode("idna").decode())
+            return x509.DNSName(Origin.of(f"https://{host}").host)
 
     return [name(host) for host in sorted(hosts)]
 

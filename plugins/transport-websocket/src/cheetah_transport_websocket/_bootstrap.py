@@ -36,6 +36,7 @@ async def tls_context(credential: Credential) -> ssl.SSLContext | None:
 
 async def enroll(invitation: Credential, name: str) -> Credential:
     headers = {"Authorization": f"Bearer {invitation.token}"}
+    headers |= {"Idempotency-Key": invitation.attempt} if invitation.attempt else {}
     request = urllib.request.Request(f"{invitation.url}/v1/enroll", encode({"name": name}), headers)
     return Credential(
         invitation.url, await _fetch(invitation, await tls_context(invitation), request, "token")

@@ -88,16 +88,23 @@ async def create_token(node: ThisNode, caller: TheCaller, request: _access.Token
 
 @router.get("/v1/tokens")
 async def list_tokens(node: ThisNode, caller: TheCaller) -> Response:
-    """The `tokens` and join strings that still work."""
+    """The `tokens` and join strings that still work, and those that a restore has suspended."""
     caller.require("admin", "listing tokens")
     return json_response({"tokens": await _access.list_tokens(node)})
 
 
 @router.delete("/v1/tokens/{name_or_id}")
 async def revoke_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
-    """Revoke one token by id, or all of one name, and cut their connections."""
+    """Revoke one token by id, or all of one name. Their connections are cut, and their unsent commands denied."""
     caller.require("admin", "revoking a token")
     return json_response({"tokens": await _access.revoke_tokens(node, caller.name, name_or_id)})
+
+
+@router.post("/v1/tokens/{name_or_id}/resume")
+async def resume_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
+    """Bring back a token or join string that a restore has suspended."""
+    caller.require("admin", "resuming a token")
+    return json_response({"tokens": await _access.resume_tokens(node, caller.name, name_or_id)})
 
 
 @router.get("/v1/audit")

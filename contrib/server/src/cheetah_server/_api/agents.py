@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import sqlalchemy as sa
-from fastapi import Request, WebSocket, WebSocketDisconnect
+from fastapi import Header, Request, WebSocket, WebSocketDisconnect
 from pydantic import Field
 from starlette.responses import Response
 
@@ -24,9 +24,15 @@ class Enrolment(Model):
 
 
 @router.post("/v1/enroll", status_code=201)
-async def enroll(node: ThisNode, join: TheHolder, enrolment: Enrolment) -> Response:
-    """Exchange a join string's token for the agent's own `token`."""
-    return json_response({"token": await _agents.enroll(node, enrolment.name, join=join)}, 201)
+async def enroll(
+    node: ThisNode,
+    join: TheHolder,
+    enrolment: Enrolment,
+    idempotency_key: Annotated[str | None, Header(min_length=32, max_length=256)] = None,
+) -> Response:
+    """Exchange a join string's token for the agent's own `token`. A secret `Idempotency-Key` lets it be repeated."""
+    token = await _agents.enroll(node, enrolment.name, join=join, attempt=idempotency_key)
+    return json_response({"token": token}, 201)
 
 
 @router.websocket("/v1/agent/connect")

@@ -155,7 +155,7 @@ class _Connection:
         """Looked up and queued in turn, so that commands are stored in the order that they came."""
         try:
             arrival = await _commands.prepare(self._node, self._caller, request)
-        except Refused as refusal:
+        except _commands.NOT_STORED as refusal:
             return self._repeated(request, refusal, wait=wait)
         committing = self._last_commit = _commands.commit(self._node, arrival)
         self._uncommitted.used += size + _REQUEST_COST

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from cheetah_core import FINAL, Blob, CommandRequest, Outcome, Record, Refused
 
-from .. import _commands, _history, _records
+from .. import _commands, _erasure, _history, _records, _reveal, _visibility
 from .common import Name, TheCaller, ThisNode, WaitMs, after_waiting, blob_response, json_response, new_router
 
 _SURELY_DELIVERED_BYTES = 64 * 1024
@@ -64,10 +64,16 @@ async def reject_command(node: ThisNode, caller: TheCaller, id: Name) -> Respons
     return json_response(_records.outcome(await _commands.decide(node, caller, id, approve=False), caller))
 
 
+@router.post("/v1/commands/{id}/reveal")
+async def reveal_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
+    """The unmasked `params` of someone else's held command. The audit trail says who asked."""
+    return json_response(await _reveal.command(node, caller, id))
+
+
 @router.post("/v1/commands/{id}/received", status_code=204)
 async def confirm_receipt(node: ThisNode, caller: TheCaller, id: Name, with_blobs: bool = False) -> None:
     """Have a sensitive command erased: now, or in five minutes if its blobs are still to be fetched."""
-    await _history.note_received(node, caller, await _commands.get(node, caller, id), with_blobs=with_blobs)
+    await _erasure.note_received(node, caller, await _commands.get(node, caller, id), with_blobs=with_blobs)
 
 
 @router.get("/v1/history")
@@ -93,19 +99,27 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
     ):
         # A long answer can break off without the server knowing how much arrived.
         small = not row["payload_blob"] and len(record) <= _SURELY_DELIVERED_BYTES
-        then = BackgroundTask(_history.note_received, node, caller, row, with_blobs=False, certain=small)
-    for blob in blobs:
-        if blob["sha256"] == row["payload_blob"] and not _records.is_withheld(row, caller):
-            around = record.removesuffix(b"null}"), b"}"
-            return await blob_response(node, blob, around=around, media_type="application/json", then=then)
+        then = BackgroundTask(_erasure.note_received, node, caller, row, with_blobs=False, certain=small)
+    is_shown = not (_visibility.is_withheld(row, caller) or _visibility.hidden_field("payload", row, caller))
+    for blob in (blob for blob in blobs if is_shown and blob["sha256"] == row["payload_blob"]):
+        return await blob_response(
+            node,
+            blob,
+            around=(record.removesuffix(b"null}"), b"}"),
+            media_type="application/json",
+            then=then,
+            masked=not _visibility.is_own(row, caller),
+        )
     return Response(record, media_type="application/json", background=then)
 
 
 @router.get("/v1/commands/{id}/blobs/{sha256}", response_class=Response)
 async def get_blob(node: ThisNode, caller: TheCaller, id: Name, sha256: Name) -> Response:
-    """The bytes of one of the command's blobs."""
-    if _records.is_withheld(await _commands.get(node, caller, id), caller):
-        raise Refused("forbidden", "the command is sensitive, so only its caller reads its blobs")
+    """The bytes of one of the command's blobs, for its caller or an admin."""
+    row = await _commands.get(node, caller, id)
+    _visibility.require_content(row, caller, "its blobs")
+    if not _visibility.may_open_files(row, caller):
+        raise Refused("forbidden", "only a command's caller, or an admin, reads its files")
     return await blob_response(node, await node.blobs.find(("command", id), sha256))
 
 
@@ -115,4 +129,5 @@ async def put_blob(node: ThisNode, caller: TheCaller, request: Request) -> Blob:
     caller.require("operator", "uploading")
     if caller.read_only:
         raise Refused("forbidden", "the token is read-only, so it cannot upload")
+    node.space.require_for_new_work()
     return await node.blobs.put(("caller", caller.name), request.stream())

@@ -12,6 +12,7 @@ from starlette.responses import Response, StreamingResponse
 
 from cheetah_core import MAX_MESSAGE_BYTES, Refused, decode, encode
 
+from .. import _visibility
 from .._access import Caller, caller_by_id
 from .._node import Node
 from .._store.tables import Row
@@ -93,8 +94,10 @@ async def blob_response(
     around: tuple[bytes, bytes] = (b"", b""),
     media_type: str = "application/octet-stream",
     then: BackgroundTask | None = None,
+    masked: bool = False,
 ) -> Response:
     source = node.blobs.objects.get(blob["location"])
+    source = _visibility.shown_stream(source) if masked else source
     first = await anext(source, b"")  # While a failure can still be an error response.
 
     async def chunks() -> AsyncIterator[bytes]:
@@ -104,10 +107,9 @@ async def blob_response(
                 yield chunk
             yield around[1]
 
-    headers = {
-        "Content-Length": str(blob["size"] + sum(map(len, around))),
-        "X-Content-Type-Options": "nosniff",
-    }
+    headers = {"X-Content-Type-Options": "nosniff"}
+    if not masked:
+        headers["Content-Length"] = str(blob["size"] + sum(map(len, around)))
     return StreamingResponse(chunks(), headers=headers, media_type=media_type, background=then)
 
 

@@ -71,4 +71,5 @@ class Gate:
             return await _access.find_token(self._node, secret, "join")
         if path.startswith("/v1/agent/"):
             return await _agents.authenticate(self._node, secret)
-        return _access.Caller.of(await _access.find_token(self._node, secret, "caller"))
+        caller = _access.Caller.of(await _access.find_token(self._node, secret, "caller"))
+        return caller if path in ("/metrics", "/v1/whoami") else caller.require_more_than_metrics()

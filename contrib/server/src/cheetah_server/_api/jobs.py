@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from cheetah_core import Model
 
-from .. import _dry_run, _jobs
+from .. import _dry_run, _jobs, _reveal
 from .common import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, after_waiting, json_response, new_router
 
 router = new_router("jobs")
@@ -77,6 +77,12 @@ async def reject_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Deny someone else's held job."""
     await _jobs.decide(node, caller, id, approve=False)
     return json_response(await _jobs.get(node, caller, id))
+
+
+@router.post("/v1/jobs/{id}/reveal")
+async def reveal_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
+    """The unmasked `steps` of someone else's held job. The audit trail says who asked."""
+    return json_response(await _reveal.job(node, caller, id))
 
 
 @router.post("/v1/jobs/{id}/retry", status_code=202)

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from cheetah_core import Refused, decode
 
-from .. import _commands, _history, _jobs, _policy, _records
+from .. import _commands, _history, _jobs, _policy, _reveal, _visibility
 from .._access import Caller
 from .._store.tables import Row
 from .render import page, redirect
@@ -27,9 +27,10 @@ def cannot_decide(caller: Caller, held: Row, what: str) -> str | None:
     return None
 
 
-def command_request(row: Row) -> dict[str, Any]:
+def command_request(row: Row, caller: Caller) -> dict[str, Any]:
     options = {key: row["options"].get(key) for key in ("target", "timeout_ms", "queue_ms", "blobs")}
-    parts = {"action": row["action"], "params": decode(row["params"]), "capture": row["capture"], **options}
+    params = decode(_visibility.shown_part("params", row, caller) or b"{}")
+    parts = {"action": row["action"], "params": params, "capture": row["capture"], **options}
     return {key: value for key, value in parts.items() if value}
 
 
@@ -49,7 +50,7 @@ def _card(visit: Visit, what: str, held: Row, request: Row | None, **more: Any) 
 
 async def _command_card(visit: Visit, listed: Row) -> Row:
     row = await _commands.get(visit.node, visit.caller, listed["id"])
-    request = None if _records.is_withheld(row, visit.caller) else command_request(row)
+    request = None if _visibility.is_withheld(row, visit.caller) else command_request(row, visit.caller)
     return _card(visit, "command", row, request, actions=[row["action"]], agents=[row["agent"]], on=None)
 
 
@@ -57,7 +58,9 @@ async def _job_card(visit: Visit, listed: Row) -> Row:
     job = await _jobs.get(visit.node, visit.caller, listed["id"])
     row = await visit.node.database.read(_jobs.load, visit.caller, job["id"])
     agents = [agent["name"] for agent in job["agents"]]
-    fits = len(agents) <= _LISTED_AGENTS and not _records.is_withheld({**row, "options": job}, visit.caller)
+    fits = len(agents) <= _LISTED_AGENTS and not _visibility.is_withheld(
+        {**row, "options": job}, visit.caller
+    )
     actions = [step["action"] for step in job["steps"]]
     return _card(
         visit, "job", row, job_request(job) if fits else None, actions=actions, agents=agents, on=job["on"]
@@ -81,6 +84,13 @@ async def listing(request: Request) -> Response:
         cards=sorted(cards, key=lambda card: card["created_at"]),
         more=commands["next_cursor"] or jobs["next_cursor"],
     )
+
+
+async def reveal(request: Request) -> Response:
+    visit, held_id = visit_of(request), named(request, "id")
+    what = "job" if request.scope["path"].startswith("/ui/jobs/") else "command"
+    whole = await (_reveal.job if what == "job" else _reveal.command)(visit.node, visit.caller, held_id)
+    return await page(request, "revealed.html", what=what, id=held_id, whole=whole)
 
 
 def _approves(request: Request) -> bool:

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cheetah_core import FINAL, Refused, Status, decode, validate
+from cheetah_core import FINAL, Refused, Status, validate
 
-from .. import _commands, _history, _records
+from .. import _commands, _history, _records, _visibility
 from .._api.commands import get_blob, get_record
 from .._store.tables import Row
 from .approvals import cannot_decide, command_request
@@ -45,7 +45,7 @@ async def history(request: Request) -> Response:
 async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
     """What the command returned, cut to size."""
     try:
-        payload, unread = await open_payload(visit.node, row), "The result is too large to show here."
+        payload, unread = await open_payload(visit, row), "The result is too large to show here."
     except Refused as refusal:
         payload, unread = None, f"The result cannot be read: {refusal.message}."
     if payload is None:
@@ -89,10 +89,11 @@ async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
 async def detail(request: Request) -> Response:
     visit = visit_of(request)
     row = await _commands.get(visit.node, visit.caller, named(request, "id"))
-    withheld = _records.is_withheld(row, visit.caller)
+    withheld = _visibility.is_withheld(row, visit.caller)
     readable = not withheld and not row["erased"]
     blobs = await visit.node.blobs.list_held(("command", row["id"])) if readable else []
     waiting = row["status"] == "pending_approval"
+    params = readable and command_request(row, visit.caller).get("params")
     return await page(
         request,
         "command.html",
@@ -101,10 +102,11 @@ async def detail(request: Request) -> Response:
         unsettled=row["unsettled"],
         deadline=row["deadline"],
         withheld=withheld,
-        erased=row["erased"] and Preview().show(row["erased"]),
+        erased=row["erased"] and Preview().show(_visibility.shown_erasure(row, visit.caller)),
         # An approver has to see all of it. Afterwards a preview will do.
-        exact=command_request(row) if readable and waiting else None,
-        params=Preview().show(decode(row["params"])) if readable and row["params"] != b"{}" else None,
+        exact=command_request(row, visit.caller) if readable and waiting else None,
+        params=Preview().show(params) if params else None,
+        may_open_files=_visibility.may_open_files(row, visit.caller),
         cannot_decide=cannot_decide(visit.caller, row, "command"),
         evidence=await _evidence(visit, row) if readable else None,
         blobs=[blob for blob in blobs if blob["sha256"] != row["payload_blob"]][:_BLOBS],
@@ -115,9 +117,8 @@ async def _captured(request: Request, key: str) -> tuple[str, str]:
     """The command's id, and one part of its capture."""
     visit = visit_of(request)
     row = await _commands.get(visit.node, visit.caller, named(request, "id"))
-    if _records.is_withheld(row, visit.caller):
-        raise Refused("forbidden", "the command is sensitive, so only its caller sees what it captured")
-    if (payload := await open_payload(visit.node, row)) is None:
+    _visibility.require_content(row, visit.caller, "what it captured")
+    if (payload := await open_payload(visit, row)) is None:
         raise Refused("too_large", "the result is too large to open here; download its record")
     if not isinstance(value := as_dict(payload.get("_capture")).get(key), str):
         raise Refused("not_found", f"the command captured no {key}")

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
-from .. import _jobs, _records
+from .. import _jobs, _records, _visibility
 from .._api.jobs import JobStatus
 from .._store.tables import commands
 from .approvals import cannot_decide, job_request
@@ -41,7 +41,7 @@ async def detail(request: Request) -> Response:
     rows = await visit.node.database.select(
         sa.select(*_records.SUMMARY_COLUMNS).where(commands.c.id.in_(latest))
     )
-    withheld = _records.is_withheld({**job, "options": job}, visit.caller)
+    withheld = _visibility.is_withheld({**job, "options": job}, visit.caller)
     waiting = job["status"] == "pending_approval" and not job["halted"]
     preview = Preview()
     return await page(

@@ -1,13 +1,15 @@
 """Cuts what agents return down to what a page can hold. Nothing in it is trusted to have a shape."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 from typing import Any
 
-from cheetah_core import decode, shorten
+from cheetah_core import Refused, decode, shorten
 
-from .._node import Node
+from .. import _visibility
 from .._store.tables import Row
+from .visit import Visit
 
 _MAX_OPENED_BYTES = 32 * 1024 * 1024
 _MAX_OPENED_VALUES = 1_000_000  # In memory a value costs many times its size in JSON.
@@ -78,16 +80,32 @@ def _columns(value: dict[str, Any] | list[Any]) -> list[str]:
     return columns if len(columns) <= _COLUMNS else []
 
 
-def _decode_if_modest(data: bytearray) -> dict[str, Any] | None:
-    return as_dict(decode(data)) if sum(map(data.count, b",[{")) <= _MAX_OPENED_VALUES else None
+def _decode_if_modest(pieces: list[bytes]) -> dict[str, Any] | None:
+    if sum(piece.count(mark) for piece in pieces for mark in b",[{") > _MAX_OPENED_VALUES:
+        return None
+    try:
+        # The parser holds the interpreter's lock, except in Python code. These hooks let the event loop run.
+        return as_dict(
+            json.loads(
+                b"".join(pieces).decode(),
+                object_hook=lambda found: found,
+                parse_int=lambda digits: int(digits),
+                parse_float=lambda digits: float(digits),
+            )
+        )
+    except (ValueError, RecursionError):
+        raise Refused("invalid_payload", "it is not JSON that a page can show") from None
 
 
-async def open_payload(node: Node, row: Row) -> dict[str, Any] | None:
+async def open_payload(visit: Visit, row: Row) -> dict[str, Any] | None:
     """A command's payload, or None if it is too large to open. Large ones are opened one at a time."""
-    if not row["payload_blob"]:
-        return as_dict(decode(row["payload"] or b"{}"))
+    node = visit.node
+    if (inline := _visibility.shown_part("payload", row, visit.caller)) or not row["payload_blob"]:
+        return as_dict(decode(inline or b"{}"))
     blob = await node.blobs.find(("command", row["id"]), row["payload_blob"])
     if blob["size"] > _MAX_OPENED_BYTES:
         return None
     async with node.parsing:
-        return await asyncio.to_thread(_decode_if_modest, await node.blobs.read(blob))
+        chunks = node.blobs.objects.get(blob["location"])
+        chunks = chunks if _visibility.is_own(row, visit.caller) else _visibility.shown_stream(chunks)
+        return await asyncio.to_thread(_decode_if_modest, [chunk async for chunk in chunks])

@@ -51,7 +51,8 @@ async def identify(node: Node, request: Request) -> Visit:
         request.state.next = own_page(form.get("next", ""))
         if not (secret := form.get("token", "").strip()):
             raise Refused("unauthorized", "a token is needed")
-        return Visit(node, _access.Caller.of(await _access.find_token(node, secret, "caller")), form)
+        caller = _access.Caller.of(await _access.find_token(node, secret, "caller"))
+        return Visit(node, caller.require_more_than_metrics(), form)
     if not (secret := request.cookies.get(_cookie(node, request)["key"], "")):
         raise Refused("unauthorized", NO_SESSION)
     session = await _access.find_token(node, secret, "session")

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, suppress
@@ -9,14 +10,20 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from cheetah_core import Blob, CheetahError, ConfigError, Refused
+from cheetah_core import Blob, ConfigError, Refused, Unreachable
 
 from .database import Database, one, rows
 from .engine import insert_new
 from .objects import CHUNK_BYTES, Objects
-from .tables import Row, blob_holders, blobs, settings
+from .space import Space
+from .tables import Row, blob_holders, blobs, condemned, settings
 
 STORE_SETTING = "blob_store"
+MARKER_PREFIX = "store-"
+
+_BATCH = 200
+
+log = logging.getLogger("cheetah.server")
 
 Holder = tuple[Literal["command", "caller", "job", "parser"], str]
 
@@ -39,22 +46,20 @@ def hold(connection: sa.Connection, holder: Holder, digests: Iterable[str], now:
         )
 
 
-def let_go(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[str]:
-    """End the holds that match. Returns the locations to delete once the transaction has committed."""
+def let_go(connection: sa.Connection, which: sa.ColumnElement[bool], *, erasing: str | None = None) -> None:
+    """End the holds that match, and condemn the files that nobody holds now. `BlobStore.purge` deletes them."""
     released = set(connection.scalars(blob_holders.delete().where(which).returning(blob_holders.c.sha256)))
     unheld = ~sa.exists().where(blob_holders.c.sha256 == blobs.c.sha256)
-    return [
-        location
-        for digest in sorted(released)
-        for location in connection.scalars(
-            blobs.delete().where(blobs.c.sha256 == digest, unheld).returning(blobs.c.location)
-        )
-    ]
+    for digest in sorted(released):
+        drop = blobs.delete().where(blobs.c.sha256 == digest, unheld).returning(blobs.c.location)
+        if location := connection.scalar(drop):
+            insert_new(connection, condemned, {"location": location, "command_id": erasing})
 
 
 class BlobStore:
-    def __init__(self, database: Database, objects: Objects) -> None:
+    def __init__(self, database: Database, objects: Objects, space: Space) -> None:
         self._database = database
+        self._space = space
         self.objects = objects
 
     async def put(self, holder: Holder, body: AsyncIterator[bytes]) -> Blob:
@@ -62,6 +67,10 @@ class BlobStore:
         digest, size = hashlib.sha256(), 0
         name = os.urandom(16).hex()
         location = f"{name[:2]}/{name}"
+
+        def take_in(chunk: bytes) -> None:
+            self._space.require_for_blob(for_new_work=holder[0] != "command")
+            digest.update(chunk)
 
         async def chunks() -> AsyncGenerator[bytes, None]:
             nonlocal size
@@ -72,10 +81,13 @@ class BlobStore:
                 size += len(piece)
                 if size - flushed >= CHUNK_BYTES:
                     chunk, pending, flushed = b"".join(pending), [], size
-                    hashing = asyncio.get_running_loop().run_in_executor(None, digest.update, chunk)
-                    yield chunk
-                    await hashing
-            digest.update(chunk := b"".join(pending))
+                    hashing = asyncio.get_running_loop().run_in_executor(None, take_in, chunk)
+                    try:
+                        yield chunk
+                        await hashing
+                    finally:
+                        hashing.cancel()
+            await asyncio.to_thread(take_in, chunk := b"".join(pending))
             yield chunk
 
         async with aclosing(chunks()) as stream:
@@ -87,8 +99,17 @@ class BlobStore:
             hold(connection, holder, [blob.sha256], self._database.now())
             return str(connection.scalar(sa.select(blobs.c.location).where(blobs.c.sha256 == blob.sha256)))
 
-        if await self._database.write(register) != location:
-            await self.delete([location])
+        def repair(connection: sa.Connection, damaged: str) -> bool:
+            move = blobs.update().where(blobs.c.sha256 == blob.sha256, blobs.c.location == damaged)
+            if moved := bool(connection.execute(move.values(location=location)).rowcount):
+                insert_new(connection, condemned, {"location": damaged})
+            return moved
+
+        if (known := await self._database.write(register)) != location:
+            is_sound = await self.objects.size(known) == size
+            if is_sound or not await self._database.write(repair, known):
+                with suppress(Unreachable):  # The sweep for orphans finds it.
+                    await self.objects.delete(location)
         return blob
 
     async def check_identity(self) -> None:
@@ -99,7 +120,7 @@ class BlobStore:
 
         query = sa.select(settings).where(settings.c.name == STORE_SETTING)
         if not await self._database.select(query):
-            marker = f"store-{os.urandom(8).hex()}"
+            marker = f"{MARKER_PREFIX}{os.urandom(8).hex()}"
             await self.objects.put(marker, nothing())
             await self._database.write(
                 insert_new, settings, {"name": STORE_SETTING, "value": marker.encode()}
@@ -130,7 +151,26 @@ class BlobStore:
                 data += chunk
         return data
 
-    async def delete(self, locations: Iterable[str]) -> None:
-        for location in locations:
-            with suppress(CheetahError):  # No row leads to it any more, so it only takes up space.
-                await self.objects.delete(location)
+    async def purge(self, *, erasing: str | None = None) -> int:
+        """Delete the condemned files, or those of one erasure. Returns how many are left for the next time."""
+        mine = sa.true() if erasing is None else condemned.c.command_id == erasing
+        query = sa.select(condemned.c.location).where(mine).order_by(condemned.c.location).limit(_BATCH)
+        after, failures = "", []
+        while batch := await self._database.select(query.where(condemned.c.location > after)):
+            gone, after = [], batch[-1]["location"]
+            for row in batch:
+                try:
+                    await self.objects.delete(row["location"])
+                    gone.append(row["location"])
+                except Unreachable as error:
+                    failures.append(error.message)
+            await self._database.write(_forget, gone)
+        if failures:
+            log.error(
+                "%d files could not be deleted, and will be tried again: %s", len(failures), failures[0]
+            )
+        return len(failures)
+
+
+def _forget(connection: sa.Connection, locations: list[str]) -> None:
+    connection.execute(condemned.delete().where(condemned.c.location.in_(locations)))

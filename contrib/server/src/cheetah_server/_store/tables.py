@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from cheetah_core import decode, encode
 
-FORMAT = 1  # The newest migration's revision.
+FORMAT = 2  # The newest migration's revision.
 
 Row = dict[str, Any]
 
@@ -71,6 +71,7 @@ tokens = sa.Table(
     _required("created_at", sa.BigInteger),
     sa.Column("expires_at", sa.BigInteger),
     sa.Column("revoked_at", sa.BigInteger),
+    sa.Column("suspended_at", sa.BigInteger),  # By a restore, until an admin resumes it.
 )
 
 agents = sa.Table(
@@ -137,12 +138,16 @@ commands = sa.Table(
     sa.Column("started_at", sa.BigInteger),
     sa.Column("finished_at", sa.BigInteger),
     sa.Column("payload", sa.LargeBinary),
+    sa.Column("token_id", sa.Text),  # Its caller's. The command is not sent once that is dead.
+    sa.Column("step_key", sa.Text),  # If set, that row of job_steps has its params, sealed and capture.
+    sa.Column("lost", Json),
     sa.Index("commands_by_time", "created_at", "seq"),
     sa.Index("commands_by_agent", "agent", "created_at", "seq"),
     sa.Index("commands_by_action", "action", "created_at", "seq"),
     sa.Index("commands_by_caller", "caller", "created_at", "seq"),
     sa.Index("commands_by_status", "status", "created_at", "seq"),
     _partial("commands_by_job", "job_id", "created_at", "seq", where="job_id IS NOT NULL"),
+    _partial("commands_by_step", "step_key", where="step_key IS NOT NULL"),
     _partial("commands_with_dom", "created_at", "seq", where="wants_dom"),
     _partial("commands_unsettled", "agent_id", "seq", where="unsettled"),
     _partial("commands_to_tidy", "tidy_at", where="tidy_at IS NOT NULL"),
@@ -172,6 +177,15 @@ blobs = sa.Table(
     sa.Column("sha256", sa.Text, primary_key=True),
     _required("size", sa.BigInteger),
     _required("location"),  # Unique to this copy, so deleting it cannot hit a later upload of the same bytes.
+    sa.Index("blobs_by_location", "location"),
+)
+
+# Files that no blob leads to any more, and that have yet to be deleted.
+condemned = sa.Table(
+    "condemned",
+    metadata,
+    sa.Column("location", sa.Text, primary_key=True),
+    sa.Column("command_id", sa.Text),  # The command whose erasure waits for it.
 )
 
 # Who may read a blob. One with no holder is deleted.
@@ -230,6 +244,18 @@ job_agents = sa.Table(
     _required("version", sa.BigInteger),
     sa.Index("job_agents_by_state", "job_id", "state", "agent"),
     sa.Index("job_agents_by_version", "job_id", "version"),
+)
+
+# What all the commands of one step share, stored once however many agents there are.
+job_steps = sa.Table(
+    "job_steps",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    _required("job_id"),
+    _required("params", sa.LargeBinary),
+    sa.Column("sealed", sa.LargeBinary),  # Erased when the job ends.
+    sa.Column("capture", Json),
+    sa.Index("job_steps_by_job", "job_id"),
 )
 
 audit = sa.Table(
