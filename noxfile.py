@@ -113,7 +113,16 @@ def tests(session: nox.Session) -> None:
     _install(session, "test")
     _need_chromium(session)
     _need_postgres(session)
-    _need_debian(session, gcc=shutil.which("gcc"), git=shutil.which("git"))
+    programs = {
+        "gcc": "gcc",
+        "git": "git",
+        "curl": "curl",
+        "openssl": "openssl",
+        "systemd": "systemd-analyze",
+    }
+    programs |= {"pgbouncer": "pgbouncer", "nginx_light": "nginx"}
+    search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    _need_debian(session, **{package: shutil.which(name, path=search) for package, name in programs.items()})
     _need_node_modules(session)
     _need_s3(session)
     # Most tests wait on other processes, so there are more workers than cores.
@@ -132,10 +141,10 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def chaos(session: nox.Session) -> None:
-    """10,000 commands under kills and cuts, on SQLite and on two PostgreSQL nodes."""
+    """Outages, mass stops, a full disk and a large job, on SQLite and on PostgreSQL."""
     _install(session, "test")
     _need_postgres(session)
-    session.run("python", "tests/chaos.py", *session.posargs)
+    session.run("python", "-m", "chaos", *session.posargs, env={"PYTHONPATH": "tests"})
 
 
 @nox.session

@@ -1,18 +1,40 @@
 """Short chaos runs."""
 
-import chaos
 import pytest
+from chaos import big_job, full_disk, mass_stops, outages
 
 pytestmark = pytest.mark.timeout(400)
 
 
-def test_every_outcome_is_true_under_kills_and_cuts(new_database):
-    problems, summary = chaos.run(400, database=(new_database() or [None])[-1], every=50)
+@pytest.fixture
+def database(new_database):
+    return (new_database() or [None])[-1]
+
+
+def test_every_outcome_is_true_under_kills_and_cuts(database):
+    problems, summary = outages.run(400, database=database, every=50)
     assert problems == []
     assert summary["applied"] > 200
-    assert all(summary[fault] for fault in chaos.FAULTS)
+    assert all(summary[fault] for fault in outages.FAULTS)
 
 
 def test_the_check_fails_without_the_journal():
-    problems, _ = chaos.run(200, journal=False, faults=["stall_then_kill"], every=50)
+    problems, _ = outages.run(200, journal=False, faults=["stall_then_kill"], every=50)
     assert any("ran 2 times" in problem or "and ran" in problem for problem in problems)
+
+
+def test_no_process_outlives_its_command_however_many_stop_at_once():
+    problems, summary = mass_stops.run(24, bystanders=100, timeout_ms=4000)
+    assert problems == []
+    assert summary == {"bystanders": 100, "cancelled": 48, "failed": 24, "unknown": 24}
+
+
+def test_a_full_disk_refuses_new_work_keeps_results_and_can_be_cleaned_up():
+    problems, summary = full_disk.run()
+    assert problems == []
+    assert summary["taken"] > 10
+
+
+def test_a_jobs_params_are_stored_once_and_reach_every_agent(database):
+    problems, summary = big_job.run(100, database=database)
+    assert (problems, summary["agents"]) == ([], 100)

@@ -1,24 +1,20 @@
-"""Sends commands that each append their id to a file, while servers and agents are killed and links are cut.
+"""Sends commands that each append their id to a file, while servers and agents are killed and links are cut."""
 
-Run it with ``nox -s chaos``. It exits with 1, listing them, if any outcome is untrue.
-"""
-
-import argparse
 import asyncio
 import itertools
 import random
 import sys
-import tempfile
 import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 
-from support.deployment import CHEETAH, Deployment, until
-from support.programs import open_postgres
+from support.deployment import CHEETAH, until
 from support.relay import Relay
 
 from cheetah_sdk import AsyncClient, SendOptions
+
+from .rig import open_deployment, start_nodes, tracebacks
 
 AGENTS = ("a", "b")
 FAULTS = ("kill_agent", "kill_server", "cut_link", "stall_then_kill")
@@ -160,9 +156,8 @@ def _violations(records, stored, lines, deaths):
 def run(count, *, database=None, journal=True, faults=FAULTS, every=100, seed=1):
     """Returns what was untrue, and a summary. With a PostgreSQL ``database`` there are two nodes."""
     with ExitStack() as stack:
-        deployment = stack.enter_context(Deployment(stack.enter_context(tempfile.TemporaryDirectory())))
-        shared = ("--database", database, "--blobs", deployment.folder / "blobs") if database else ()
-        servers = [deployment.start_server(*shared) for _ in range(2 if database else 1)]
+        deployment = open_deployment(stack)
+        servers = start_nodes(deployment, database)
         relays = {name: [stack.enter_context(Relay(server.url)) for server in servers] for name in AGENTS}
         program = (CHEETAH,) if journal else (sys.executable, "-c", FORGETFUL)
         for index, name in enumerate(AGENTS):
@@ -185,31 +180,6 @@ def run(count, *, database=None, journal=True, faults=FAULTS, every=100, seed=1)
         stored = {command["id"]: command for command in deployment.client().history.list()}
         lines = (deployment.root / "ran").read_text().split()
         problems = list(_violations(records, stored, lines, saboteur.deaths))
-        problems += [line for server in servers for line in server.log if "Traceback" in line]
+        problems += tracebacks(deployment)
     statuses = Counter(command["status"] for command in stored.values())
     return problems, {"lines": len(lines), **statuses, **saboteur.faults}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commands", type=int, default=10_000)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--no-journal", action="store_true", help="show that the check can fail")
-    arguments = parser.parse_args()
-    failed = False
-    with open_postgres() as postgres:
-        for name, database in (("SQLite", None), ("PostgreSQL, two nodes", postgres.new_database())):
-            problems, summary = run(
-                arguments.commands,
-                database=database,
-                journal=not arguments.no_journal,
-                every=200,
-                seed=arguments.seed,
-            )
-            print(f"{name}: {len(problems)} violations; {summary}", *problems[:10], sep="\n  ", flush=True)
-            failed |= bool(problems)
-    sys.exit(failed)
-
-
-if __name__ == "__main__":
-    main()
