@@ -1,5 +1,6 @@
 """Every task of the project. Plain ``nox`` lints, type-checks and tests, and sets up what those need."""
 
+import json
 import os
 import re
 import shutil
@@ -8,20 +9,34 @@ import tomllib
 from pathlib import Path
 
 import nox
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 nox.options.default_venv_backend = "uv|venv"
 nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
-PACKAGES = sorted(
-    path.parent for path in [ROOT / "cheetah_core/pyproject.toml", *ROOT.glob("[pc]*/*/pyproject.toml")]
-)
 CONSTRAINTS = ROOT / ".ci/constraints.txt"
 TOOLS = ROOT / ".nox/tools"
+RELEASE = "70ee39c"
+
+
+def _packages(root: Path) -> list[Path]:
+    return sorted([root / "cheetah_core", *(path.parent for path in root.glob("[pc]*/*/pyproject.toml"))])
+
+
+PACKAGES = _packages(ROOT)
 
 
 def _read(folder: Path) -> dict:
     return tomllib.loads((folder / "pyproject.toml").read_text())
+
+
+def _dependencies() -> list[str]:
+    """What our packages require of other people's."""
+    lines = {line for package in PACKAGES for line in _read(package)["project"]["dependencies"]}
+    return sorted(line for line in lines if not line.startswith("cheetah-"))
 
 
 def _install(session: nox.Session, *groups: str) -> None:
@@ -107,10 +122,7 @@ def lint(session: nox.Session) -> None:
         )
 
 
-@nox.session
-def tests(session: nox.Session) -> None:
-    """Every test. Arguments after ``--`` go to pytest."""
-    _install(session, "test")
+def _run_tests(session: nox.Session, *options: str) -> None:
     _need_chromium(session)
     _need_postgres(session)
     programs = {
@@ -134,9 +146,57 @@ def tests(session: nox.Session) -> None:
         "--dist",
         "loadfile",
         "-ra",
+        *options,
         *session.posargs,
         env={"PYTHONDONTWRITEBYTECODE": None},
     )
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The test suite. Arguments after ``--`` go to pytest."""
+    _install(session, "test")
+    _run_tests(session)
+
+
+@nox.session(venv_backend="uv", reuse_venv=False)
+def lowest(session: nox.Session) -> None:
+    """The test suite, with each dependency at the lowest version that we declare."""
+    tools = _read(ROOT)["dependency-groups"]["test"]
+    pinned = [line for line in CONSTRAINTS.read_text().split() if line.partition("==")[0] in tools]
+    flags = ("--no-sources", "--compile-bytecode", "--resolution=lowest-direct")
+    session.install(*flags, *map(str, PACKAGES), *_dependencies(), *pinned)
+
+    # uv passes over a floor that was never published, or that another package rules out, in silence.
+    listing = session.run("uv", "pip", "list", "--quiet", "--format=json", silent=True, stderr=None)
+    installed = {canonicalize_name(each["name"]): Version(each["version"]) for each in json.loads(listing)}
+    untried = []
+    for wanted in map(Requirement, _dependencies()):
+        if wanted.marker is None or wanted.marker.evaluate():
+            found = installed[canonicalize_name(wanted.name)]
+            if [Version(each.version) for each in wanted.specifier if each.operator == ">="] != [found]:
+                untried.append(f"{wanted} gave {found}")
+    if untried:
+        session.error(f"raise these floors to the lowest version that installs: {'; '.join(untried)}")
+    # Those tests make environments of their own, from the pins.
+    _run_tests(session, "--ignore=tests/test_installs.py")
+
+
+@nox.session(venv_backend="uv")
+def release(session: nox.Session) -> None:
+    """Upgrade a deployment of the last release, and mix its programs with today's."""
+    _install(session, "test")
+    _need_postgres(session)
+    with tempfile.TemporaryDirectory(prefix="cheetah-release-") as folder:
+        archive, source, venv = (Path(folder, name) for name in ("source.tar", "source", "venv"))
+        source.mkdir()
+        session.run("git", "archive", f"--output={archive}", RELEASE, external=True)
+        session.run("tar", "-xf", archive, "-C", source, external=True)
+        session.run("uv", "venv", "--python", session.virtualenv.location, venv)
+        flags = ("--no-sources", "--compile-bytecode", "-c", source / CONSTRAINTS.relative_to(ROOT))
+        session.run("uv", "pip", "install", "--python", venv, *flags, *_packages(source), silent=True)
+        env = {"RELEASE_BIN": str(venv / "bin"), "PYTHONDONTWRITEBYTECODE": None}
+        session.run("pytest", "-ra", "tests/release", *session.posargs, env=env)
 
 
 @nox.session
@@ -189,19 +249,9 @@ def build(session: nox.Session) -> None:
 def pin(session: nox.Session) -> None:
     """Move the constraints to the newest versions."""
     session.install("uv")
-    everything = [
-        requirement for package in PACKAGES for requirement in _read(package)["project"]["dependencies"]
-    ]
-    everything += [
-        requirement for group in _read(ROOT)["dependency-groups"].values() for requirement in group
-    ]
+    tools = [requirement for group in _read(ROOT)["dependency-groups"].values() for requirement in group]
     with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
-        print(
-            *(line for line in everything if not line.startswith("cheetah-")),
-            sep="\n",
-            file=wanted,
-            flush=True,
-        )
+        print(*_dependencies(), *tools, sep="\n", file=wanted, flush=True)
         options = (
             "--quiet",
             "--no-header",

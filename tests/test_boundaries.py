@@ -1,11 +1,14 @@
 """Packages use only each other's public names, and only what they declare."""
 
 import ast
-import re
+import sys
 import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = [
@@ -14,22 +17,65 @@ PACKAGES = [
 ]
 # Imported only when asked for, with an error that says what to install.
 OPTIONAL = {"sdk": {"cheetah_local"}, "browser-control": {"cheetah_extension"}}
+# A module that newer Pythons have, and the one that is imported in its place on older ones.
+BACKPORTED = {"compression": ["backports-zstd"], "backports": ["backports-zstd"]}
+
+each_package = pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 
 
-@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
-def test_a_package_imports_only_the_public_names_of_its_dependencies(package):
-    project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
-    allowed = {
-        re.match(r"[\w-]+", line)[0].replace("-", "_") for line in (project["name"], *project["dependencies"])
-    }
-    allowed |= OPTIONAL.get(package.name, set())
+def project(package):
+    return tomllib.loads((package / "pyproject.toml").read_text())["project"]
+
+
+def requirements(package):
+    return [Requirement(line) for line in project(package)["dependencies"]]
+
+
+def imports(package):
+    """Each source file with the full name of each thing that it imports, relative imports apart."""
     for path in (package / "src").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
-            names = (
-                [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
-            )
-            if isinstance(node, ast.ImportFrom):
-                names = [] if node.level else [f"{node.module}.{name}" for name in names]
-            for name in (name for name in names if name.startswith("cheetah_")):
-                assert name.partition(".")[0] in allowed, f"{path} imports {name}"
-                assert "._" not in name, f"{path} imports {name}"
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+@pytest.fixture(scope="module")
+def distributions():
+    """Of each top-level module. Of a backport and its original, only one is there to ask."""
+    return packages_distributions() | BACKPORTED
+
+
+@each_package
+def test_a_package_imports_only_the_public_names_of_its_dependencies(package):
+    names = [project(package)["name"], *(wanted.name for wanted in requirements(package))]
+    allowed = {name.replace("-", "_") for name in names} | OPTIONAL.get(package.name, set())
+    for path, name in imports(package):
+        if name.startswith("cheetah_"):
+            assert name.partition(".")[0] in allowed, f"{path} imports {name}"
+            assert "._" not in name, f"{path} imports {name}"
+
+
+@each_package
+def test_a_package_declares_each_third_party_module_that_it_imports(package, distributions):
+    declared = {canonicalize_name(wanted.name) for wanted in requirements(package)}
+    modules = {name.partition(".")[0] for _, name in imports(package)} - sys.stdlib_module_names
+    undeclared = {
+        module
+        for module in modules
+        if not module.startswith("cheetah_")
+        and declared.isdisjoint(map(canonicalize_name, distributions.get(module, ())))
+    }
+    assert not undeclared
+
+
+def test_a_dependency_has_one_floor_in_all_packages():
+    """`nox -s lowest` installs them together, so it would never try the lower of two."""
+    floors = {}
+    for package in PACKAGES:
+        for wanted in requirements(package):
+            if not wanted.name.startswith("cheetah-"):
+                floor = [each.version for each in wanted.specifier if each.operator == ">="]
+                assert floor, f"{package.name} gives {wanted.name} no floor"
+                assert floors.setdefault(canonicalize_name(wanted.name), floor) == floor, wanted.name
