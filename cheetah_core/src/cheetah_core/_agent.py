@@ -13,6 +13,7 @@ from ._credentials import Credential
 from ._enrolment import CREDENTIAL_FILE, agent_dir
 from ._errors import ConfigError, ungrouped
 from ._failover import open_failover
+from ._ids import lowest_id
 from ._job import Job
 from ._jobs import Jobs
 from ._journal import Journal
@@ -86,9 +87,9 @@ class Agent:
                 raise ConfigError(
                     f"another process is already running the agent in {self._state_dir}"
                 ) from None
-            journal = stack.enter_context(
-                closing(Journal(self._state_dir / "journal.db" if self._durable else None))
-            )
+            journal_file = self._state_dir / "journal.db"
+            lowest = lowest_id(self._state_dir, has_run=journal_file.exists())
+            journal = stack.enter_context(closing(Journal(journal_file if self._durable else None)))
             async with (
                 open_runtime(
                     self._config,
@@ -96,6 +97,7 @@ class Agent:
                     plugins=self._plugins,
                     resolver=self._resolver,
                     jobs=table,
+                    lowest_id=lowest,
                     targets_changed=self._report_targets,
                 ) as runtime,
                 open_failover(runtime.composition, credential, self._config.servers) as endpoint,

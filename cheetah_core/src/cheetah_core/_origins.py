@@ -135,6 +135,11 @@ class Origins:
         self._rules = [_Rule.parse(pattern) for pattern in patterns - {EVERY_PUBLIC, EVERYTHING}]
         self._resolver = resolver
 
+    @property
+    def named(self) -> list[str]:
+        """The origins whose host the owner wrote out, in ASCII. One that is for any port ends in ``:*``."""
+        return sorted({f"{rule.origin}{':*' * rule.any_port}" for rule in self._rules if not rule.subdomains})
+
     def is_named(self, origin: Origin) -> bool:
         """Whether ``origin`` is allowed at any address, private ones included."""
         return self._everything or any(rule.covers(origin) and not rule.subdomains for rule in self._rules)

@@ -32,6 +32,7 @@ async def open_runtime(
     with_transports: bool = True,
     resolver: Resolver = system_resolver,
     jobs: Mapping[str, Job] | None = None,
+    lowest_id: int = 1,
     targets_changed: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[Runtime]:
     """Raises `ConfigError`, naming the plugin or setting at fault."""
@@ -48,8 +49,11 @@ async def open_runtime(
     selected = select(enable, plugins)
     with ungrouped():
         async with trio.open_nursery() as nursery:
-            runtime = Runtime(config, files, origins, Leases(nursery), {} if jobs is None else jobs)
-            host = Host(files, origins, state_dir / "plugins", {}, targets_changed, runtime.leases)
+            jobs = {} if jobs is None else jobs
+            runtime = Runtime(config, files, origins, Leases(nursery), jobs)
+            host = Host(
+                files, origins, state_dir / "plugins", {}, targets_changed, runtime.leases, jobs, lowest_id
+            )
             async with open_plugins(selected, config, host) as opened:
                 runtime.compose(opened)
                 yield runtime

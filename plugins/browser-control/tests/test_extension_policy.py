@@ -48,12 +48,19 @@ def test_sockets_and_workers_reach_their_own_site_and_no_private_address(
     assert [site.requests.count(("GET", path)) for path in ("/fetch", "/socket")] == [4, 4]
 
 
-def test_a_socket_to_another_allowed_origin_gets_through_on_a_retry(chrome, site, inner_site, eventually):
-    url = f"ws://named.test:{inner_site.server_port}/retried"
-    retry = f"const dial = () => new WebSocket('{url}').onerror = () => setTimeout(dial, 200); dial()"
-    chrome.do("navigate", url=site.serve(f"<script>{retry}</script>"))
-    eventually(lambda: ("GET", "/retried") in inner_site.requests)
-    chrome.do("navigate", url="about:blank")
+@pytest.mark.parametrize("allowed", ["http://live.test:{port}", "http://live.test:*", "any"])
+def test_the_first_socket_to_an_allowed_origin_gets_through(own_desk, site, inner_site, allowed):
+    port = inner_site.server_port
+    dial = "const dial = (url) => new Promise((done) => new WebSocket(url).onerror = done);"
+    worker = script(site, f"{dial} dial('ws://live.test:{port}/worker').then(() => postMessage(0))")
+    lookalikes = [f"ws://live.test:{port}@127.0.0.1:{port}/", f"ws://a.live.test:{port}/"]
+    urls = [f"ws://live.test:{port}/page", *(lookalikes if allowed != "any" else ())]
+    page = f"""<body><script>{dial} Promise.all({urls}.map(dial)).then(
+        () => new Worker("{worker}").onmessage = () => document.body.id = "done")</script>"""
+    with own_desk.open_agent(more_origins=[allowed.format(port=port)]) as agent, own_desk.open_person():
+        agent.do("navigate", url=site.serve(page))
+        agent.do("wait_for_element", selector="#done", timeout_ms=15_000)
+    assert inner_site.requests == [("GET", "/page"), ("GET", "/worker")]
 
 
 def test_a_popup_sends_nothing_to_a_private_address(

@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,51 @@ async def test_input_that_may_have_reached_a_dying_browser_is_unknown(
         await agent.run("navigate", {"url": site.serve(page)})
         result = await agent.run(action, params)
     assert (result.status, result.code) == ("unknown", code)
+
+
+@contextmanager
+def order_page(site):
+    """A page that cannot answer any input until the block ends, and an event for the order that it posts."""
+    posted, answer = threading.Event(), threading.Event()
+    url = site.serve(lambda request: (posted.set(), answer.wait(), request.reply(b"")))
+    page = f"""<button onclick=order()>buy</button><input oninput=order()><script>function order() {{
+        const post = new XMLHttpRequest(); post.open("POST", "{url}", false); post.send() }}</script>"""
+    try:
+        yield page, posted
+    finally:
+        answer.set()
+
+
+@pytest.mark.parametrize("action", ["click", "type"])
+def test_a_timeout_is_unknown_only_once_input_was_sent(show, site, action):
+    params = {"text": "a"} if action == "type" else {}
+    with order_page(site) as (html, posted):
+        page = show(html)
+        early = page.run(action, selector="#never", timeout_ms=9000, timeout_s=0.3, **params)
+        late = page.run(action, selector="input" if params else "button", timeout_s=1.5, **params)
+        assert posted.wait(10)
+    assert [(each.status, each.code) for each in (early, late)] == [
+        ("failed", "timeout"),
+        ("unknown", "timeout"),
+    ]
+    assert page.text("button") == "buy"
+
+
+def test_a_navigation_that_runs_out_of_time_has_failed(tabbed, site):
+    result = tabbed.run("navigate", url=site.serve(lambda _: site.closing.wait()), timeout_s=0.5)
+    assert (result.status, result.code) == ("failed", "timeout")
+
+
+def test_input_that_a_pause_cuts_off_is_unknown(chrome, person, share, site, eventually):
+    with order_page(site) as (html, posted):
+        share(html)
+        waiting = chrome.begin("click", selector="button")
+        assert posted.wait(10)
+        person.press("#pause")
+        result = waiting()
+    person.press("#pause")
+    eventually(lambda: chrome.do("list_tabs", target={})["extension"] == "connected")
+    assert (result.status, result.code, result.lease_lost) == ("unknown", "lease_lost", True)
 
 
 def test_no_default_limit_cuts_a_wait_that_the_caller_asked_for(tabbed, site, monkeypatch):

@@ -140,6 +140,22 @@ def test_an_id_is_not_dealt_again_after_a_restart(tmp_path, how, next_id):
     assert (stale.error.code, default.status) == ("target_not_found", "applied")
 
 
+def test_only_an_agent_that_ran_without_counters_begins_high(tmp_path):
+    with Deployment(tmp_path) as fleet:
+        fleet.start_server()
+        agents = {name: fleet.start_agent(name, "--allow", "*") for name in ("new", "upgraded")}
+        (mark,) = [
+            path for path in tmp_path.rglob("ids-counted") if "upgraded" in str(path.relative_to(tmp_path))
+        ]
+        mark.unlink()
+        for agent in (*agents.values(), agents["upgraded"]):  # Neither deals an id in its earlier runs.
+            agent.stop()
+            agent.start()
+        with fleet.client() as client:
+            dealt = [client.send(name, "create_flow").result().payload["id"] for name in agents]
+    assert dealt == [2, 1_000_000_000]
+
+
 async def test_an_id_that_cannot_be_recorded_is_not_dealt(harness):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))

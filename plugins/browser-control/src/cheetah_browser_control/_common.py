@@ -11,7 +11,7 @@ from pydantic import Field
 
 from cheetah_core import Action, ActionContext, ActionError, OutcomeUnknown, Params, Payload, action
 
-from ._tab import POLL_S, Tab
+from ._tab import POLL_S, Tab, maybe_done
 
 PAGE_TIMEOUT_S = 30
 
@@ -85,6 +85,12 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
                     OutcomeUnknown if tab.touched and not isinstance(params, LoadParams) else ActionError
                 )
                 raise failure("timeout", f"it took over {limit_s:g} s; give the command a longer timeout_ms")
+    except trio.Cancelled:
+        stop = ctx.state.why_stopped(ctx.command.id)
+        doubtful = ("lease_lost",) if isinstance(params, LoadParams) else ("lease_lost", "timeout")
+        if tab.touched and stop and stop.code in doubtful:
+            raise maybe_done(stop) from None
+        raise
     except ActionError as error:
         payload |= error.payload or {}
         error.payload = None

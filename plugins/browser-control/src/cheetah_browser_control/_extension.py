@@ -105,7 +105,7 @@ class Extension:
             return None
         except OSError as error:
             raise ConfigError(f"cannot listen for the extension at {self._path}: {error.strerror}") from None
-        self._away, self._tabs.windows = self._ledger.load()
+        self._away, self._tabs.windows = self._ledger.load(self._tabs)
         self._tabs.on_change = self._record
         return listener
 
@@ -181,6 +181,7 @@ class Extension:
         if not self._away:  # It may be another run of the browser, whose windows are others.
             self._tabs.windows.clear()
         self._changes.notify()
+        browser.root.tell("Fence.name", origins=self._host.origins.named)  # Before any tab is fenced.
         async with trio.open_nursery() as nursery:
             for offer in offers:
                 nursery.start_soon(browser.consider, offer)

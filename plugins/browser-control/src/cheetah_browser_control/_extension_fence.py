@@ -1,6 +1,6 @@
 """The agent's side of the extension's ``fence.js``, which stops the requests that cannot be paused.
 
-Those go only to origins that are cleared, and an origin is cleared once policy lets a page reach it.
+Those go only to origins that are cleared: the ones that policy names, and any that it has let a page reach.
 """
 
 from contextlib import suppress

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from pydantic import Field
 
-from cheetah_core import Model, Refused, decode, encode, validate, write_private
+from cheetah_core import ActionError, Model, Refused, decode, encode, validate, write_private
 
-from ._ids import first_unused
 from ._places import shared_folder
-from ._tabs import TAB_IDS, WINDOW_IDS
+from ._tabs import Tabs
 
 # Snapshots are not recorded one by one, so after a restart their references skip far ahead.
 _REFERENCE_GAP = 1_000_000
@@ -41,20 +40,23 @@ class Ledger:
         self._state_dir = state_dir.absolute()
         self._written: object = None
 
-    def load(self) -> tuple[dict[str, Entry], dict[int, int]]:
-        with suppress(OSError, ValueError, Refused):
+    def load(self, ours: Tabs) -> tuple[dict[str, Entry], dict[int, int]]:
+        with suppress(OSError, ValueError, Refused, ActionError):
             contents = validate(_Contents, decode(self._path.read_bytes()))
-            # Another agent's ids are taken over, but for those that this one may have dealt itself.
-            mine = contents.agent == self._state_dir.as_uri()
-            tab, window = (
-                1 if mine else first_unused(self._state_dir / name) for name in (TAB_IDS, WINDOW_IDS)
+            tab_ids, window_ids = (
+                {entry.id for entry in contents.tabs.values()},
+                set(contents.windows.values()),
             )
+            if contents.agent != self._state_dir.as_uri():
+                tab_ids, window_ids = ours.ids.claim(tab_ids), ours.window_ids.claim(window_ids)
             tabs = {
                 grant: entry.model_copy(update={"next_reference": entry.next_reference + _REFERENCE_GAP})
                 for grant, entry in contents.tabs.items()
-                if entry.id >= tab
+                if entry.id in tab_ids
             }
-            return tabs, {int(native): ours for native, ours in contents.windows.items() if ours >= window}
+            return tabs, {
+                int(native): kept for native, kept in contents.windows.items() if kept in window_ids
+            }
         return {}, {}
 
     def save(self, tabs: dict[str, Entry], windows: dict[int, int]) -> None:

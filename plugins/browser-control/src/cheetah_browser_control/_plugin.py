@@ -1,7 +1,7 @@
 """Registration, and the guard that refuses a command before it starts a browser."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import trio
@@ -18,24 +18,25 @@ from ._tabs import Tabs
 
 @asynccontextmanager
 async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[Tabs]:
-    async with trio.open_nursery() as nursery:
-        # The extension's tabs keep their ids from one agent to the next, so those agents count together.
-        shared = [shared_folder()] if settings.driver == "extension" else []
-        tabs = Tabs(host, nursery, settings.max_tabs, [host.state_dir, *shared])
-        # The drivers that listen are imported only if the owner has turned them on.
-        if settings.driver == "extension":
-            from ._extension import Extension
+    # The extension's tabs keep their ids from one agent to the next, so those agents count together.
+    shared = shared_folder() if settings.driver == "extension" else None
+    with ExitStack() as stack:
+        async with trio.open_nursery() as nursery:
+            tabs = Tabs(host, nursery, settings.max_tabs, stack, shared)
+            # The drivers that listen are imported only if the owner has turned them on.
+            if settings.driver == "extension":
+                from ._extension import Extension
 
-            tabs.driver = extension = Extension(host, tabs)
-            await nursery.start(extension.serve)
-        else:
-            tabs.driver = Chromium(settings, host, tabs, nursery)
-        if settings.pages:
-            from ._cooperative import serve_pages
+                tabs.driver = extension = Extension(host, tabs)
+                await nursery.start(extension.serve)
+            else:
+                tabs.driver = Chromium(settings, host, tabs, nursery)
+            if settings.pages:
+                from ._cooperative import serve_pages
 
-            await nursery.start(serve_pages, settings.pages, host.origins, tabs)
-        yield tabs
-        nursery.cancel_scope.cancel()
+                await nursery.start(serve_pages, settings.pages, host.origins, tabs)
+            yield tabs
+            nursery.cancel_scope.cancel()
 
 
 @hookimpl

@@ -35,6 +35,10 @@ _MAX_NOTES = 20
 _MAX_TEXT = 2000
 
 
+def maybe_done(cause: ActionError) -> OutcomeUnknown:
+    return OutcomeUnknown(cause.code, f"{cause.message}; the action may have taken effect")
+
+
 class Tab(Listener):
     """The handle of a ``tab_id`` target."""
 
@@ -83,9 +87,7 @@ class Tab(Listener):
         if not self.touched or isinstance(error, PolicyDenied):
             return None
         cause = error if error.code in _UNANSWERED else self.closed
-        if cause is None:
-            return None
-        return OutcomeUnknown(cause.code, f"{cause.message}; the action may have taken effect")
+        return maybe_done(cause) if cause else None
 
     @contextmanager
     def working(self, what: str) -> Iterator[None]:
@@ -124,6 +126,11 @@ class Tab(Listener):
 
     async def change(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
         """Run an operation of the page script at most once."""
+        # A page that is hung, away or still without the element is sent nothing that could take effect later.
+        if selector := params.get("selector"):
+            await self.read("get_attribute", frame=frame, selector=selector, attribute="id")
+        else:
+            await self.read("address", frame=frame)
         while True:
             document = await self.document(frame)
             try:

@@ -1,7 +1,9 @@
 """Every tab of one agent, whichever driver it came from. No id is ever given to another tab or window."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,20 @@ import trio
 from cheetah_core import ActionError, Host, TargetId
 
 from ._driver import Driver, Page
-from ._ids import Ids
 from ._tab import Tab
 
-TAB_IDS = "next-tab-id"
-WINDOW_IDS = "next-window-id"
-
 _ASIDE_S = 5
+
+log = logging.getLogger("cheetah.agent")
+
+
+def _new_id(deal: Callable[[], int]) -> int:
+    """A tab that is open already needs an id, also on a full disk."""
+    try:
+        return deal()
+    except ActionError as error:
+        log.warning("this id is random: %s", error)
+        return 2**41 + secrets.randbits(52)  # Far above any counted one, and still exact in JavaScript.
 
 
 class Tabs:
@@ -25,7 +34,9 @@ class Tabs:
     kind = "tab_id"
     driver: Driver  # Opens new tabs. Any driver may `adopt` pages.
 
-    def __init__(self, host: Host, nursery: trio.Nursery, max_tabs: int, id_folders: Sequence[Path]) -> None:
+    def __init__(
+        self, host: Host, nursery: trio.Nursery, max_tabs: int, stack: ExitStack, shared: Path | None
+    ) -> None:
         self.open: dict[TargetId, Tab] = {}
         self.windows: dict[int, int] = {}  # Ours, by the browser's. The driver clears it for a new browser.
         # Given the id of a tab that is away, the driver waits for it, or raises why it is not back.
@@ -34,11 +45,12 @@ class Tabs:
         self.on_work: Callable[[Tab, str, str], None] = lambda tab, what, outcome: None
         self.worker: Tab | None = None
         self.overlay: str | None = None
+        self.why_stopped = host.why_stopped
         self._host = host
         self._nursery = nursery
         self._max_tabs = max_tabs
-        self._ids = Ids([folder / TAB_IDS for folder in id_folders])
-        self._window_ids = Ids([folder / WINDOW_IDS for folder in id_folders])
+        self.ids = stack.enter_context(host.open_ids("next-tab-id", shared=shared))
+        self.window_ids = stack.enter_context(host.open_ids("next-window-id", shared=shared))
         self._making_worker = trio.Lock()
 
     @property
@@ -53,7 +65,7 @@ class Tabs:
         if page.window_id is None:
             return None
         if page.window_id not in self.windows:
-            self.windows[page.window_id] = self._window_ids.deal()
+            self.windows[page.window_id] = _new_id(self.window_ids.deal)
         return self.windows[page.window_id]
 
     def adopt(
@@ -63,7 +75,7 @@ class Tabs:
 
         ``tab_id`` and ``next_reference`` are those that the very same browser tab had before.
         """
-        tab = Tab(tab_id or self._ids.deal(), page, self, self._host.origins)
+        tab = Tab(tab_id or _new_id(self.ids.deal), page, self, self._host.origins)
         tab.next_reference = next_reference
         self.open[tab.id] = tab
         if opener and isinstance(opener.listener, Tab):

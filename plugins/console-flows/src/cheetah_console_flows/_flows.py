@@ -2,13 +2,13 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cheetah_core import ActionError, Host, TargetId
 
-from ._ids import DEFAULT_ID, Ids
-
+DEFAULT_ID = 1
 MAX_ACTIVE = 2500
 MAX_CLOSED = 1000
 
@@ -30,17 +30,17 @@ class Flows:
 
     kind = "flow_id"
 
-    def __init__(self, host: Host, ids: Ids) -> None:
+    def __init__(self, host: Host, new_id: Callable[[], int]) -> None:
         self.active: dict[TargetId, Flow] = {}
         self.closed: deque[Flow] = deque(maxlen=MAX_CLOSED)
         self._host = host
-        self.ids = ids
+        self._new_id = new_id
         self._default = self._add(DEFAULT_ID, "default", worker=False)
 
     def create(self, name: str | None, *, worker: bool) -> Flow:
         if len(self.active) >= MAX_ACTIVE:
             raise ActionError("too_many_flows", f"{MAX_ACTIVE:,} flows are active; close some")
-        return self._add(self.ids.take(), name, worker=worker)
+        return self._add(self._new_id(), name, worker=worker)
 
     def _add(self, flow_id: int, name: str | None, *, worker: bool) -> Flow:
         flow = Flow(flow_id, name or f"flow-{flow_id}", time.time_ns() // 1_000_000, worker)
@@ -59,8 +59,6 @@ class Flows:
 
     async def default(self) -> TargetId:
         if self._default.status == "closed":
-            await self.ids.prepare()
-        if self._default.status == "closed":  # Unless another command made it meanwhile.
             self._default = self.create("default", worker=False)
         return self._default.id
 

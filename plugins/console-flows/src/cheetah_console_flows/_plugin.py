@@ -1,15 +1,14 @@
 """The flow actions, and their registration."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from cheetah_core import Action, ActionContext, Host, NoParams, Params, Payload, action, encode, hookimpl
 
-from ._flows import Flows
-from ._ids import Ids
+from ._flows import DEFAULT_ID, Flows
 
 
 def _fits_in_a_report(name: str) -> str:
@@ -44,7 +43,6 @@ async def list_flows(ctx: ActionContext, params: NoParams) -> Payload:
 
 @action(summary="Create a flow.", target="flow_id")
 async def create_flow(ctx: ActionContext, params: CreateFlowParams) -> Payload:
-    await ctx.state.ids.prepare()
     flow = ctx.state.create(params.name, worker=params.worker)
     return {**flow.summary(), "worker": flow.worker}
 
@@ -57,8 +55,8 @@ async def close_flow(ctx: ActionContext, params: CloseFlowParams) -> Payload:
 
 @asynccontextmanager
 async def open_plugin(settings: object, host: Host) -> AsyncIterator[Flows]:
-    with closing(Ids(host.state_dir / "next-id")) as ids:
-        yield Flows(host, ids)
+    with host.open_ids("next-id", first=DEFAULT_ID + 1) as ids:
+        yield Flows(host, ids.deal)
 
 
 @hookimpl

@@ -3,6 +3,8 @@
 
 const MAX_CLEARED = 1000; // Each takes two of the 5,000 rules that Chrome allows.
 const FIRST_CLEARED_RULE = 10;
+const MAX_NAMED = 900; // Each takes up to two as well, or one of the 1,000 that may be regular expressions.
+const FIRST_NAMED_RULE = FIRST_CLEARED_RULE + 2 * MAX_CLEARED;
 const NO_TAB = -1;
 // A worker may be serving the person's other tabs, so it keeps TLS to host names: a certificate vouches for those.
 const UNVOUCHED = ["^(http|ws)://", String.raw`^\w+://([^/]*@)?(\[|([0-9.]+|[^./]+|[^/]*localhost\.?)[:/])`];
@@ -13,6 +15,8 @@ const WORKER_POLICY = "connect-src 'self' http: https: wss: blob: data:";
 const fenced = new Map();
 /** Each cleared origin and its first rule, the oldest first. @type {Map<string, number>} */
 const cleared = new Map();
+/** The origins that policy names, which are always cleared. @type {string[]} */
+let named = [];
 /** The tabs that are known not to be popups which await the agent's verdict. @type {Set<number>} */
 const known = new Set();
 /** Popups of tabs in use, until the agent has taken them or passed them up. @type {Set<number>} */
@@ -38,6 +42,17 @@ function rules(type, firstId, conditions) {
   return conditions.map((condition, index) => ({ id: firstId + index, priority, action: { type }, condition }));
 }
 
+/** What lets an origin and its WebSockets through. It may end in `:*`. @param {number} firstId @param {string} origin */
+function allowing(firstId, origin) {
+  const pattern = origin.slice("http".length, -":*".length).replace(/[.[\]]/g, "\\$&");
+  // A plain filter cannot tell a port from a password, which another host would follow.
+  const filters = origin.endsWith(":*")
+    ? [{ regexFilter: `^(http|ws)${pattern}(:[0-9]+)?/` }]
+    : [origin, origin.replace("http", "ws")].map((each) => ({ urlFilter: `|${each}/` }));
+  // Chrome leaves out top documents unless it is told which kinds to leave out.
+  return rules("allow", firstId, filters.map((filter) => ({ ...filter, excludedResourceTypes: ["csp_report"] })));
+}
+
 function build() {
   const initiatorDomains = [...new Set([...fenced.values()].flatMap((hosts) => [...hosts]))];
   /** @type {chrome.declarativeNetRequest.RuleCondition[]} */
@@ -49,10 +64,12 @@ function build() {
   }
   const addRules = rules("block", 2, conditions);
   if (initiatorDomains.length) {
+    const sockets = named.filter((origin) => /^http:..[a-z0-9.:*-]+$/.test(origin)).map((origin) => origin.replace("http", "ws"));
+    const value = [WORKER_POLICY, ...sockets].join(" ");
     addRules.push({
       id: 1,
       priority: 3,
-      action: { type: "modifyHeaders", responseHeaders: [{ header: "Content-Security-Policy", operation: "append", value: WORKER_POLICY }] },
+      action: { type: "modifyHeaders", responseHeaders: [{ header: "Content-Security-Policy", operation: "append", value }] },
       condition: { initiatorDomains, tabIds: [NO_TAB, ...fenced.keys()], resourceTypes: ["script"] },
     });
   }
@@ -107,12 +124,27 @@ export function removeFence() {
   inTurn(async () => {
     fenced.clear();
     cleared.clear();
+    named = [];
     const removeRuleIds = (await chrome.declarativeNetRequest.getSessionRules()).map(({ id }) => id);
     await chrome.declarativeNetRequest.updateSessionRules({ removeRuleIds });
   });
 }
 
 export const fenceMethods = {
+  /** Policy names these origins, so not even a first WebSocket needs a verdict. @param {{origins: string[]}} params */
+  "Fence.name": ({ origins }) =>
+    inTurn(async () => {
+      named = origins.slice(0, MAX_NAMED);
+      const wanted = named.flatMap((origin, index) => allowing(FIRST_NAMED_RULE + 2 * index, origin));
+      const { declarativeNetRequest: chromeRules } = chrome;
+      // One host that is too long for a regular expression would spoil them all. It is cleared when it is used.
+      const fits = await Promise.all(
+        wanted.map(async ({ condition: { regexFilter: regex } }) => !regex || (await chromeRules.isRegexSupported({ regex })).isSupported),
+      );
+      const addRules = wanted.filter((_, index) => fits[index]);
+      await chromeRules.updateSessionRules({ removeRuleIds: addRules.map(({ id }) => id), addRules });
+    }),
+
   /** Policy lets pages reach this origin, and so its WebSockets. @param {{origin: string}} params */
   "Fence.clear": ({ origin }) =>
     inTurn(async () => {
@@ -123,14 +155,7 @@ export const fenceMethods = {
       cleared.delete(full ? oldest[0] : origin);
       cleared.set(origin, id);
       if (earlier) return;
-      // Chrome leaves out top documents unless it is told which kinds to leave out.
-      /** @type {chrome.declarativeNetRequest.RuleCondition[]} */
-      const conditions = [origin, origin.replace("http", "ws")].map((each) => ({
-        urlFilter: `|${each}/`,
-        excludedResourceTypes: ["csp_report"],
-      }));
-      const addRules = rules("allow", id, conditions);
-      await chrome.declarativeNetRequest.updateSessionRules({ removeRuleIds: [id, id + 1], addRules });
+      await chrome.declarativeNetRequest.updateSessionRules({ removeRuleIds: [id, id + 1], addRules: allowing(id, origin) });
     }),
 };
 
