@@ -13,8 +13,9 @@ import click
 import importlib_metadata
 import trio
 
-from cheetah_core import AgentConfig, Capture
-from cheetah_core._hookspecs import Hooks
+from cheetah_core import AgentConfig
+from cheetah_core._api.hookspecs import Hooks
+from cheetah_core.protocol import Capture
 from cheetah_core.testing import open_harness
 from cheetah_server import ServerConfig
 from cheetah_server._api.app import ROUTERS

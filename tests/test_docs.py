@@ -16,7 +16,8 @@ import pytest
 from support.deployment import CHEETAH, Deployment, environment
 from support.programs import require
 
-from cheetah_core import Capture, Refused, validate
+from cheetah_core import Refused
+from cheetah_core.protocol import Capture, validate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]

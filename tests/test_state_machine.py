@@ -21,7 +21,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from support.deployment import until
 
-from cheetah_core import FINAL, Agent, AgentConfig, CommandRequest, Unreachable, action, decode, hookimpl
+from cheetah_core import Agent, AgentConfig, Unreachable, action, hookimpl
+from cheetah_core.protocol import FINAL, CommandRequest, decode
 from cheetah_core.testing import MemoryTransport
 from cheetah_server import ServerConfig, _agents, _commands
 from cheetah_server._access import Caller
@@ -253,7 +254,7 @@ class Machine(RuleBasedStateMachine):
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("cheetah_core._link.backoff", lambda: itertools.repeat(0))
+    monkeypatch.setattr("cheetah_core._delivery.link.backoff", lambda: itertools.repeat(0))
     monkeypatch.setattr("cheetah_server._link._PROBE_S", 0.05)
 
 

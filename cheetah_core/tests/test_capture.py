@@ -7,7 +7,8 @@ import pytest
 import trio
 from pydantic import ValidationError
 
-from cheetah_core import ActionError, Artifact, Capture, action, hookimpl
+from cheetah_core import ActionError, Artifact, action, hookimpl
+from cheetah_core.protocol import Capture
 from cheetah_core.testing import open_harness
 
 ALL = {"screenshot": True, "dom_content": True}

@@ -6,7 +6,8 @@ import sys
 import pytest
 import trio
 
-from cheetah_core import ActionError, OutcomeUnknown, Refused, Unreachable, action, ungrouped
+from cheetah_core import ActionError, OutcomeUnknown, Refused, Unreachable, action
+from cheetah_core.protocol import ungrouped
 from cheetah_core.testing import open_harness
 
 

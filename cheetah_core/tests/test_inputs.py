@@ -7,9 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cheetah_core import (
-    FINAL,
-    MASK,
-    TRANSITIONS,
     ActionError,
     AgentConfig,
     ConfigError,
@@ -19,14 +16,9 @@ from cheetah_core import (
     PolicyDenied,
     Refused,
     Secret,
-    decode,
-    duration_ms,
-    encode,
-    mask_params,
-    printable,
-    sources,
-    take_frame,
 )
+from cheetah_core.protocol import FINAL, MASK, TRANSITIONS, decode, encode, mask_params, sources, take_frame
+from cheetah_core.support import duration_ms, printable
 
 TOML = 'workdir = "app"\n[policy]\nallow = ["exec"]\nroots = ["/srv/café"]\n'
 

@@ -5,7 +5,7 @@ from support.mounts import on_small_disk
 
 FULL_DISK = """
 import contextlib, pathlib, sys, trio
-from cheetah_core._journal import Journal
+from cheetah_core._delivery.journal import Journal
 
 async def main(folder):
     journal = Journal(folder / "journal.db")

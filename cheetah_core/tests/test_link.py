@@ -10,18 +10,9 @@ import pytest
 import trio
 import trio.testing
 
-from cheetah_core import (
-    Agent,
-    AgentConfig,
-    ConfigError,
-    Credential,
-    Refused,
-    Unreachable,
-    action,
-    hookimpl,
-    new_command_id,
-)
-from cheetah_core._journal import FORMAT
+from cheetah_core import Agent, AgentConfig, ConfigError, Credential, Refused, Unreachable, action, hookimpl
+from cheetah_core._delivery.journal import FORMAT
+from cheetah_core.protocol import new_command_id
 from cheetah_core.testing import MemoryTransport
 
 
@@ -197,7 +188,7 @@ async def test_a_command_that_cannot_be_journalled_does_not_start(bench):
 
 
 async def test_the_journal_forgets_old_acknowledged_commands(bench, monkeypatch):
-    monkeypatch.setattr("cheetah_core._journal.REMEMBERED", 5)
+    monkeypatch.setattr("cheetah_core._delivery.journal.REMEMBERED", 5)
     async with bench.running():
         await bench.connect()
         unacknowledged = bench.send()

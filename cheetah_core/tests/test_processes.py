@@ -1,4 +1,4 @@
-"""`cheetah_core.processes`, with real programs."""
+"""`cheetah_core.support.processes`, with real programs."""
 
 import errno
 import logging
@@ -13,7 +13,14 @@ import pytest
 import trio
 import trio.testing
 
-from cheetah_core.processes import Mark, _ending, end_leftovers, inherited_environment, log_withheld, start
+from cheetah_core.support.processes import (
+    Mark,
+    _ending,
+    end_leftovers,
+    inherited_environment,
+    log_withheld,
+    start,
+)
 
 
 def new_mark():

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from cheetah_core import MASK, ActionError, action, mask_params, mask_urls
+from cheetah_core import ActionError, action
+from cheetah_core.protocol import MASK, mask_params, mask_urls
 from cheetah_core.testing import open_harness
 
 
@@ -106,8 +107,8 @@ async def test_a_commands_own_secrets_are_not_echoed_and_its_content_stays_exact
 @pytest.mark.parametrize("as_json", [False, True])
 def test_no_log_line_or_traceback_has_them(as_json):
     program = f"""
-import logging, sys, cheetah_core
-cheetah_core.log_to_stderr(as_json={as_json})
+import logging, sys, cheetah_core.support
+cheetah_core.support.log_to_stderr(as_json={as_json})
 logging.getLogger("a.library").error("got %s", sys.argv[1], exc_info=ValueError(sys.argv[1]))
 """
     done = subprocess.run(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from websockets.asyncio.client import connect
 
-from cheetah_core import PROTOCOL
+from cheetah_core.protocol import PROTOCOL
 
 ACTION = {
     "name": "take",

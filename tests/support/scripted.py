@@ -9,7 +9,8 @@ from contextlib import ExitStack
 import httpx
 from websockets.sync.client import connect
 
-from cheetah_core import PROTOCOL, Credential
+from cheetah_core import Credential
+from cheetah_core.protocol import PROTOCOL
 
 from .deployment import PATIENCE_S, until
 

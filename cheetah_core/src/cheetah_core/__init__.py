@@ -1,191 +1,99 @@
-"""Cheetah's agent runtime, the API for plugins, and the messages that servers and callers share."""
+"""What a plugin's author needs. Each name is loaded on first use, so that a caller carries no agent.
 
-from ._action import Action, Params, Secret, action
-from ._agent import Agent
-from ._agent_commands import load_config, policy_options, run_until_signalled
-from ._blobs import Blobs, BlobWriter
-from ._capture_options import MAX_DEFINITION_BYTES, Capture, ParserName, ParserRequest
-from ._cli import echo_json, main
-from ._config import AgentConfig, PolicyConfig
-from ._context import ActionContext
-from ._core_actions import LEASE_ACTIONS, QUERIES, NoParams
-from ._credentials import Credential, find_login, is_loopback, login_path
-from ._enrolment import AGENT_NAME, enroll, host_name
-from ._errors import (
-    ActionError,
-    CheetahError,
-    ConfigError,
-    OutcomeUnknown,
-    PolicyDenied,
-    Refused,
-    Unreachable,
-    innermost,
-    root_cause,
-    ungrouped,
-)
-from ._files import Files
-from ._hookspecs import hookimpl
-from ._host import Host
-from ._json import MAX_DEPTH, MAX_MESSAGE_BYTES, check_size, decode, encode, server_error, take_frame
-from ._link import backoff
-from ._logs import log_to_stderr
-from ._masking import mask_params
-from ._messages import (
-    MAX_PAYLOAD_BYTES,
-    PROTOCOL,
-    ActionName,
-    Blob,
-    Command,
-    CommandId,
-    CommandRequest,
-    Error,
-    Loss,
-    Outcome,
-    Payload,
-    Record,
-    Result,
-    Sha256,
-    Tag,
-    Target,
-    TargetId,
-    new_command_id,
-)
-from ._model import WHOLE, Model, validate
-from ._origins import Origin, Origins, Resolver, is_public
-from ._paths import path_from_text, path_to_text
-from ._policy import policy_matches
-from ._providers import (
-    Artifact,
-    CaptureProvider,
-    Connection,
-    Definition,
-    Endpoint,
-    Guard,
-    ParserEngine,
-    Read,
-    TargetProvider,
-    Transport,
-    Write,
-)
-from ._runtime import open_parser_engines
-from ._settings import check_settings, read_toml
-from ._staging import StagedFile
-from ._state import home, open_lock, private_dir, start_writeback, sync_dir, write_private
-from ._status import FINAL, TRANSITIONS, Status, sources
-from ._text import did_you_mean, duration_ms, explain, printable, shorten
-from ._url_secrets import MASK, mask_urls
+`cheetah_core.protocol` has what servers and callers share, and `cheetah_core.testing` the testing kit.
+"""
 
-__all__ = [
-    "AGENT_NAME",
-    "FINAL",
-    "LEASE_ACTIONS",
-    "MASK",
-    "MAX_DEFINITION_BYTES",
-    "MAX_DEPTH",
-    "MAX_MESSAGE_BYTES",
-    "MAX_PAYLOAD_BYTES",
-    "PROTOCOL",
-    "QUERIES",
-    "TRANSITIONS",
-    "WHOLE",
-    "Action",
-    "ActionContext",
-    "ActionError",
-    "ActionName",
-    "Agent",
-    "AgentConfig",
-    "Artifact",
-    "Blob",
-    "BlobWriter",
-    "Blobs",
-    "Capture",
-    "CaptureProvider",
-    "CheetahError",
-    "Command",
-    "CommandId",
-    "CommandRequest",
-    "ConfigError",
-    "Connection",
-    "Credential",
-    "Definition",
-    "Endpoint",
-    "Error",
-    "Files",
-    "Guard",
-    "Host",
-    "Loss",
-    "Model",
-    "NoParams",
-    "Origin",
-    "Origins",
-    "Outcome",
-    "OutcomeUnknown",
-    "Params",
-    "ParserEngine",
-    "ParserName",
-    "ParserRequest",
-    "Payload",
-    "PolicyConfig",
-    "PolicyDenied",
-    "Read",
-    "Record",
-    "Refused",
-    "Resolver",
-    "Result",
-    "Secret",
-    "Sha256",
-    "StagedFile",
-    "Status",
-    "Tag",
-    "Target",
-    "TargetId",
-    "TargetProvider",
-    "Transport",
-    "Unreachable",
-    "Write",
-    "action",
-    "backoff",
-    "check_settings",
-    "check_size",
-    "decode",
-    "did_you_mean",
-    "duration_ms",
-    "echo_json",
-    "encode",
-    "enroll",
-    "explain",
-    "find_login",
-    "home",
-    "hookimpl",
-    "host_name",
-    "innermost",
-    "is_loopback",
-    "is_public",
-    "load_config",
-    "log_to_stderr",
-    "login_path",
-    "main",
-    "mask_params",
-    "mask_urls",
-    "new_command_id",
-    "open_lock",
-    "open_parser_engines",
-    "path_from_text",
-    "path_to_text",
-    "policy_matches",
-    "policy_options",
-    "printable",
-    "private_dir",
-    "read_toml",
-    "root_cause",
-    "run_until_signalled",
-    "server_error",
-    "shorten",
-    "sources",
-    "start_writeback",
-    "sync_dir",
-    "take_frame",
-    "ungrouped",
-    "validate",
-    "write_private",
-]
+from typing import TYPE_CHECKING
+
+from ._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from ._agent.agent import Agent as Agent
+    from ._api.action import Action as Action
+    from ._api.action import NoParams as NoParams
+    from ._api.action import Params as Params
+    from ._api.action import Secret as Secret
+    from ._api.action import action as action
+    from ._api.blobs import Blobs as Blobs
+    from ._api.blobs import BlobWriter as BlobWriter
+    from ._api.context import ActionContext as ActionContext
+    from ._api.hookspecs import hookimpl as hookimpl
+    from ._api.host import Host as Host
+    from ._api.providers import Artifact as Artifact
+    from ._api.providers import CaptureProvider as CaptureProvider
+    from ._api.providers import Connection as Connection
+    from ._api.providers import Definition as Definition
+    from ._api.providers import Endpoint as Endpoint
+    from ._api.providers import Guard as Guard
+    from ._api.providers import ParserEngine as ParserEngine
+    from ._api.providers import Read as Read
+    from ._api.providers import TargetProvider as TargetProvider
+    from ._api.providers import Transport as Transport
+    from ._api.providers import Write as Write
+    from ._plugins.config import AgentConfig as AgentConfig
+    from ._policy.files import Files as Files
+    from ._policy.origins import Origin as Origin
+    from ._policy.origins import Origins as Origins
+    from ._policy.origins import is_public as is_public
+    from ._policy.staging import StagedFile as StagedFile
+    from .protocol import ActionError as ActionError
+    from .protocol import Blob as Blob
+    from .protocol import CheetahError as CheetahError
+    from .protocol import Command as Command
+    from .protocol import ConfigError as ConfigError
+    from .protocol import Model as Model
+    from .protocol import OutcomeUnknown as OutcomeUnknown
+    from .protocol import Payload as Payload
+    from .protocol import PolicyDenied as PolicyDenied
+    from .protocol import Refused as Refused
+    from .protocol import TargetId as TargetId
+    from .protocol import Unreachable as Unreachable
+    from .protocol import path_from_text as path_from_text
+    from .protocol import path_to_text as path_to_text
+    from .support import Credential as Credential
+else:
+    __getattr__, __dir__, __all__ = lazy_names(
+        __name__,
+        {
+            "._agent.agent": ["Agent"],
+            "._api.action": ["Action", "NoParams", "Params", "Secret", "action"],
+            "._api.blobs": ["BlobWriter", "Blobs"],
+            "._api.context": ["ActionContext"],
+            "._api.hookspecs": ["hookimpl"],
+            "._api.host": ["Host"],
+            "._api.providers": [
+                "Artifact",
+                "CaptureProvider",
+                "Connection",
+                "Definition",
+                "Endpoint",
+                "Guard",
+                "ParserEngine",
+                "Read",
+                "TargetProvider",
+                "Transport",
+                "Write",
+            ],
+            "._plugins.config": ["AgentConfig"],
+            "._policy.files": ["Files"],
+            "._policy.origins": ["Origin", "Origins", "is_public"],
+            "._policy.staging": ["StagedFile"],
+            ".protocol": [
+                "ActionError",
+                "Blob",
+                "CheetahError",
+                "Command",
+                "ConfigError",
+                "Model",
+                "OutcomeUnknown",
+                "Payload",
+                "PolicyDenied",
+                "Refused",
+                "TargetId",
+                "Unreachable",
+                "path_from_text",
+                "path_to_text",
+            ],
+            ".support": ["Credential"],
+        },
+    )

@@ -7,7 +7,8 @@ import psutil
 import pytest
 from support.deployment import CHEETAH, cheetah, until
 
-from cheetah_core import ActionContext, ActionError, Params, action, hookimpl, load_config
+from cheetah_core import ActionContext, ActionError, Params, action, hookimpl
+from cheetah_core.cli import load_config
 from cheetah_sdk import AsyncClient, Client, ConfigError
 
 

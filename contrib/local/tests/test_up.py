@@ -1,7 +1,8 @@
 import pytest
 from support.deployment import Service, cheetah, free_port
 
-from cheetah_core import find_login, host_name
+from cheetah_core.cli import host_name
+from cheetah_core.support import find_login
 from cheetah_sdk import Client, Refused
 
 

@@ -10,7 +10,8 @@ from support.deployment import until
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from cheetah_core import MASK, Credential
+from cheetah_core import Credential
+from cheetah_core.protocol import MASK
 from cheetah_server._api.app import route_table
 
 SERVER_TOML = 'allowed_hosts = ["cheetah.test"]'

@@ -6,7 +6,8 @@ import pytest
 from support.deployment import Deployment
 from support.scripted import Api
 
-from cheetah_core import Credential, new_command_id
+from cheetah_core import Credential
+from cheetah_core.protocol import new_command_id
 
 SERVER_TOML = """
 [[approvals]]

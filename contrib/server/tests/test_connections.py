@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from support.deployment import PATIENCE_S, Deployment
 
-from cheetah_core import decode
+from cheetah_core.protocol import decode
 
 HASTY = """
 from cheetah_server import _http

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from cheetah_core import MASK
+from cheetah_core.protocol import MASK
 
 SERVER_TOML = "max_queued = 3"
 

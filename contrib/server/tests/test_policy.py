@@ -2,7 +2,8 @@
 
 import pytest
 
-from cheetah_core import CommandRequest, ConfigError
+from cheetah_core import ConfigError
+from cheetah_core.protocol import CommandRequest
 from cheetah_server import ServerConfig
 from cheetah_server._access import Caller
 from cheetah_server._policy import decide

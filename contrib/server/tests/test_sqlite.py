@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from support.deployment import CHEETAH, Service, cheetah, free_port, until
 from support.mounts import on_small_disk
 
-from cheetah_core import Credential, Unreachable, open_lock
+from cheetah_core import Credential, Unreachable
+from cheetah_core.support import open_lock
 from cheetah_sdk import Client
 from cheetah_server._store.database import Database
 from cheetah_server._store.engine import create_engine, migrate, sqlite_url

@@ -7,7 +7,7 @@ import pytest
 from support.dashboard import Session
 from websockets.exceptions import InvalidStatus
 
-from cheetah_core import MASK
+from cheetah_core.protocol import MASK
 
 SERVER_TOML = """
 [[approvals]]

@@ -16,7 +16,8 @@ from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
 from cheetah_browser_control import Settings
-from cheetah_core import Refused, validate
+from cheetah_core import Refused
+from cheetah_core.protocol import validate
 from cheetah_sdk import page_token
 
 STATES = """<pre id=log></pre><script>

@@ -16,7 +16,7 @@ import trio
 from cheetah_browser_control import Settings, cheetah_register_actions
 from cheetah_browser_control._launch import MIN_VERSION, command_line
 from cheetah_core import AgentConfig
-from cheetah_core._runtime import open_runtime
+from cheetah_core._execution.runtime import open_runtime
 from cheetah_core.testing import open_harness
 
 DEEP = (
@@ -182,7 +182,7 @@ async def test_ids_are_never_dealt_again_even_after_a_kill(open_agent, tmp_path)
     script = """
 import pathlib, sys, trio
 from cheetah_core import AgentConfig
-from cheetah_core._runtime import open_runtime
+from cheetah_core._execution.runtime import open_runtime
 async def main():
     config = AgentConfig(enable=["browser-control"], plugins={"browser-control": {"profile": "shop"}})
     async with open_runtime(config, pathlib.Path(sys.argv[1]), with_transports=False) as runtime:

@@ -7,7 +7,7 @@ import socket
 import pytest
 import trustme
 
-from cheetah_core import mask_params
+from cheetah_core.protocol import mask_params
 
 SECRET = "s3cr3t-value"
 
@@ -25,7 +25,7 @@ def answering(*answers):
 @pytest.fixture
 def loopback_is_public(monkeypatch):
     """Lets a wildcard cover 127.0.0.1, and no other loopback address."""
-    monkeypatch.setattr("cheetah_core._origins.is_public", lambda address: address == "127.0.0.1")
+    monkeypatch.setattr("cheetah_core._policy.origins.is_public", lambda address: address == "127.0.0.1")
 
 
 async def test_a_folder_outside_the_roots_is_denied_before_the_start(site, download, tmp_path):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from cheetah_core import MASK, BlobWriter, mask_params
+from cheetah_core import BlobWriter
+from cheetah_core.protocol import MASK, mask_params
 from cheetah_core.testing import check_actions, check_descriptors
 
 MIB = 1024 * 1024

@@ -12,7 +12,8 @@ import pytest
 import trio
 
 import cheetah_imprint_parser
-from cheetah_core import ActionContext, ActionError, Artifact, Capture, NoParams, action, hookimpl
+from cheetah_core import ActionContext, ActionError, Artifact, NoParams, action, hookimpl
+from cheetah_core.protocol import Capture
 from cheetah_core.testing import open_harness
 
 # The HTML parser looks through every open element for each new one, so this would take many minutes.

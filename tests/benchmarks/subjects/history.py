@@ -18,7 +18,7 @@ from functools import partial
 
 from support.deployment import Deployment
 
-from cheetah_core import encode
+from cheetah_core.protocol import encode
 from cheetah_sdk import SendOptions
 
 from ..measure import interleave, timed

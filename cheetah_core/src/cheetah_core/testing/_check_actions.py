@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._action import Action
-from .._core_actions import NoParams
-from .._errors import PolicyDenied
-from .._messages import Command, new_command_id
+from .._api.action import Action, NoParams
+from ..protocol import Command, PolicyDenied, new_command_id
 from ._harness import Harness
 from ._verdicts import contributions, expecting_success, require
 

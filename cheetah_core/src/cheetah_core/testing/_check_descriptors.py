@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 from pydantic import BaseModel
 
-from .._action import Action
-from .._context import ActionContext
-from .._errors import ActionError
+from .._api.action import Action
+from .._api.context import ActionContext
+from ..protocol import ActionError
 from ._harness import Harness
 from ._verdicts import expecting_success, require
 

@@ -8,11 +8,9 @@ from urllib.parse import urlsplit
 
 import trio
 
-from .._credentials import Credential
-from .._errors import ActionError, Refused, Unreachable
-from .._json import MAX_MESSAGE_BYTES
-from .._messages import TargetId, new_command_id
-from .._providers import Artifact, Connection, Definition, Endpoint, ParserEngine
+from .._api.providers import Artifact, Connection, Definition, Endpoint, ParserEngine
+from ..protocol import MAX_MESSAGE_BYTES, ActionError, Refused, TargetId, Unreachable, new_command_id
+from ..support import Credential
 from ._harness import Harness
 from ._verdicts import contributions, expecting_success, require, require_error, require_json
 

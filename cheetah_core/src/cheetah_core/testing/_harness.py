@@ -8,18 +8,15 @@ from typing import Any
 
 import trio
 
-from .._action import Action
-from .._agent import Agent
-from .._capture_options import Capture
-from .._composition import Composition
-from .._config import AgentConfig
-from .._errors import Unreachable, ungrouped
-from .._hookspecs import hookimpl
-from .._job import Signal
-from .._json import decode, encode
-from .._messages import Result, new_command_id
-from .._origins import Resolver, system_resolver
-from .._settings import check_settings
+from .._agent.agent import Agent
+from .._api.action import Action
+from .._api.hookspecs import hookimpl
+from .._execution.execution import Signal
+from .._plugins.composition import Composition
+from .._plugins.config import AgentConfig
+from .._policy.origins import Resolver, system_resolver
+from ..protocol import Capture, Result, Unreachable, decode, encode, new_command_id, ungrouped
+from ..support import check_settings
 from ._memory import MemoryConnection, MemoryTransport
 
 _NEVER_MS = 10**12  # As a heartbeat interval, it keeps a virtual clock from racing through beats.

@@ -8,12 +8,10 @@ from typing import Any, Self
 
 import trio
 
-from .._credentials import Credential
-from .._errors import Refused, Unreachable
-from .._hookspecs import hookimpl
-from .._json import decode, encode
-from .._messages import Blob
-from .._providers import Read, Write
+from .._api.hookspecs import hookimpl
+from .._api.providers import Read, Write
+from ..protocol import Blob, Refused, Unreachable, decode, encode
+from ..support import Credential
 
 
 class MemoryConnection:

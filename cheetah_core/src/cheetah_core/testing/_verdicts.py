@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._core_actions import CORE
-from .._errors import CheetahError, Refused, root_cause
-from .._json import MAX_DEPTH, decode, encode
+from .._execution.core_actions import CORE
+from ..protocol import MAX_DEPTH, CheetahError, Refused, decode, encode, root_cause
 from ._harness import Harness
 
 

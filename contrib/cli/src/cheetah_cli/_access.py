@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
-from cheetah_core import ConfigError, Credential, echo_json, login_path, printable
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import ConfigError
+from cheetah_core.support import Credential, login_path, printable
 from cheetah_sdk import AsyncClient, Client, path_segment
 
 from . import _show

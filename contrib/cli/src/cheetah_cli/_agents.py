@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from cheetah_core import ConfigError, did_you_mean, echo_json, find_login, printable
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import ConfigError
+from cheetah_core.support import did_you_mean, find_login, printable
 from cheetah_sdk import AsyncClient, path_segment
 
 from . import _show

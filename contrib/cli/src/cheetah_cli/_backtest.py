@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cheetah_core import ActionError, open_parser_engines
+from cheetah_core.cli import open_parser_engines
+from cheetah_core.protocol import ActionError
 from cheetah_sdk import AsyncClient, Record
 
 from ._definitions import read_definition

@@ -11,8 +11,9 @@ from typing import Any, ParamSpec
 
 import click
 
-from cheetah_core import ConfigError, Refused, duration_ms, find_login, ungrouped
-from cheetah_core.processes import prepare_process
+from cheetah_core.protocol import ConfigError, Refused, ungrouped
+from cheetah_core.support import duration_ms, find_login
+from cheetah_core.support.processes import prepare_process
 from cheetah_sdk import AsyncClient
 
 from ._show import say

@@ -9,7 +9,9 @@ from dataclasses import asdict
 import anyio
 import click
 
-from cheetah_core import ConfigError, echo_json, find_login, path_to_text, printable, shorten
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import ConfigError, path_to_text, shorten
+from cheetah_core.support import find_login, printable
 from cheetah_sdk import AsyncClient, CommandError, Refused, SendOptions, Transfer, TransferError
 
 from . import _show

@@ -7,7 +7,9 @@ from typing import Any
 
 import trio
 
-from cheetah_core import ActionError, ConfigError, Definition, ParserEngine, open_parser_engines
+from cheetah_core import Definition, ParserEngine
+from cheetah_core.cli import open_parser_engines
+from cheetah_core.protocol import ActionError, ConfigError
 
 from ._params import read_bytes
 

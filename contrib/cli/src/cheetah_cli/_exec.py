@@ -10,7 +10,8 @@ from typing import Any
 import click
 from anyio.to_thread import run_sync
 
-from cheetah_core import CheetahError, ConfigError, echo_json, path_to_text, ungrouped
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import CheetahError, ConfigError, path_to_text, ungrouped
 from cheetah_sdk import AsyncCommand, SendOptions, Step, output_bytes
 
 from . import _show

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cheetah_core import ConfigError, Refused, encode, private_dir
+from cheetah_core.protocol import ConfigError, Refused, encode
+from cheetah_core.support import private_dir
 from cheetah_sdk import AsyncClient, Record
 
 from . import _show

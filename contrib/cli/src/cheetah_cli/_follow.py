@@ -10,7 +10,9 @@ from typing import Any
 
 import click
 
-from cheetah_core import Refused, echo_json, printable, root_cause
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import Refused, root_cause
+from cheetah_core.support import printable
 from cheetah_sdk import AsyncClient, AsyncCommand, AsyncJob, Record, output_bytes
 
 from . import _show

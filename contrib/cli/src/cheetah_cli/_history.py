@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 import anyio
 import click
 
-from cheetah_core import FINAL, TRANSITIONS, Refused, duration_ms, echo_json, printable
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import FINAL, TRANSITIONS, Refused
+from cheetah_core.support import duration_ms, printable
 from cheetah_sdk import AsyncClient, AsyncCommand, AsyncJob, Record, path_segment
 
 from . import _show

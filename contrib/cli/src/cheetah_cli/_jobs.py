@@ -6,7 +6,9 @@ from typing import Annotated, Any
 import click
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from cheetah_core import ActionName, Capture, Model, Target, check_settings, duration_ms, echo_json, read_toml
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import ActionName, Capture, Model, Target
+from cheetah_core.support import check_settings, duration_ms, read_toml
 from cheetah_sdk import AsyncClient, SendOptions, Step
 
 from . import _show

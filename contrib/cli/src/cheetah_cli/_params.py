@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from cheetah_core import MAX_MESSAGE_BYTES, ConfigError, Refused, decode, path_to_text, shorten
+from cheetah_core.protocol import MAX_MESSAGE_BYTES, ConfigError, Refused, decode, path_to_text, shorten
 
 _ARGUMENT = re.compile(r"([^=:]+)(:=|=)(.*)", re.DOTALL)
 _JSON_TYPES = {

@@ -7,7 +7,8 @@ from typing import Any
 import click
 import trio
 
-from cheetah_core import echo_json, shorten
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import shorten
 
 from . import _show
 from ._backtest import backtest_definition

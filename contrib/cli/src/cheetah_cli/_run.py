@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
-from cheetah_core import ConfigError, echo_json, encode, printable, shorten, validate
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import ConfigError, encode, shorten, validate
+from cheetah_core.support import printable
 from cheetah_sdk import AsyncClient, AsyncCommand, Capture, Record, SendOptions, Step
 
 from . import _show

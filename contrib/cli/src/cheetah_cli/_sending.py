@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from cheetah_core import AGENT_NAME, ConfigError, echo_json
+from cheetah_core.cli import echo_json
+from cheetah_core.protocol import AGENT_NAME, ConfigError
 from cheetah_sdk import AsyncClient, AsyncCommand, Step
 
 from . import _show

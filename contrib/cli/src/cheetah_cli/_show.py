@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cheetah_core import Loss, printable, shorten
+from cheetah_core.protocol import Loss, shorten
+from cheetah_core.support import printable
 from cheetah_sdk import Record
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cheetah_core import ConfigError, private_dir, write_private
+from cheetah_core import ConfigError
+from cheetah_core.support import private_dir, write_private
 
 _HOST = "cheetah.agent"
 _BROWSERS = ("google-chrome", "google-chrome-beta", "google-chrome-unstable", "chromium")

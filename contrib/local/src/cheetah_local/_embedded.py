@@ -15,17 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from cheetah_core import (
-    Agent,
-    AgentConfig,
-    CheetahError,
-    ConfigError,
-    Credential,
-    check_settings,
-    home,
-    open_lock,
-    private_dir,
-)
+from cheetah_core import Agent, AgentConfig, CheetahError, ConfigError, Credential
+from cheetah_core.support import check_settings, home, open_lock, private_dir
 from cheetah_server import ServerConfig
 
 from ._threads import ServerThread, agent_in_thread, server_in_thread

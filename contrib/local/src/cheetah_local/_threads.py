@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import trio
 
 import cheetah_server
-from cheetah_core import Agent, Unreachable, root_cause
+from cheetah_core import Agent, Unreachable
+from cheetah_core.protocol import root_cause
 
 if TYPE_CHECKING:
     from cheetah_server import Server, ServerConfig

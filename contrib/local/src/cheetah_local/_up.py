@@ -7,19 +7,10 @@ from typing import Any
 import click
 import trio
 
-from cheetah_core import (
-    Agent,
-    Credential,
-    home,
-    host_name,
-    load_config,
-    log_to_stderr,
-    login_path,
-    open_lock,
-    policy_options,
-    run_until_signalled,
-)
-from cheetah_core.processes import prepare_process
+from cheetah_core import Agent, Credential
+from cheetah_core.cli import host_name, load_config, policy_options, run_until_signalled
+from cheetah_core.support import home, log_to_stderr, login_path, open_lock
+from cheetah_core.support.processes import prepare_process
 from cheetah_server import load_server_config
 
 from ._threads import server_in_thread

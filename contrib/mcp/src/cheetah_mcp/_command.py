@@ -5,8 +5,10 @@ from pathlib import Path
 
 import click
 
-from cheetah_core import ConfigError, load_config, ungrouped
-from cheetah_core.processes import prepare_process
+from cheetah_core import ConfigError
+from cheetah_core.cli import load_config
+from cheetah_core.protocol import ungrouped
+from cheetah_core.support.processes import prepare_process
 from cheetah_sdk import AsyncClient
 
 

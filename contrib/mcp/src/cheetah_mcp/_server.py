@@ -15,7 +15,9 @@ from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from cheetah_core import CheetahError, Refused, did_you_mean, printable, shorten
+from cheetah_core import CheetahError, Refused
+from cheetah_core.protocol import shorten
+from cheetah_core.support import did_you_mean, printable
 from cheetah_sdk import AgentInfo, AsyncClient, AsyncCommand, Record, SendOptions
 
 from ._names import tool_names

@@ -6,7 +6,9 @@ from typing import Any
 
 from mcp import types
 
-from cheetah_core import LEASE_ACTIONS, Model, Refused, Target, policy_matches, printable, shorten, validate
+from cheetah_core import Model, Refused
+from cheetah_core.protocol import LEASE_ACTIONS, Target, policy_matches, shorten, validate
+from cheetah_core.support import printable
 from cheetah_sdk import AgentInfo, Capture, SendOptions
 
 _NAMES_SHOWN = 30

@@ -1,6 +1,14 @@
 """The Python client for Cheetah: `Client` blocks, and `AsyncClient` runs on asyncio or trio."""
 
-from cheetah_core import Capture, CheetahError, ConfigError, Outcome, ParserRequest, Refused, Unreachable
+from cheetah_core.protocol import (
+    Capture,
+    CheetahError,
+    ConfigError,
+    Outcome,
+    ParserRequest,
+    Refused,
+    Unreachable,
+)
 
 from ._blocking import Client, Command, Job, Lease
 from ._client import AsyncClient

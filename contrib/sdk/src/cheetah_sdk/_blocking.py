@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from cheetah_core import ConfigError, Outcome
+from cheetah_core.protocol import ConfigError, Outcome
 
 from ._client import AsyncClient
 from ._command import AsyncCommand

@@ -13,18 +13,18 @@ import sniffio
 import trio
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from cheetah_core import (
+from cheetah_core.protocol import (
     MAX_MESSAGE_BYTES,
     CheetahError,
     Refused,
     Unreachable,
-    backoff,
     check_size,
     decode,
     server_error,
     take_frame,
     ungrouped,
 )
+from cheetah_core.support import backoff
 
 from ._http import CONNECT_S, DISK_FULL, Server
 

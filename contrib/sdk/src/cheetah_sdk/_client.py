@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import anyio
 
-from cheetah_core import ConfigError, Credential, Outcome, find_login, new_command_id, ungrouped, validate
+from cheetah_core.protocol import ConfigError, Outcome, new_command_id, ungrouped, validate
+from cheetah_core.support import Credential, find_login
 
 from ._channel import Channel
 from ._command import AsyncCommand, Session

@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from cheetah_core import (
+from cheetah_core.protocol import (
     FINAL,
     MAX_DEPTH,
     Outcome,

@@ -11,16 +11,8 @@ from anyio import from_thread
 from anyio.to_thread import run_sync
 from pydantic import ConfigDict, Field
 
-from cheetah_core import (
-    Files,
-    Model,
-    Refused,
-    Sha256,
-    StagedFile,
-    path_from_text,
-    path_to_text,
-    validate,
-)
+from cheetah_core import Files, StagedFile
+from cheetah_core.protocol import Model, Refused, Sha256, path_from_text, path_to_text, validate
 
 from ._history import fetch_blob, require_digest
 from ._transfer import Copy, Transfer, check_descent, local_errors, local_text

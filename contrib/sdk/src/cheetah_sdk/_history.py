@@ -6,7 +6,8 @@ from typing import Any
 
 import anyio
 
-from cheetah_core import Refused, Write
+from cheetah_core import Write
+from cheetah_core.protocol import Refused
 
 from ._command import Session
 from ._http import path_segment

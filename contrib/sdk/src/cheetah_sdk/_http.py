@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 import anyio
 
-from cheetah_core import Credential, Refused, Unreachable, backoff, decode, encode, innermost, server_error
+from cheetah_core.protocol import Refused, Unreachable, decode, encode, innermost, server_error
+from cheetah_core.support import Credential, backoff
 
 if TYPE_CHECKING:
     import httpx

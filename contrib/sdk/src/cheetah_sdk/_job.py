@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import anyio
 
-from cheetah_core import ungrouped
+from cheetah_core.protocol import ungrouped
 
 from ._command import Session
 from ._http import path_segment

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from cheetah_core import CheetahError, ungrouped
+from cheetah_core.protocol import CheetahError, ungrouped
 
 from ._command import AsyncCommand
 from ._types import Record, SendOptions

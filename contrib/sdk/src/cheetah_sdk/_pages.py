@@ -3,7 +3,8 @@
 import base64
 import hmac
 
-from cheetah_core import ActionError, ConfigError, Origin, Refused, encode
+from cheetah_core import Origin
+from cheetah_core.protocol import ActionError, ConfigError, Refused, encode
 
 _MIN_SECRET = 32
 _MAX_TTL_S = 60

@@ -14,14 +14,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from cheetah_core import (
-    CheetahError,
-    PolicyDenied,
-    Refused,
-    Unreachable,
-    path_to_text,
-    ungrouped,
-)
+from cheetah_core.protocol import CheetahError, PolicyDenied, Refused, Unreachable, path_to_text, ungrouped
 
 from ._command import AsyncCommand, Session
 from ._types import Record, SendOptions

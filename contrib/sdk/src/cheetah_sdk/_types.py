@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import ConfigDict
 
-import cheetah_core
-from cheetah_core import Capture, CheetahError, Model
+from cheetah_core import protocol
+from cheetah_core.protocol import Capture, CheetahError, Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class Step:
         return {"action": self.action, "params": dict(self.params), **options}
 
 
-class Record(cheetah_core.Record):
+class Record(protocol.Record):
     """All that history keeps of a command, with its payload whole."""
 
     def raise_for_status(self) -> Self:

@@ -11,13 +11,7 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from cheetah_core import (
-    Blob,
-    Refused,
-    decode,
-    path_to_text,
-    validate,
-)
+from cheetah_core.protocol import Blob, Refused, decode, path_to_text, validate
 
 from ._http import CHUNK_BYTES
 from ._transfer import Copy, Transfer, check_descent, local_errors, local_text

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, Self
 import sqlalchemy as sa
 from pydantic import Field, model_validator
 
-from cheetah_core import WHOLE, Credential, Model, Refused
+from cheetah_core.protocol import WHOLE, Model, Refused
+from cheetah_core.support import Credential
 
 from . import _audit, _moves
 from ._node import Node

@@ -6,7 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import Refused, did_you_mean, encode
+from cheetah_core.protocol import Refused, encode
+from cheetah_core.support import did_you_mean
 
 from . import _audit, _moves
 from ._access import Caller, check_live, digest, new_secret, note_access_change

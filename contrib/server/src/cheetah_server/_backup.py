@@ -7,7 +7,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from cheetah_core import ConfigError, Refused, private_dir, write_private
+from cheetah_core.protocol import ConfigError, Refused
+from cheetah_core.support import private_dir, write_private
 
 from . import _audit, _moves
 from ._store.blobs import STORE_SETTING

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
-from cheetah_core import ConfigError
+from cheetah_core.protocol import ConfigError
 
 from ._tls import Authority
 

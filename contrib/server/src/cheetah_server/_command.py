@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from cheetah_core import Credential, home, log_to_stderr, login_path
+from cheetah_core.support import Credential, home, log_to_stderr, login_path
 
 from ._config import ServerConfig
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from cheetah_core import FINAL, LEASE_ACTIONS, CommandRequest, Refused
+from cheetah_core.protocol import FINAL, LEASE_ACTIONS, CommandRequest, Refused
 
 from . import _agents, _audit, _moves, _parsers, _policy, _records, _visibility
 from ._access import Caller

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from cheetah_core import Model, check_settings, duration_ms, is_loopback, read_toml
+from cheetah_core.protocol import Model
+from cheetah_core.support import check_settings, duration_ms, is_loopback, read_toml
 
 from ._selector import SelectorText
 

@@ -7,7 +7,7 @@ nothing is ahead of it, and otherwise claimed from the queue when there is room.
 import asyncio
 from collections.abc import Callable
 
-from cheetah_core import Unreachable
+from cheetah_core.protocol import Unreachable
 
 from . import _moves, _records
 from ._node import Node

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from cheetah_core import CommandRequest, decode, encode
+from cheetah_core.protocol import CommandRequest, decode, encode
 
 from . import _agents, _commands, _policy
 from ._access import Caller

@@ -4,7 +4,7 @@ import hashlib
 
 import sqlalchemy as sa
 
-from cheetah_core import FINAL, Refused
+from cheetah_core.protocol import FINAL, Refused
 
 from ._access import Caller
 from ._node import Node

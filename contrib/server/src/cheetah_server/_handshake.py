@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import sqlalchemy as sa
 from pydantic import ConfigDict, Field
 
-from cheetah_core import (
+from cheetah_core.protocol import (
     MAX_DEPTH,
     PROTOCOL,
     ActionName,

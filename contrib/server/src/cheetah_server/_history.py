@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from cheetah_core import CommandId, Status, Tag, decode
+from cheetah_core.protocol import CommandId, Status, Tag, decode
 
 from . import _records, _visibility
 from ._access import Caller

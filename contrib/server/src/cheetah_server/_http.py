@@ -6,7 +6,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from cheetah_core import encode
+from cheetah_core.protocol import encode
 
 HEAD_S = 30
 _HEAD_BYTES = 64 * 1024

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field
 
-from cheetah_core import (
+from cheetah_core.protocol import (
     MASK,
     WHOLE,
     ActionName,

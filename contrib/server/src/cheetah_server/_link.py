@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from cheetah_core import (
+from cheetah_core.protocol import (
     MAX_DEPTH,
     ActionName,
     CheetahError,
@@ -21,9 +21,9 @@ from cheetah_core import (
     decode,
     encode,
     mask_urls,
-    printable,
     validate,
 )
+from cheetah_core.support import printable
 
 from . import _moves, _protocol1, _results
 from ._courier import REPLACED, Courier

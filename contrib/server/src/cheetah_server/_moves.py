@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import QUERIES, Refused, sources
+from cheetah_core.protocol import QUERIES, Refused, sources
 
 from ._store.blobs import hold
 from ._store.database import rows

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import prometheus_client as prometheus
 
-from cheetah_core import backoff
+from cheetah_core.support import backoff
 
 from ._config import ServerConfig
 from ._signals import Signals

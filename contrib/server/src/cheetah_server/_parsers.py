@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import MAX_DEFINITION_BYTES, MAX_DEPTH, Capture, Model, ParserName, Refused, encode
+from cheetah_core.protocol import MAX_DEFINITION_BYTES, MAX_DEPTH, Capture, Model, ParserName, Refused, encode
 
 from . import _audit
 from ._access import Caller

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cheetah_core import LEASE_ACTIONS, QUERIES, CommandRequest, Refused, did_you_mean, policy_matches
+from cheetah_core.protocol import LEASE_ACTIONS, QUERIES, CommandRequest, Refused, policy_matches
+from cheetah_core.support import did_you_mean
 
 from ._access import Caller
 from ._config import ServerConfig

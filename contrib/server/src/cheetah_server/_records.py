@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cheetah_core import MAX_DEPTH, CommandRequest, Refused, check_size, encode, mask_params, new_command_id
+from cheetah_core.protocol import (
+    MAX_DEPTH,
+    CommandRequest,
+    Refused,
+    check_size,
+    encode,
+    mask_params,
+    new_command_id,
+)
 
 from . import _moves, _protocol1, _visibility
 from ._access import Caller

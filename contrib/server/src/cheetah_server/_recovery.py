@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from cheetah_core import validate
+from cheetah_core.protocol import validate
 
 from . import _access, _tls
 from ._config import ServerConfig

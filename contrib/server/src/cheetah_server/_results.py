@@ -7,7 +7,16 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
-from cheetah_core import MAX_DEPTH, MAX_PAYLOAD_BYTES, Loss, Refused, Result, decode, encode, mask_params
+from cheetah_core.protocol import (
+    MAX_DEPTH,
+    MAX_PAYLOAD_BYTES,
+    Loss,
+    Refused,
+    Result,
+    decode,
+    encode,
+    mask_params,
+)
 
 from . import _agents, _commands, _protocol1
 from ._node import Node

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import Unreachable
+from cheetah_core.protocol import Unreachable
 
 from . import _erasure
 from ._node import Node

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cheetah_core import decode
+from cheetah_core.protocol import decode
 
 from . import _audit, _commands, _jobs, _policy
 from ._access import Caller

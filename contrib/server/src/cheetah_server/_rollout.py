@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import FINAL, CommandRequest, Refused, Unreachable, decode, encode, validate
+from cheetah_core.protocol import FINAL, CommandRequest, Refused, Unreachable, decode, encode, validate
 
 from . import _agents, _moves, _parsers, _policy, _records
 from ._access import Caller, caller_by_id

@@ -13,11 +13,8 @@ from urllib.parse import urlsplit
 import sqlalchemy as sa
 import uvicorn
 
-from cheetah_core import (
-    MAX_MESSAGE_BYTES,
-    ConfigError,
-    Credential,
-)
+from cheetah_core.protocol import MAX_MESSAGE_BYTES, ConfigError
+from cheetah_core.support import Credential
 
 from . import _access, _agents, _http
 from ._api.app import build_app

@@ -12,7 +12,8 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from cheetah_core import Unreachable, backoff
+from cheetah_core.protocol import Unreachable
+from cheetah_core.support import backoff
 
 from ._store.database import Database
 

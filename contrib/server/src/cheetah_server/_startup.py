@@ -8,12 +8,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from cheetah_core import (
-    ConfigError,
-    Unreachable,
-    open_lock,
-    private_dir,
-)
+from cheetah_core.protocol import ConfigError, Unreachable
+from cheetah_core.support import open_lock, private_dir
 
 from . import _sweeper, _tls
 from ._config import ServerConfig

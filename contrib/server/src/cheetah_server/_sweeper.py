@@ -6,7 +6,7 @@ import time
 
 import sqlalchemy as sa
 
-from cheetah_core import Unreachable
+from cheetah_core.protocol import Unreachable
 
 from . import _agents, _moves
 from ._node import Node

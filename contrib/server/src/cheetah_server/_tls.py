@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from cheetah_core import Origin, write_private
+from cheetah_core import Origin
+from cheetah_core.support import write_private
 
 _PEM = serialization.Encoding.PEM
 _USAGES = (

@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from cheetah_core import MASK, Refused, decode, encode, mask_urls
+from cheetah_core.protocol import MASK, Refused, decode, encode, mask_urls
 
 from . import _protocol1
 from ._access import Caller

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from cheetah_core import Refused, check_size, decode, encode, take_frame
+from cheetah_core.protocol import Refused, check_size, decode, encode, take_frame
 
 _FULL_BYTES = 8 * 1024 * 1024
 _LAZY_S = 0.005

@@ -11,7 +11,8 @@ from typing import Any
 
 import trio
 
-from cheetah_core import ActionError, Refused, decode
+from cheetah_core import ActionError, Refused
+from cheetah_core.protocol import decode
 
 Json = dict[str, Any]
 

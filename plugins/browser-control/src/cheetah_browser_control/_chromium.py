@@ -8,7 +8,9 @@ from pathlib import Path
 
 import trio
 
-from cheetah_core import ActionError, Host, encode, printable, root_cause
+from cheetah_core import ActionError, Host
+from cheetah_core.protocol import encode, root_cause
+from cheetah_core.support import printable
 
 from ._cdp import CdpError, Changes, Connection, Json, read_json
 from ._cdp_downloads import LaunchedDownloads

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from cheetah_core import ConfigError, echo_json
+from cheetah_core import ConfigError
+from cheetah_core.cli import echo_json
 
 from ._driver import site_script
 from ._places import page_secret, secret_path, shared_folder, socket_path

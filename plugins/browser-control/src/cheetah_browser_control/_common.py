@@ -86,7 +86,7 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
                 )
                 raise failure("timeout", f"it took over {limit_s:g} s; give the command a longer timeout_ms")
     except trio.Cancelled:
-        stop = ctx.state.why_stopped(ctx.command.id)
+        stop = ctx.stop_reason
         doubtful = ("lease_lost",) if isinstance(params, LoadParams) else ("lease_lost", "timeout")
         if tab.touched and stop and stop.code in doubtful:
             raise maybe_done(stop) from None

@@ -18,19 +18,9 @@ from websockets import ConnectionClosed, Request, Response
 from websockets.frames import CloseCode
 from websockets.trio.server import ServerConnection, serve
 
-from cheetah_core import (
-    ActionError,
-    CheetahError,
-    ConfigError,
-    Model,
-    Origin,
-    Origins,
-    Refused,
-    decode,
-    is_loopback,
-    printable,
-    validate,
-)
+from cheetah_core import ActionError, CheetahError, ConfigError, Model, Origin, Origins, Refused
+from cheetah_core.protocol import decode, validate
+from cheetah_core.support import is_loopback, printable
 
 from ._cooperative_page import CooperativePage, send
 from ._driver import site_script

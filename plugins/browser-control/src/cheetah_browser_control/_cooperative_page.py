@@ -16,7 +16,8 @@ from websockets import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.trio.server import ServerConnection
 
-from cheetah_core import ActionError, CheetahError, Model, Origin, Refused, encode, shorten, validate
+from cheetah_core import ActionError, CheetahError, Model, Origin, Refused
+from cheetah_core.protocol import encode, shorten, validate
 
 from ._cdp import Changes, Json, read_json
 from ._driver import Document, DocumentGone, Download, Listener, LoadStage, NotSent

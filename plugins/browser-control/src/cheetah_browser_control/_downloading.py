@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 import trio
 from pydantic import Field, model_validator
 
-from cheetah_core import ActionContext, ActionError, Params, Payload, action, shorten
+from cheetah_core import ActionContext, ActionError, Params, Payload, action
+from cheetah_core.protocol import shorten
 
 from ._control import Url
 from ._driver import Download, Downloaded

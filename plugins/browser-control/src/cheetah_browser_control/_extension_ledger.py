@@ -9,7 +9,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from cheetah_core import ActionError, Model, Refused, decode, encode, validate, write_private
+from cheetah_core import ActionError, Model, Refused
+from cheetah_core.protocol import decode, encode, validate
+from cheetah_core.support import write_private
 
 from ._places import shared_folder
 from ._tabs import Tabs

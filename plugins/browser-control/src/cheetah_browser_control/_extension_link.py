@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import trio
 
-from cheetah_core import encode
+from cheetah_core.protocol import encode
 
 from ._cdp import Connection, Json, read_json
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 
 import trio
 
-from cheetah_core import Origin, Origins, is_public, printable
+from cheetah_core import Origin, Origins, is_public
+from cheetah_core.support import printable
 
 from ._peers import is_own_user
 

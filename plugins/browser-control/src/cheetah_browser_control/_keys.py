@@ -3,7 +3,8 @@
 import string
 from dataclasses import dataclass
 
-from cheetah_core import ActionError, did_you_mean
+from cheetah_core import ActionError
+from cheetah_core.support import did_you_mean
 
 MODIFIERS = ("Alt", "Control", "Meta", "Shift")
 

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import trio
 
-from cheetah_core import ActionError, open_lock, private_dir
+from cheetah_core import ActionError
+from cheetah_core.support import open_lock, private_dir
 
 from ._gate import NOWHERE
 from ._settings import Settings

@@ -9,7 +9,8 @@ import hmac
 
 from pydantic import Field
 
-from cheetah_core import Model, Origin, Refused, decode, validate
+from cheetah_core import Model, Origin, Refused
+from cheetah_core.protocol import decode, validate
 
 MAX_TTL_S = 60
 

@@ -7,7 +7,8 @@ runs, and stays paired whichever one does.
 import secrets
 from pathlib import Path
 
-from cheetah_core import ConfigError, home, open_lock, private_dir, write_private
+from cheetah_core import ConfigError
+from cheetah_core.support import home, open_lock, private_dir, write_private
 
 _MIN_SECRET = 32
 

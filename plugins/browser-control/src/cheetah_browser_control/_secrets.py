@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from cheetah_core import MASK
+from cheetah_core.protocol import MASK
 
 # Shorter text turns up in any page by chance. The page script hides it in its own field.
 _MIN_CHARS = 4

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core import Model, is_loopback
+from cheetah_core import Model
+from cheetah_core.support import is_loopback
 
 
 class PageSettings(Model):

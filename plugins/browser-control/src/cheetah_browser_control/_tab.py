@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from cheetah_core import ActionError, Origin, Origins, OutcomeUnknown, Payload, PolicyDenied, shorten
+from cheetah_core import ActionError, Origin, Origins, OutcomeUnknown, Payload, PolicyDenied
+from cheetah_core.protocol import shorten
 
 from ._driver import Document, DocumentGone, Listener, NotSent, Page
 from ._secrets import Secrets

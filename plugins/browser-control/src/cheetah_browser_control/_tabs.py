@@ -45,7 +45,6 @@ class Tabs:
         self.on_work: Callable[[Tab, str, str], None] = lambda tab, what, outcome: None
         self.worker: Tab | None = None
         self.overlay: str | None = None
-        self.why_stopped = host.why_stopped
         self._host = host
         self._nursery = nursery
         self._max_tabs = max_tabs

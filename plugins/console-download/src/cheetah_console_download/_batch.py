@@ -10,7 +10,8 @@ from typing import Any
 
 import trio
 
-from cheetah_core import ActionContext, ActionError, Payload, StagedFile, printable
+from cheetah_core import ActionContext, ActionError, Payload, StagedFile
+from cheetah_core.support import printable
 
 from ._decoding import Decoder
 from ._http import Body, Fetcher

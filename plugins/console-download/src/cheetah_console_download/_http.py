@@ -15,7 +15,8 @@ from typing import Any, cast
 import httpx
 import trio
 
-from cheetah_core import ActionError, Origin, Origins, innermost
+from cheetah_core import ActionError, Origin, Origins
+from cheetah_core.protocol import innermost
 
 from ._params import Settings
 from ._route import Route, find_routes

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cheetah_core import ActionError, Origin, Origins, PolicyDenied, is_loopback
+from cheetah_core import ActionError, Origin, Origins, PolicyDenied
+from cheetah_core.support import is_loopback
 
 from ._params import Settings
 

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cheetah_core import Command, Guard, Model, PolicyDenied, hookimpl, shorten
+from cheetah_core import Command, Guard, Model, PolicyDenied, hookimpl
+from cheetah_core.protocol import shorten
 
 from ._params import ExecParams
 

@@ -20,7 +20,14 @@ from cheetah_core import (
     hookimpl,
     path_from_text,
 )
-from cheetah_core.processes import Child, Mark, end_leftovers, inherited_environment, log_withheld, start
+from cheetah_core.support.processes import (
+    Child,
+    Mark,
+    end_leftovers,
+    inherited_environment,
+    log_withheld,
+    start,
+)
 
 from ._allowlist import Settings
 from ._output import Output, share, summarize

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from cheetah_core import Action, ActionContext, Host, NoParams, Params, Payload, action, encode, hookimpl
+from cheetah_core import Action, ActionContext, Host, NoParams, Params, Payload, action, hookimpl
+from cheetah_core.protocol import encode
 
 from ._flows import DEFAULT_ID, Flows
 

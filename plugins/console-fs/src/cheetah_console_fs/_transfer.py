@@ -10,16 +10,8 @@ from typing import IO, Annotated, Self
 import trio
 from pydantic import Field, model_validator
 
-from cheetah_core import (
-    ActionContext,
-    ActionError,
-    Files,
-    Payload,
-    Sha256,
-    StagedFile,
-    action,
-    path_from_text,
-)
+from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action, path_from_text
+from cheetah_core.protocol import Sha256
 
 from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors, path_lock, published
 

@@ -7,7 +7,9 @@ from typing import BinaryIO
 import click
 import trio
 
-from cheetah_core import ActionError, CheetahError, ConfigError, echo_json, printable
+from cheetah_core import ActionError, CheetahError, ConfigError
+from cheetah_core.cli import echo_json
+from cheetah_core.support import printable
 
 from ._engine import open_plugin
 from ._results import MAX_DEFINITION_BYTES, MAX_INPUT_BYTES, Fault, Result, failure, input_too_large

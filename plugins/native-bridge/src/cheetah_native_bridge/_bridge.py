@@ -6,7 +6,9 @@ from pathlib import Path
 
 import trio
 
-from cheetah_core import ActionError, ConfigError, TargetId, backoff, ungrouped
+from cheetah_core import ActionError, ConfigError, TargetId
+from cheetah_core.protocol import ungrouped
+from cheetah_core.support import backoff
 
 from ._posix import open_program
 from ._protocol import PROTOCOL, BridgeFault, Description, OpenTarget, TargetList, TargetsChanged, read

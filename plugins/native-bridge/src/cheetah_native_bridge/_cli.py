@@ -7,7 +7,8 @@ from dataclasses import asdict
 import click
 import trio
 
-from cheetah_core import check_settings, echo_json, printable
+from cheetah_core.cli import echo_json
+from cheetah_core.support import check_settings, printable
 
 from ._conformance import Finding, check_bridge
 from ._settings import BridgeSettings

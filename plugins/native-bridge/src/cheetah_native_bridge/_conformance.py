@@ -9,15 +9,8 @@ from typing import Literal
 
 import trio
 
-from cheetah_core import (
-    MAX_MESSAGE_BYTES,
-    ActionError,
-    CheetahError,
-    OutcomeUnknown,
-    Payload,
-    new_command_id,
-    ungrouped,
-)
+from cheetah_core import ActionError, CheetahError, OutcomeUnknown, Payload
+from cheetah_core.protocol import MAX_MESSAGE_BYTES, new_command_id, ungrouped
 
 from ._bridge import Bridge
 from ._offers import Kind, Offers, run_call

@@ -9,18 +9,8 @@ import trio
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from cheetah_core import (
-    Action,
-    ActionContext,
-    ActionError,
-    Artifact,
-    ConfigError,
-    Payload,
-    Refused,
-    TargetId,
-    shorten,
-    validate,
-)
+from cheetah_core import Action, ActionContext, ActionError, Artifact, ConfigError, Payload, Refused, TargetId
+from cheetah_core.protocol import shorten, validate
 
 from ._bridge import Bridge
 from ._protocol import METHOD_NOT_FOUND, ActionOffer, Evidence, M, Settled

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from cheetah_core import printable, shorten
+from cheetah_core.protocol import shorten
+from cheetah_core.support import printable
 
 from ._protocol import BridgeFault
 

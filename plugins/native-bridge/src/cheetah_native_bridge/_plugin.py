@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from cheetah_core import (
-    Action,
-    CaptureProvider,
-    ConfigError,
-    Host,
-    TargetId,
-    TargetProvider,
-    hookimpl,
-    ungrouped,
-)
-from cheetah_core.processes import log_withheld
+from cheetah_core import Action, CaptureProvider, ConfigError, Host, TargetId, TargetProvider, hookimpl
+from cheetah_core.protocol import ungrouped
+from cheetah_core.support.processes import log_withheld
 
 from ._settings import Settings
 

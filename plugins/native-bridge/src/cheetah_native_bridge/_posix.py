@@ -12,7 +12,7 @@ from typing import IO
 
 import trio
 
-from cheetah_core.processes import Child, Mark, inherited_environment, kept_from_outliving, start
+from cheetah_core.support.processes import Child, Mark, inherited_environment, kept_from_outliving, start
 
 from ._protocol import BridgeFault
 from ._settings import BridgeSettings

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from cheetah_core import Model, Payload, Refused, TargetId, encode, validate
+from cheetah_core import Model, Payload, Refused, TargetId
+from cheetah_core.protocol import encode, validate
 
 PROTOCOL = 1
 METHOD_NOT_FOUND = -32601

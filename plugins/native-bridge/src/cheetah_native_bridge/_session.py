@@ -14,7 +14,8 @@ from typing import Any
 
 import trio
 
-from cheetah_core import ActionError, OutcomeUnknown, Payload, Refused, decode, encode
+from cheetah_core import ActionError, OutcomeUnknown, Payload, Refused
+from cheetah_core.protocol import decode, encode
 
 from ._output import ErrorLog, as_text, read_lines
 from ._posix import Program

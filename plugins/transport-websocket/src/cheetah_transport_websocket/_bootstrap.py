@@ -9,7 +9,8 @@ import urllib.request
 
 import trio
 
-from cheetah_core import Credential, Refused, Unreachable, decode, encode, server_error
+from cheetah_core import Credential, Refused, Unreachable
+from cheetah_core.protocol import decode, encode, server_error
 
 _TIMEOUT_S = 10
 _MAX_BYTES = 64 * 1024

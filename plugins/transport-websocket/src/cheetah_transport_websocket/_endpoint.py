@@ -10,20 +10,8 @@ import trio
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.trio.client import ClientConnection, connect
 
-from cheetah_core import (
-    MAX_MESSAGE_BYTES,
-    Blob,
-    Connection,
-    Credential,
-    Read,
-    Refused,
-    Unreachable,
-    Write,
-    decode,
-    server_error,
-    ungrouped,
-    validate,
-)
+from cheetah_core import Blob, Connection, Credential, Read, Refused, Unreachable, Write
+from cheetah_core.protocol import MAX_MESSAGE_BYTES, decode, server_error, ungrouped, validate
 
 from ._bootstrap import tls_context
 

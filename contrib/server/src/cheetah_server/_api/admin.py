@@ -8,7 +8,7 @@ from fastapi import Query
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core import Model
+from cheetah_core.protocol import Model
 
 from .. import _access, _agents, _audit, _parsers
 from .._selector import LabelKey, LabelValue, SelectorText

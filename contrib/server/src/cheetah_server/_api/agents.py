@@ -8,7 +8,7 @@ from fastapi import Header, Request, WebSocket, WebSocketDisconnect
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core import AGENT_NAME, Blob, Model, Refused
+from cheetah_core.protocol import AGENT_NAME, Blob, Model, Refused
 
 from .. import _agents, _moves
 from .._handshake import serve_agent

@@ -12,7 +12,7 @@ from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from cheetah_core import (
+from cheetah_core.protocol import (
     FINAL,
     CheetahError,
     CommandId,

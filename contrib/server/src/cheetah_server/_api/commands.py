@@ -6,7 +6,7 @@ from fastapi import Query, Request
 from starlette.background import BackgroundTask
 from starlette.responses import Response
 
-from cheetah_core import FINAL, Blob, CommandRequest, Outcome, Record, Refused
+from cheetah_core.protocol import FINAL, Blob, CommandRequest, Outcome, Record, Refused
 
 from .. import _commands, _erasure, _history, _records, _reveal, _visibility
 from .common import Name, TheCaller, ThisNode, WaitMs, after_waiting, blob_response, json_response, new_router

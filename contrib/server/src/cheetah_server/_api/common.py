@@ -10,7 +10,7 @@ from starlette.background import BackgroundTask
 from starlette.requests import HTTPConnection
 from starlette.responses import Response, StreamingResponse
 
-from cheetah_core import MAX_MESSAGE_BYTES, Refused, decode, encode
+from cheetah_core.protocol import MAX_MESSAGE_BYTES, Refused, decode, encode
 
 from .. import _visibility
 from .._access import Caller, caller_by_id

@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from cheetah_core import CheetahError, Refused, Unreachable, encode, shorten
+from cheetah_core.protocol import CheetahError, Refused, Unreachable, encode, shorten
 
 _STATUS = {
     "unauthorized": 401,

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cheetah_core import CheetahError, Refused
+from cheetah_core.protocol import CheetahError, Refused
 
 from .. import _access, _agents
 from .._node import Node

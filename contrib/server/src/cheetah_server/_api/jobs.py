@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core import Model
+from cheetah_core.protocol import Model
 
 from .. import _dry_run, _jobs, _reveal
 from .common import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, after_waiting, json_response, new_router

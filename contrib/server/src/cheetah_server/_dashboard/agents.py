@@ -5,7 +5,7 @@ from typing import Any, Literal
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cheetah_core import Refused
+from cheetah_core.protocol import Refused
 
 from .. import _agents, _history
 from .._selector import SelectorText

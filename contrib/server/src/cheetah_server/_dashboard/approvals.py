@@ -5,7 +5,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cheetah_core import Refused, decode
+from cheetah_core.protocol import Refused, decode
 
 from .. import _commands, _history, _jobs, _policy, _reveal, _visibility
 from .._access import Caller

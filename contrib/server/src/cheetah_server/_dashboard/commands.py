@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cheetah_core import FINAL, Refused, Status, validate
+from cheetah_core.protocol import FINAL, Refused, Status, validate
 
 from .. import _commands, _history, _records, _visibility
 from .._api.commands import get_blob, get_record

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import Refused, decode
+from cheetah_core.protocol import Refused, decode
 
 from .. import _commands
 from .._store.tables import Row, progress

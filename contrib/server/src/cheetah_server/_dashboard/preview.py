@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from cheetah_core import Refused, decode, shorten
+from cheetah_core.protocol import Refused, decode, shorten
 
 from .. import _visibility
 from .._store.tables import Row

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from cheetah_core import CheetahError, Refused
+from cheetah_core.protocol import CheetahError, Refused
 
 from .._access import Caller
 from .._api.errors import error_response

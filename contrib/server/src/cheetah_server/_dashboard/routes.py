@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cheetah_core import CheetahError, Refused, Unreachable
+from cheetah_core.protocol import CheetahError, Refused, Unreachable
 
 from . import agents, approvals, audit, commands, jobs, render, sessions
 

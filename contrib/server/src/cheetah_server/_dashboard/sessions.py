@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from cheetah_core import Refused
+from cheetah_core.protocol import Refused
 
 from .. import _access
 from .._node import Node

@@ -8,7 +8,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from cheetah_core import printable, shorten
+from cheetah_core.protocol import shorten
+from cheetah_core.support import printable
 
 _GIST_CHARS = 140
 

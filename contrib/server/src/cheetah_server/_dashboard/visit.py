@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 
-from cheetah_core import Refused, validate
+from cheetah_core.protocol import Refused, validate
 
 from .._access import Caller
 from .._node import Node

@@ -10,7 +10,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from cheetah_core import Blob, ConfigError, Refused, Unreachable
+from cheetah_core.protocol import Blob, ConfigError, Refused, Unreachable
 
 from .database import Database, one, rows
 from .engine import insert_new

@@ -18,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from cheetah_core import Unreachable
+from cheetah_core.protocol import Unreachable
 
 from .engine import clock_ms, database_errors, is_sqlite, transaction, was_deadlock
 from .sqlite import Log

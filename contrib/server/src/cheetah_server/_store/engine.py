@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import ConfigError, Unreachable
+from cheetah_core.protocol import ConfigError, Unreachable
 
 from . import sqlite
 from .tables import FORMAT

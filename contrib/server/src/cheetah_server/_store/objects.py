@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 from urllib.parse import unquote, urlsplit
 
-from cheetah_core import ConfigError, Refused, Unreachable, private_dir, start_writeback, sync_dir
+from cheetah_core.protocol import ConfigError, Refused, Unreachable
+from cheetah_core.support import private_dir, start_writeback, sync_dir
 
 CHUNK_BYTES = 1024 * 1024
 

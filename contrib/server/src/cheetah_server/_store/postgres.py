@@ -8,7 +8,7 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
-from cheetah_core import ConfigError
+from cheetah_core.protocol import ConfigError
 
 # A database that stops answering must become an error, and a node that does must not keep its locks.
 _DEFAULTS = {

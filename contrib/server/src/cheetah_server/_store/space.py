@@ -15,7 +15,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from cheetah_core import Unreachable
+from cheetah_core.protocol import Unreachable
 
 from .database import Database
 

@@ -16,7 +16,8 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from cheetah_core import ConfigError, open_lock
+from cheetah_core.protocol import ConfigError
+from cheetah_core.support import open_lock
 
 _LOCK_WAIT_S = 10
 _OLDEST = (3, 35)  # The first with RETURNING.

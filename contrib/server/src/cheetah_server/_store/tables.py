@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cheetah_core import decode, encode
+from cheetah_core.protocol import decode, encode
 
 FORMAT = 2  # The newest migration's revision.
 

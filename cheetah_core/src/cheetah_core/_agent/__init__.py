@@ -1,0 +1,1 @@
+"""Puts the layers together as an enrolled, running agent."""

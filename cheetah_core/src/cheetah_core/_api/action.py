@@ -1,0 +1,210 @@
+"""Declaring an action: its handler, its params and the descriptor derived from both."""
+
+import inspect
+import re
+import typing
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import BaseModel, GetJsonSchemaHandler, ValidationError
+
+from ..protocol import ActionError, ConfigError, Model, decode, encode, explain, shorten, whole
+from ..support import did_you_mean
+
+DEFAULT_TIMEOUT_S = 300.0
+
+T = TypeVar("T")
+
+
+class _WriteOnly:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {**handler(schema), "writeOnly": True}
+
+
+# The handler gets the plain value. History and logs get a mask.
+Secret = Annotated[T, _WriteOnly()]
+
+
+class Params(Model):
+    """The base of an action's params. The advertised schema is derived from the subclass.
+
+    ``error_codes`` gives a param its own code in place of ``invalid_param``, and a validator may
+    raise `ActionError`.
+    """
+
+    error_codes: ClassVar[Mapping[str, str]] = {}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Action:
+    """A capability and its handler. `action` builds one from a function, and describes the fields."""
+
+    name: str
+    handler: Callable[..., Any]
+    summary: str
+    params: type[BaseModel] | Mapping[str, Any] | None
+    read_only: bool = False
+    target: str | None = None
+    default_target: bool = False
+    timeout_s: float | None = DEFAULT_TIMEOUT_S
+    log_params: Sequence[str] = ()
+    recover: Callable[[str], Awaitable[None]] | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def describe(self) -> dict[str, Any]:
+        """The descriptor. Raises if the declaration is unsound, which stops startup."""
+        if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,128}", self.name):
+            raise ConfigError(
+                f"action name {self.name!r} must be 1-128 letters, digits, '_', '.', ':' or '-'"
+            )
+        schema: dict[str, Any] | None
+        if self.params is None:
+            check, schema = "none", None
+        elif isinstance(self.params, Mapping):
+            check, schema = "schema", dict(self.params)
+            self._validator.check_schema(schema)
+        else:
+            check, schema = "model", self.params.model_json_schema()
+        metadata = {
+            **self.metadata,
+            "read_only": self.read_only,
+            "target": self.target,
+            "timeout_ms": None if self.timeout_s is None else round(self.timeout_s * 1000),
+        }
+        return {
+            "name": self.name,
+            "summary": self.summary,
+            "argument_check": check,
+            "schema": schema,
+            "metadata": metadata,
+        }
+
+    def check_params(self, params: dict[str, Any]) -> Any:
+        """What the handler is given for ``params``. Raises `ActionError`, quoting no value."""
+        if self.params is None:
+            return params
+        if isinstance(self.params, Mapping):
+            if fault := next(self._validator.iter_errors(params), None):
+                raise self._schema_error(fault)
+            return params
+        try:
+            # As JSON, so that the model accepts what its schema does: lists for tuples, text for dates.
+            return self.params.model_validate_json(encode(params), strict=True)
+        except ValidationError as error:
+            if (meant := _as_meant(params, error)) is not None:
+                return self.check_params(meant)
+            raise self._model_error(self.params, error) from None
+
+    @cached_property
+    def _validator(self) -> Any:
+        import jsonschema
+        import referencing
+
+        assert isinstance(self.params, Mapping)
+        schema = dict(self.params)
+        dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        # An empty registry: no $ref is ever fetched.
+        return dialect(schema, registry=referencing.Registry())
+
+    def _schema_error(self, fault: Any) -> ActionError:
+        if fault.validator in ("required", "additionalProperties"):  # These messages quote keys only.
+            code = "missing_param" if fault.validator == "required" else "invalid_param"
+            return ActionError(code, f"{self.name}: {shorten(fault.message, 300)}")
+        key = ".".join(map(str, fault.absolute_path)) or "params"
+        rule = shorten(f"{fault.validator}: {fault.validator_value!r}", 300)
+        return ActionError("invalid_param", f"{self.name}: {key} does not meet {rule}")
+
+    def _model_error(self, model: type[BaseModel], error: ValidationError) -> ActionError:
+        faults = [(str(next(iter(fault["loc"]), "")), fault["type"]) for fault in error.errors()]
+        own_codes = model.error_codes if issubclass(model, Params) else {}
+        codes = [own_codes[key] for key, kind in faults if key in own_codes and kind != "missing"]
+        codes += ["missing_param" for _, kind in faults if kind == "missing"]
+        hints = [
+            did_you_mean(key, model.model_fields) for key, _ in faults[:3] if key not in model.model_fields
+        ]
+        message = f"{self.name}: {explain(error)}{next(iter(hints), '')}"
+        return ActionError(next(iter(codes), "invalid_param"), message)
+
+
+def action(
+    *,
+    summary: str,
+    name: str | None = None,
+    read_only: bool = False,
+    target: str | None = None,
+    default_target: bool = False,
+    timeout_s: float | None = DEFAULT_TIMEOUT_S,
+    schema: Mapping[str, Any] | Literal[False] | None = None,
+    log_params: Sequence[str] = (),
+    recover: Callable[[str], Awaitable[None]] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> Callable[[Callable[..., Any]], Action]:
+    """Turn ``handler(ctx, params)`` into an `Action`, named after the function unless ``name`` is given.
+
+    ``params`` is annotated with a `Params` subclass. Otherwise ``schema`` is a JSON Schema, or False for
+    no check at all, and the handler gets a dict. A plain ``def`` handler runs in a thread.
+
+    :param read_only: It changes nothing, so its start need not be journalled.
+    :param target: The one kind of target that it accepts, such as ``flow_id``. None accepts any.
+    :param default_target: A command that names no target runs on, and leases, the kind's default one.
+    :param timeout_s: The limit for a command that sets none. None means no limit.
+    :param log_params: Params to show in the agent's log line for the command.
+    :param recover: Called after a crash with an interrupted command's id, to end what it left running.
+    :param metadata: Advertised to callers as it is, so nothing sensitive belongs here. With
+        ``"exit_code": True``, the payload's ``exit_code`` is part of the outcome, and fails a job unless 0.
+    """
+
+    def declare(handler: Callable[..., Any]) -> Action:
+        return Action(
+            name=name or handler.__name__,
+            handler=handler,
+            summary=summary,
+            params=_params_model(handler) if schema is None else None if schema is False else schema,
+            read_only=read_only,
+            target=target,
+            default_target=default_target,
+            timeout_s=timeout_s,
+            log_params=log_params,
+            recover=recover,
+            metadata=metadata or {},
+        )
+
+    return declare
+
+
+def _as_meant(params: dict[str, Any], error: ValidationError) -> dict[str, Any] | None:
+    """``params`` with 2 for each 2.0 where an integer is wanted. None if there is none."""
+    meant: dict[str, Any] = decode(encode(params))
+    changed = False
+    for fault in error.errors():
+        holder: Any = None
+        value: Any = meant
+        key: int | str = ""
+        for step in fault["loc"] if fault["type"] == "int_type" else ():
+            # A location also names the branches of unions, which lead nowhere in the data.
+            if (
+                isinstance(step, int)
+                if isinstance(value, list)
+                else isinstance(value, dict) and step in value
+            ):
+                holder, key, value = value, step, value[step]
+        if (number := whole(value)) is not value:
+            holder[key], changed = number, True
+    return meant if changed else None
+
+
+def _params_model(handler: Callable[..., Any]) -> type[BaseModel]:
+    names = list(inspect.signature(handler).parameters)
+    model = typing.get_type_hints(handler).get(names[1]) if len(names) == 2 else None
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise ConfigError(
+            f"handler {handler.__name__!r} must take (ctx, params), with params annotated as a Params "
+            "subclass; or give @action a schema"
+        )
+    return model
+
+
+class NoParams(Params):
+    """For an action that takes none."""

@@ -1,0 +1,39 @@
+"""The agent, as a plugin sees it outside any one command."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._policy.files import Files
+from .._policy.origins import Origins
+from ..protocol import TargetId
+from .ids import Ids
+
+
+@dataclass(frozen=True)
+class Host:
+    """Given to ``open_plugin`` and to hooks that have an argument named ``host``."""
+
+    files: Files
+    origins: Origins
+    state_dir: Path  # The plugin's own folder, not yet created. No file action can reach it.
+    required: Mapping[str, Any]  # The states of the plugins that this one requires, by name.
+    targets_changed: Callable[[], None]  # Has the targets' state reported to the server soon.
+    _revoke: Callable[[tuple[str, TargetId], str, str | None], None]
+    _lowest_id: int
+
+    def revoke_lease(self, kind: str, target_id: TargetId, reason: str, *, spare: str | None = None) -> None:
+        """Stop the command that holds a target with ``lease_lost``, unless its id is ``spare``."""
+        self._revoke((kind, target_id), reason, spare)
+
+    def open_ids(
+        self, name: str, *, first: int = 1, shared: Path | None = None
+    ) -> AbstractContextManager[Ids]:
+        """A counter in the file ``name`` of `state_dir`, whose ``deal()`` gives no number twice, in any run.
+
+        Agents that name the same ``shared`` folder count together.
+        """
+        folders = [self.state_dir, *([shared] if shared else [])]
+        return closing(Ids([folder / name for folder in folders], max(first, self._lowest_id)))

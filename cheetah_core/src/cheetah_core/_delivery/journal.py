@@ -1,0 +1,173 @@
+"""The agent's durable memory of which commands started, and of results that the server has yet to take.
+
+A write returns once it is on disk. Writers that arrive during a commit share the next one.
+"""
+
+import hashlib
+import os
+import socket
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from ..protocol import ConfigError
+
+FORMAT = 1
+REMEMBERED = 10_000  # How many acknowledged ids stay known, so that none of them can run again.
+_RESERVED_BYTES = 1024  # Claimed with each start, so that a filling disk refuses commands, not outcomes.
+_OLDEST_SQLITE = (3, 24)  # The first with ON CONFLICT ... DO UPDATE.
+
+_SCRUB = "SELECT 1"  # Stands for a checkpoint, which has to come after the commit.
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE journal (id TEXT NOT NULL);
+INSERT INTO journal VALUES (lower(hex(randomblob(16))));
+CREATE TABLE commands (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    action TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('started', 'finished', 'acknowledged')),
+    result BLOB
+);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class JournalError(Exception):
+    """The journal could not be written."""
+
+
+@dataclass
+class _Write:
+    statement: str
+    arguments: tuple[Any, ...]
+    done: bool = False
+    error: str | None = None
+
+
+class Journal:
+    """One SQLite file. With no path it lives in memory and uses no thread, which suits a virtual clock."""
+
+    def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ConfigError(
+                f"the agent needs SQLite {_OLDEST_SQLITE[0]}.{_OLDEST_SQLITE[1]} or later, and this Python has "
+                f"{sqlite3.sqlite_version}; use a Python with a newer one"
+            )
+        self._path = path
+        self._writes: list[_Write] = []
+        self._committing = trio.Lock()
+        self._thread = trio.CapacityLimiter(1)  # Its own, so that stuck handlers cannot starve it.
+        try:
+            if path is not None:
+                os.close(os.open(path, os.O_CREAT, 0o600))
+            self._db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+        except (OSError, sqlite3.Error) as error:
+            raise ConfigError(f"cannot open the journal {path}: {error}") from None
+        try:
+            self.id = self._prepare()
+        except (sqlite3.Error, JournalError) as error:
+            self._db.close()
+            raise ConfigError(f"cannot open the journal {path}: {error}") from None
+
+    def _prepare(self) -> str:
+        for pragma in (
+            "locking_mode=EXCLUSIVE",
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "cache_size=-256",
+            "secure_delete=ON",
+            "temp_store=MEMORY",  # A service may have no temporary folder to write in.
+            "journal_size_limit=4194304",
+        ):
+            self._db.execute(f"PRAGMA {pragma}")
+        (found,) = self._db.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise JournalError(
+                f"it has format {found}, and this agent knows up to {FORMAT}; upgrade the agent"
+            )
+        if found == 0:
+            self._db.executescript(_SCHEMA)
+        (stored,) = self._db.execute("SELECT id FROM journal").fetchone()
+        # A copy of this file knows nothing of what the original went on to run, so it is another journal.
+        place = f"{socket.gethostname()} {self._path.stat().st_ino}" if self._path else ""
+        return hashlib.sha256(f"{stored} {place}".encode()).hexdigest()[:32]
+
+    def entries(self) -> list[tuple[str, str, str, bytes | None]]:
+        """Each command's id, action, state and result, oldest first. For startup, before any write."""
+        return self._db.execute("SELECT id, action, state, result FROM commands ORDER BY seq").fetchall()
+
+    async def start(self, command_id: str, action: str) -> None:
+        await self._write(
+            "INSERT INTO commands (id, action, state, result) VALUES (?, ?, 'started', zeroblob(?))",
+            (command_id, action, _RESERVED_BYTES),
+        )
+
+    async def finish(self, command_id: str, action: str, result: bytes) -> None:
+        await self._write(
+            "INSERT INTO commands (id, action, state, result) VALUES (?, ?, 'finished', ?) "
+            "ON CONFLICT (id) DO UPDATE SET state = 'finished', result = excluded.result",
+            (command_id, action, result),
+        )
+
+    def acknowledge(self, command_id: str) -> None:
+        """Drop a result with the next commit. If that never comes, the result is merely sent again."""
+        statement = "UPDATE commands SET state = 'acknowledged', result = NULL WHERE id = ?"
+        self._writes.append(_Write(statement, (command_id,)))
+
+    async def scrub(self) -> None:
+        """Drop acknowledged results now, leaving no copy in the write-ahead log."""
+        with suppress(JournalError):
+            await self._write(_SCRUB, ())
+
+    def close(self) -> None:
+        self._commit(self._writes)
+        self._db.close()
+
+    async def _write(self, statement: str, arguments: tuple[Any, ...]) -> None:
+        write = _Write(statement, arguments)
+        self._writes.append(write)
+        with trio.CancelScope(shield=True):
+            async with self._committing:
+                if not write.done:
+                    batch, self._writes = self._writes, []
+                    if self._path is None:
+                        self._commit(batch)
+                    else:
+                        await trio.to_thread.run_sync(self._commit, batch, limiter=self._thread)
+        if write.error:
+            raise JournalError(write.error)
+
+    def _commit(self, batch: list[_Write]) -> None:
+        if failure := self._attempt(batch):
+            self._checkpoint("RESTART")  # On a full disk, this lets the log reuse the room that it has.
+            failure = self._attempt(batch)
+        if any(write.statement is _SCRUB for write in batch):
+            self._checkpoint("TRUNCATE")
+        for write in batch:
+            write.done, write.error = True, failure
+
+    def _attempt(self, batch: list[_Write]) -> str | None:
+        try:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                newest = max(
+                    (self._db.execute(w.statement, w.arguments).lastrowid or 0 for w in batch), default=0
+                )
+                if newest > REMEMBERED:
+                    self._db.execute(
+                        "DELETE FROM commands WHERE seq <= ? AND state = 'acknowledged'",
+                        (newest - REMEMBERED,),
+                    )
+        except sqlite3.Error as error:
+            return str(error)
+        return None
+
+    def _checkpoint(self, mode: str) -> None:
+        with suppress(sqlite3.Error):
+            self._db.execute(f"PRAGMA wal_checkpoint({mode})")

@@ -1,0 +1,241 @@
+"""Every command that the agent has accepted, whether or not a connection is up.
+
+An id is accepted once. Its execution stays here until the server acknowledges the result, and the id is
+remembered after that, so a handler never starts twice.
+"""
+
+import logging
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from .._api.blobs import Blobs
+from .._api.providers import Endpoint
+from .._execution.core_actions import Runtime
+from .._execution.dispatch import Attempt, Dispatcher
+from .._execution.execution import Execution, Signal
+from .._execution.results import Verdict, seal, with_loss
+from ..protocol import QUERIES, ActionError, Command, OutcomeUnknown, Refused, mask_params, shorten, validate
+from ..support import printable
+from .journal import REMEMBERED, Journal, JournalError
+
+# A read-only result goes to disk only if the server has not taken it by then.
+_JOURNAL_DELAY_S = 0.1
+# A query's answer is worth nothing after a crash, and a busy server must not make a whole fleet sync its disks.
+_QUERY_JOURNAL_DELAY_S = 10
+_RECOVERY_LIMIT_S = 30
+
+log = logging.getLogger("cheetah.agent")
+
+
+def clock_ms() -> int:
+    """The reading that delivery deadlines are stated against. It means nothing outside this run."""
+    return int(trio.current_time() * 1000)
+
+
+class Ledger:
+    """Accepts commands, runs them in ``nursery``, and keeps their results for the link."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        table: dict[str, Execution],
+        journal: Journal,
+        spool: Path,
+        endpoint: Endpoint,
+        nursery: trio.Nursery,
+    ) -> None:
+        self.table = table
+        self.spool = spool
+        self.draining = False
+        self.changed = Signal()
+        self.on_news: Callable[[Execution], None] = lambda execution: None
+        self._runtime = runtime
+        self._journal = journal
+        self._endpoint = endpoint
+        self._nursery = nursery
+        self._dispatcher = Dispatcher(runtime, self._record_start)
+        self._acknowledged: dict[str, None] = {}
+        self._waited: set[Execution] = set()
+
+    async def recover(self) -> None:
+        """Take up what the last run left: results not yet acknowledged, and handlers that it died in."""
+        interrupted = []
+        for command_id, action, state, result in self._journal.entries():
+            if state == "acknowledged":
+                self._acknowledged[command_id] = None
+                continue
+            execution = self._add(command_id, action)
+            execution.journalled = execution.blobs.spooled = True
+            if state == "started":
+                interrupted.append(execution)
+                error = OutcomeUnknown(
+                    "interrupted", "the agent died while the command ran; it is not run again"
+                )
+                result = Verdict(command_id, True, error).message()
+                log.warning("command %s: %s was interrupted", command_id, action)
+            execution.result = result
+        async with trio.open_nursery() as nursery:
+            for execution in interrupted:
+                nursery.start_soon(self._end_leftovers, execution)
+        for leftover in self.spool.iterdir():
+            if leftover.name not in self.table:
+                shutil.rmtree(leftover, ignore_errors=True)
+
+    def accept(self, message: dict[str, Any]) -> None:
+        """Take a delivered command. Raises `Refused` if it does not even have an id to answer to."""
+        try:
+            command, refusal = validate(Command, message), None
+        except Refused as error:
+            command = validate(Command, {"id": message.get("id"), "action": "invalid"})
+            refusal = ActionError(error.code, f"the agent cannot read the command: {error}")
+        if execution := self.table.get(command.id):
+            self.on_news(execution)
+            return
+        if command.id in self._acknowledged:
+            refusal = OutcomeUnknown("duplicate", "the agent has already answered this command")
+        elif self.draining:
+            refusal = ActionError("agent_stopping", "the agent is shutting down")
+        elif command.deliver_by_ms is not None and clock_ms() > command.deliver_by_ms:
+            refusal = ActionError(
+                "delivery_late", "the command reached the agent after its delivery deadline"
+            )
+        elif self._is_overrun():
+            refusal = ActionError("agent_busy", "the server sent more commands than max_commands allows")
+        execution = self._add(command.id, command.action)
+        self._nursery.start_soon(
+            self._run, execution, command, refusal or self._dispatcher.admit(execution, command)
+        )
+
+    def _is_overrun(self) -> bool:
+        """Twice the credits leaves room for the renewals of leases, which the server sends without one."""
+        return len(self.table) - len(self._waited) >= 2 * self._runtime.config.max_commands
+
+    def cancel(self, command_id: str) -> None:
+        if execution := self.table.get(command_id):
+            execution.stop("cancelled", "the command was cancelled")
+
+    def acknowledge(self, command_id: str) -> None:
+        """The server has committed the result, so all that was kept for it can go."""
+        execution = self.table.get(command_id)
+        if execution is None or execution.result is None:
+            return
+        del self.table[command_id]
+        self._waited.discard(execution)
+        execution.acknowledged.set()
+        if execution.progress:
+            execution.progress.close()
+        if execution.blobs.spooled:
+            self._nursery.start_soon(self._clear_spool, command_id)
+        if execution.journalled:
+            self._journal.acknowledge(command_id)
+        self._acknowledged[command_id] = None
+        if len(self._acknowledged) >= 2 * REMEMBERED:
+            self._acknowledged = dict.fromkeys(list(self._acknowledged)[REMEMBERED:])
+        self.changed.notify()
+
+    async def until_finished(self) -> None:
+        while any(execution.result is None for execution in self.table.values()):
+            await self.changed.wait()
+
+    async def until_acknowledged(self) -> None:
+        while self.table:
+            await self.changed.wait()
+
+    def close(self) -> None:
+        for execution in self.table.values():
+            if execution.progress:
+                execution.progress.close()
+
+    def _add(self, command_id: str, action: str) -> Execution:
+        blobs = Blobs(command_id, self.spool, self._endpoint)
+        execution = self.table[command_id] = Execution(command_id, action, blobs, self.spool, self._tell)
+        return execution
+
+    def _tell(self, execution: Execution) -> None:
+        if execution.waited and execution.id in self.table:
+            self._waited.add(execution)
+        self.on_news(execution)
+
+    async def _run(self, execution: Execution, command: Command, admitted: Attempt | ActionError) -> None:
+        level = logging.DEBUG if command.action in QUERIES else logging.INFO
+        about = {"command": execution.id, "action": execution.action, "caller": command.caller}
+        if log.isEnabledFor(level):
+            log.log(level, "command %s: %s", execution.id, self._summary(command), extra=about)
+        if isinstance(admitted, Attempt):
+            verdict = await self._dispatcher.dispatch(admitted)
+        else:
+            verdict = Verdict(execution.id, False, admitted)
+        with trio.CancelScope(shield=True):
+            verdict, result = await seal(verdict, execution.blobs)
+        execution.result = result
+        code = f" ({verdict.error.code})" if verdict.error else ""
+        log.log(
+            level,
+            "command %s: %s%s",
+            execution.id,
+            verdict.status,
+            code,
+            extra={**about, "status": verdict.status},
+        )
+        execution.kept = None
+        verdict = replace(verdict, payload=None)
+        execution.offer()
+        self.changed.notify()
+        try:
+            if not execution.journalled:
+                with trio.move_on_after(
+                    _QUERY_JOURNAL_DELAY_S if execution.action in QUERIES else _JOURNAL_DELAY_S
+                ):
+                    await execution.acknowledged.wait()
+        finally:
+            if not execution.acknowledged.is_set():
+                await self._keep(execution, result, verdict)
+        if command.sensitive:
+            await execution.acknowledged.wait()
+            await self._journal.scrub()
+
+    async def _record_start(self, execution: Execution) -> None:
+        execution.journalled = True
+        try:
+            await self._journal.start(execution.id, execution.action)
+        except JournalError as error:
+            raise ActionError("journal_error", f"the agent cannot write its journal: {error}") from None
+
+    async def _keep(self, execution: Execution, result: bytes, verdict: Verdict) -> None:
+        execution.journalled = True
+        # If the whole result does not fit on the disk, its status still does. Memory keeps the whole.
+        for _ in range(2):
+            try:
+                await self._journal.finish(execution.id, execution.action, result)
+            except JournalError as error:
+                log.error("command %s: cannot journal its result: %s", execution.id, error)
+                result = with_loss(verdict.message(), f"the agent could not journal it: {error}")
+            else:
+                break
+        if execution.acknowledged.is_set():
+            self._journal.acknowledge(execution.id)
+
+    async def _clear_spool(self, command_id: str) -> None:
+        await trio.to_thread.run_sync(lambda: shutil.rmtree(self.spool / command_id, ignore_errors=True))
+
+    async def _end_leftovers(self, execution: Execution) -> None:
+        for handler in self._runtime.composition.handlers.get(execution.action, ()):
+            if handler.action.recover:
+                try:
+                    with trio.fail_after(_RECOVERY_LIMIT_S):
+                        await handler.action.recover(execution.id)
+                except Exception:
+                    log.exception("command %s: could not end what it left running", execution.id)
+
+    def _summary(self, command: Command) -> str:
+        words = [command.action]
+        if not command.sensitive and (handlers := self._runtime.composition.handlers.get(command.action)):
+            handler = handlers[0]
+            logged = {key: command.params[key] for key in handler.action.log_params if key in command.params}
+            words += [f"{key}={value!r}" for key, value in mask_params(logged, handler.descriptor).items()]
+        return printable(f"{shorten(' '.join(words), 1000)} from {command.caller}")

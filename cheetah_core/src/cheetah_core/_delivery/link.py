@@ -1,0 +1,257 @@
+"""The agent's side of the protocol: one connection at a time, and another whenever it breaks.
+
+Reading never waits on anything but the connection. Small messages share frames and go ahead of
+progress. A result is sent only after its progress and blobs, and again on each new connection.
+"""
+
+import logging
+import os
+import platform
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from .._api.providers import Connection, Endpoint
+from .._execution.core_actions import CORE, Runtime
+from .._execution.execution import Execution, Signal
+from .._execution.results import with_loss
+from ..protocol import PROTOCOL, Refused, Unreachable, check_size, decode, encode, take_frame, ungrouped
+from ..support import backoff, printable
+from .ledger import Ledger, clock_ms
+
+_HANDSHAKE_S = 30
+_MISSED_HEARTBEATS = 3
+_STATE_EVERY_S = 0.1
+_STARTED_AFTER_S = 0.02
+_CHUNK_BYTES = 1024 * 1024
+
+log = logging.getLogger("cheetah.agent")
+
+
+class Link:
+    """Keeps one agent connected."""
+
+    def __init__(self, runtime: Runtime, ledger: Ledger, endpoint: Endpoint, journal_id: str) -> None:
+        self.runtime = runtime
+        self.ledger = ledger
+        self.endpoint = endpoint
+        self.conversation: _Conversation | None = None
+        self.hello = {
+            "type": "hello",
+            "protocol": PROTOCOL,
+            "journal_id": journal_id,
+            "boot_id": os.urandom(16).hex(),
+            "credits": runtime.config.max_commands,
+            "actions": runtime.composition.descriptors(),
+            "capabilities": runtime.composition.capabilities(),
+            "version": CORE.version,
+            "platform": f"{platform.system()} {platform.machine()}",
+        }
+        check_size(encode(self.hello), "the description of this agent's actions")
+        ledger.on_news = lambda execution: self.conversation.offer(execution) if self.conversation else None
+
+    async def serve(self, on_first_ready: Callable[[], None]) -> None:
+        """Runs until cancelled, or raises `Refused`."""
+        pauses = backoff()
+        waiting = [on_first_ready]
+        while True:
+            began = trio.current_time()
+            try:
+                async with self.endpoint.connect() as connection:
+                    with ungrouped():
+                        async with trio.open_nursery() as nursery:
+                            await _Conversation(self, connection, nursery).serve(waiting)
+            except Unreachable as error:
+                if trio.current_time() - began > _HANDSHAKE_S:
+                    pauses = backoff()
+                pause_s = next(pauses)
+                log.warning("%s; trying again in %.1f s", error, pause_s)
+            await trio.sleep(pause_s)
+
+
+class _Conversation:
+    """One connection."""
+
+    def __init__(self, link: Link, connection: Connection, nursery: trio.Nursery) -> None:
+        self._link = link
+        self._ledger = link.ledger
+        self._connection = connection
+        self._nursery = nursery
+        self._outbox: list[bytes] = []
+        self._outbox_filled = Signal()
+        self._sending = trio.Lock()
+        self._sending_progress = trio.Lock()  # So that at most one progress frame waits ahead of the outbox.
+        self._uploads = trio.Semaphore(4)
+        self._streams: set[Execution] = set()
+        self._silence_s: float = _HANDSHAKE_S
+        self._state_due = trio.Event()
+        self._starting: list[Execution] = []
+        self._has_starting = trio.Event()
+
+    def send(self, message: dict[str, Any] | bytes) -> None:
+        self._outbox.append(message if isinstance(message, bytes) else encode(message))
+        self._outbox_filled.notify()
+
+    def report_targets(self) -> None:
+        self._state_due.set()
+
+    def offer(self, execution: Execution) -> None:
+        """Send whatever is new about ``execution``."""
+        if execution in self._streams:
+            execution.changed.notify()
+        elif execution.progress or (execution.result and execution.blobs.spooled):
+            self._streams.add(execution)
+            self._nursery.start_soon(self._stream, execution)
+        elif execution.result:
+            self.send(execution.result)
+        elif execution.started or execution.waited:
+            self._starting.append(execution)
+            self._has_starting.set()
+
+    async def serve(self, waiting_for_ready: list[Callable[[], None]]) -> None:
+        self._nursery.start_soon(self._write)
+        self.send({**self._link.hello, "clock_ms": clock_ms()})
+        try:
+            while True:
+                with trio.move_on_after(self._silence_s) as silence:
+                    frame = await self._connection.receive()
+                if silence.cancelled_caught:
+                    raise Unreachable(f"the server has been silent for {self._silence_s:g} s")
+                for line in frame.split(b"\n"):
+                    if self._handle(line) == "ready" and waiting_for_ready:
+                        waiting_for_ready.pop()()
+        finally:
+            self._link.conversation = None
+
+    def _handle(self, line: bytes) -> str | None:
+        try:
+            message = decode(line)
+            kind: str = message.pop("type")
+            if kind != "refused":
+                self._obey(kind, message)
+                return kind
+            refusal = Refused(str(message["code"]), printable(str(message["message"])))
+        except (Refused, AttributeError, KeyError, TypeError, ValueError) as error:
+            log.warning("ignoring a bad message from the server: %s", printable(repr(error)))
+            return None
+        raise refusal
+
+    def _obey(self, kind: str, message: dict[str, Any]) -> None:
+        match kind:
+            case "command":
+                self._ledger.accept(message)
+            case "ack":
+                self._ledger.acknowledge(message["id"])
+            case "cancel":
+                self._ledger.cancel(message["id"])
+            case "progress_ack":
+                if (execution := self._ledger.table.get(message["id"])) and execution.progress:
+                    execution.progress.acknowledge(int(message["seq"]))
+                    execution.changed.notify()
+            case "probe":
+                self.send({"type": "heartbeat", "clock_ms": clock_ms()})
+            case "welcome":
+                self._begin(max(float(message["heartbeat_ms"]), 10) / 1000)
+                log.info("connected as %s", printable(message["name"]))
+            case "error":
+                log.warning("the server says: %s", printable(message["message"]))
+
+    def _begin(self, heartbeat_s: float) -> None:
+        self._silence_s = heartbeat_s * _MISSED_HEARTBEATS
+        self._nursery.start_soon(self._beat, heartbeat_s)
+        if self._ledger.draining:
+            self.send({"type": "draining"})
+        inventory: dict[str, list[str]] = {}
+        for execution in self._ledger.table.values():
+            inventory.setdefault(execution.action, []).append(execution.id)
+        self.send({"type": "inventory", "commands": inventory})
+        self._link.conversation = self
+        self._nursery.start_soon(self._report_state)
+        self._nursery.start_soon(self._report_starts)
+        for execution in self._ledger.table.values():
+            if execution.progress:
+                execution.progress.rewind()
+            self.offer(execution)
+
+    async def _beat(self, interval_s: float) -> None:
+        while True:
+            await trio.sleep(interval_s)
+            self.send({"type": "heartbeat", "clock_ms": clock_ms()})
+
+    async def _write(self) -> None:
+        while True:
+            while not self._outbox:
+                await self._outbox_filled.wait()
+            async with self._sending:
+                await self._connection.send(take_frame(self._outbox))
+
+    async def _report_starts(self) -> None:
+        """A quick command's result says that it started, so only the others need word of starting or waiting."""
+        while True:
+            await self._has_starting.wait()
+            await trio.sleep(_STARTED_AFTER_S)
+            starting, self._starting, self._has_starting = self._starting, [], trio.Event()
+            for execution in dict.fromkeys(starting):
+                if execution.result is None:
+                    self.send({"type": "started" if execution.started else "waiting", "id": execution.id})
+
+    async def _report_state(self) -> None:
+        while True:
+            try:
+                state = {"type": "state", "targets": self._link.runtime.composition.target_state()}
+                self.send(check_size(encode(state), "the targets' state"))
+            except Exception:
+                log.exception("cannot report the targets' state")
+            await trio.sleep(_STATE_EVERY_S)
+            await self._state_due.wait()
+            self._state_due = trio.Event()
+
+    async def _stream(self, execution: Execution) -> None:
+        execution.streaming = True
+        try:
+            while not execution.acknowledged.is_set():
+                if execution.progress and execution.progress.has_unsent:
+                    async with self._sending_progress, self._sending:
+                        if not execution.acknowledged.is_set():
+                            await self._connection.send(execution.progress.next_frame())
+                elif execution.result:
+                    if execution.blobs.spooled:
+                        await self._upload_spool(execution)
+                    self.send(execution.result)
+                    return
+                else:
+                    await execution.changed.wait()
+        finally:
+            self._streams.discard(execution)
+            execution.streaming = False
+            execution.changed.notify()
+
+    async def _upload_spool(self, execution: Execution) -> None:
+        for path in (self._ledger.spool / execution.id).glob("[0-9a-f]" * 64):
+            for pause_s in () if path.name in execution.lost else backoff():
+                try:
+                    await self._upload(execution, path)
+                except Unreachable as error:
+                    log.warning("command %s: %s; its blob stays in the spool", execution.id, error)
+                    await trio.sleep(pause_s)
+                    continue
+                except (Refused, OSError) as error:
+                    self._note_loss(execution, path, error)
+                break
+
+    def _note_loss(self, execution: Execution, path: Path, error: Refused | OSError) -> None:
+        log.error("command %s: blob %s is lost: %s", execution.id, path.name, error)
+        size = None
+        with suppress(OSError):
+            size = path.stat().st_size
+        if execution.result:
+            execution.lost.add(path.name)
+            reason = str(getattr(error, "strerror", None) or error)
+            execution.result = with_loss(execution.result, reason, sha256=path.name, size=size)
+
+    async def _upload(self, execution: Execution, path: Path) -> None:
+        async with self._uploads, await trio.open_file(path, "rb") as file:
+            await self._link.endpoint.upload(execution.id, lambda: file.read(_CHUNK_BYTES))

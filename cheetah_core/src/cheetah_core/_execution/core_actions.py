@@ -1,0 +1,173 @@
+"""The actions that every agent has: queries, ``capture``, ``restart_agent`` and held leases."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import importlib_metadata
+from pydantic import Field
+
+from .._api.action import NoParams, Params, Secret, action
+from .._api.context import ActionContext
+from .._plugins.composition import Composition, OpenPlugin, gather
+from .._plugins.config import AgentConfig
+from .._plugins.discovery import Plugin
+from .._policy.actions import denial
+from .._policy.files import Files
+from .._policy.origins import Origins
+from ..protocol import (
+    LEASE_ACTIONS,
+    ActionError,
+    ActionName,
+    Capture,
+    Command,
+    Payload,
+    Target,
+    path_to_text,
+)
+from .execution import Execution
+from .leases import Leases
+
+CORE = Plugin("core", None, "cheetah-core", importlib_metadata.version("cheetah-core"))
+
+
+@dataclass
+class Runtime:
+    """The parts of a running agent. It is ``ctx.state`` for the core's actions."""
+
+    config: AgentConfig
+    files: Files
+    origins: Origins
+    leases: Leases
+    executions: Mapping[str, Execution]
+    composition: Composition = field(init=False)
+    # The agent fills these in once it has a dispatcher.
+    vet: Callable[[Command], Awaitable[object]] = field(init=False)
+    restart: Callable[[], None] = field(init=False)
+
+    def compose(self, plugins: Sequence[OpenPlugin]) -> None:
+        """Add the core's actions to the plugins' and freeze them all."""
+        actions = [ping, get_actions, get_capabilities, get_state, get_policy, check_policy, restart_agent]
+        targets = gather(plugins, "targets")
+        kinds = [kind for kind in gather(plugins, "capture_providers") if kind in targets]
+        actions += [replace(capture, target=kind, default_target=True) for kind in kinds] or [capture]
+        if targets:
+            actions += [acquire_lease, renew_lease, release_lease]
+        self.composition = Composition([OpenPlugin(CORE, None, self, {"actions": actions}), *plugins])
+
+    def implies(self, command: Command) -> bool:
+        """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""
+        if command.action != "acquire_lease":
+            return command.action in LEASE_ACTIONS
+        return any(
+            handler.action.target in (command.target or ())
+            and denial(self.config.policy, name, handler.owner.plugin.name) is None
+            for name, handlers in self.composition.handlers.items()
+            for handler in handlers
+        )
+
+
+@action(summary="Check that the agent answers, and read its clock.", read_only=True)
+async def ping(ctx: ActionContext, params: NoParams) -> Payload:
+    return {"timestamp": time.time_ns() // 1_000_000}
+
+
+@action(summary="List the agent's actions with their schemas.", read_only=True)
+async def get_actions(ctx: ActionContext, params: NoParams) -> Payload:
+    return {"actions": ctx.state.composition.descriptors()}
+
+
+@action(summary="List the agent's plugins, target kinds, providers and engines.", read_only=True)
+async def get_capabilities(ctx: ActionContext, params: NoParams) -> Payload:
+    runtime: Runtime = ctx.state
+    return runtime.composition.capabilities()
+
+
+@action(summary="List the agent's targets, leases and running commands.", read_only=True)
+async def get_state(ctx: ActionContext, params: NoParams) -> Payload:
+    runtime: Runtime = ctx.state
+    return {
+        "targets": runtime.composition.target_state(),
+        "leases": runtime.leases.state(),
+        "running": [
+            {"id": execution.id, "action": execution.action, "started": execution.started}
+            for execution in runtime.executions.values()
+            if execution.result is None and execution.id != ctx.command.id
+        ],
+    }
+
+
+@action(summary="Show the agent's local policy.", read_only=True)
+async def get_policy(ctx: ActionContext, params: NoParams) -> Payload:
+    policy = ctx.state.config.policy
+    folders = {
+        key: [path_to_text(ctx.files.workdir / root) for root in getattr(policy, key)]
+        for key in ("roots", "read_only_roots")
+    }
+    return {**dict(policy), **folders, "workdir": path_to_text(ctx.files.workdir)}
+
+
+class CheckParams(Params):
+    action: ActionName
+    params: Secret[dict[str, Any]] = {}
+    target: Target | None = None
+    capture: Capture | None = None
+
+
+@action(summary="Say whether a command would pass this agent's checks, without running it.", read_only=True)
+async def check_policy(ctx: ActionContext, params: CheckParams) -> Payload:
+    try:
+        await ctx.state.vet(ctx.command.model_copy(update=dict(params)))
+    except ActionError as error:
+        return {"allowed": False, "code": error.code, "reason": error.message}
+    return {"allowed": True, "code": None, "reason": "local policy allows it"}
+
+
+@action(
+    summary="Answer, let running commands finish, and exit so that the service manager starts the agent anew."
+)
+async def restart_agent(ctx: ActionContext, params: NoParams) -> Payload:
+    ctx.state.restart()
+    return {"restarting": True}
+
+
+@action(summary="Do nothing but hold the target while the capture options are carried out.", read_only=True)
+async def capture(ctx: ActionContext, params: NoParams) -> None:
+    return None
+
+
+class AcquireParams(Params):
+    ttl_ms: int = Field(30_000, gt=0, le=3_600_000, description="How long it lasts unless renewed.")
+
+
+class ReleaseParams(Params):
+    token: Secret[str]
+
+
+class RenewParams(ReleaseParams, AcquireParams):
+    pass
+
+
+@action(
+    summary="Hold the command's target until released, for the commands that carry the token.", read_only=True
+)
+async def acquire_lease(ctx: ActionContext, params: AcquireParams) -> Payload:
+    execution = ctx.state.executions[ctx.command.id]
+    if execution.key is None or execution.place is None or ctx.command.lease is not None:
+        raise ActionError("invalid_target", "acquire_lease needs a target that the command does not hold yet")
+    lease = ctx.state.leases.hold(execution.key, execution.place, params.ttl_ms / 1000)
+    execution.place = None
+    return {"token": lease.token, "fence": lease.fence, "ttl_ms": params.ttl_ms}
+
+
+@action(summary="Give a held lease a new time to live.", read_only=True)
+async def renew_lease(ctx: ActionContext, params: RenewParams) -> Payload:
+    ctx.state.leases.renew(params.token, params.ttl_ms / 1000)
+    return {"ttl_ms": params.ttl_ms}
+
+
+@action(summary="End a held lease once the commands under it finish.", read_only=True)
+async def release_lease(ctx: ActionContext, params: ReleaseParams) -> Payload:
+    ctx.state.leases.release(params.token)
+    return {"released": True}

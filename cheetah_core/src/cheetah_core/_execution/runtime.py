@@ -1,0 +1,91 @@
+"""Builds a runtime from settings: the owner's confinement, then the plugins inside it."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from .._api.host import Host
+from .._api.providers import ParserEngine
+from .._plugins.composition import open_plugins
+from .._plugins.config import AgentConfig
+from .._plugins.discovery import installed, select
+from .._policy.config import absolute
+from .._policy.files import Files
+from .._policy.origins import Origins, Resolver, system_resolver
+from ..protocol import ConfigError, policy_matches, ungrouped
+from ..support import did_you_mean, home
+from .core_actions import Runtime
+from .execution import Execution
+from .leases import Leases
+
+
+@asynccontextmanager
+async def open_runtime(
+    config: AgentConfig,
+    state_dir: Path,
+    *,
+    plugins: Iterable[Any] = (),
+    with_transports: bool = True,
+    resolver: Resolver = system_resolver,
+    executions: Mapping[str, Execution] | None = None,
+    lowest_id: int = 1,
+    targets_changed: Callable[[], None] = lambda: None,
+) -> AsyncIterator[Runtime]:
+    """Raises `ConfigError`, naming the plugin or setting at fault."""
+    workdir = absolute(config.workdir or Path())
+    if not workdir.is_dir():
+        raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
+    policy = config.policy
+    protected = [home(), state_dir, *([config.file] if config.file else [])]
+    files = Files(workdir, policy.roots, policy.read_only_roots, protected)
+    origins = Origins(policy.origins, resolver)
+    enable = config.enable
+    if enable is not None and with_transports:
+        enable = [*enable, *(name for name in installed() if name.startswith("transport-"))]
+    selected = select(enable, plugins)
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            executions = {} if executions is None else executions
+            runtime = Runtime(config, files, origins, Leases(nursery), executions)
+            host = Host(
+                files, origins, state_dir / "plugins", {}, targets_changed, runtime.leases.revoke, lowest_id
+            )
+            async with open_plugins(selected, config, host) as opened:
+                runtime.compose(opened)
+                yield runtime
+            nursery.cancel_scope.cancel()
+
+
+def policy_warnings(runtime: Runtime) -> list[str]:
+    """Entries of the policy that have no effect, which usually means a typo."""
+    policy, composition = runtime.config.policy, runtime.composition
+    actions = [
+        (name, h.owner.plugin.name) for name, handlers in composition.handlers.items() for h in handlers
+    ]
+    names = [*composition.handlers, *(f"plugin:{owner.plugin.name}" for owner in composition.plugins)]
+    warnings = [
+        f"policy.{key}: {pattern!r} matches no action of this agent{did_you_mean(pattern, names)}"
+        for key in ("allow", "deny")
+        for pattern in getattr(policy, key)
+        if pattern not in names and not any(policy_matches(pattern, *action) for action in actions)
+    ]
+    return warnings + [
+        f"policy.{key}: {runtime.files.workdir / root} does not exist"
+        for key in ("roots", "read_only_roots")
+        for root in getattr(policy, key)
+        if not (runtime.files.workdir / root).exists()
+    ]
+
+
+@asynccontextmanager
+async def open_parser_engines() -> AsyncIterator[Mapping[str, ParserEngine]]:
+    """The installed parser engines by name, for tools that parse outside an agent."""
+    enable = []
+    for name in installed():
+        with suppress(ConfigError):  # `cheetah plugins` reports a broken one, which need not be an engine.
+            enable += [name] if hasattr(select([name])[-1].module, "cheetah_register_parser_engines") else []
+    async with open_runtime(AgentConfig(enable=enable), home() / "tools", with_transports=False) as runtime:
+        yield runtime.composition.parser_engines

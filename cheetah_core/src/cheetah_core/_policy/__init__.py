@@ -1,0 +1,1 @@
+"""What the machine's owner allows: actions, files and origins."""

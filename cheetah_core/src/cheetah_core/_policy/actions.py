@@ -1,0 +1,18 @@
+"""Which actions the machine's owner allows. Paths are `Files`' concern, and URLs are `Origins`'."""
+
+from ..protocol import PolicyDenied, policy_matches
+from .config import PolicyConfig
+
+
+def denial(policy: PolicyConfig, action: str, plugin: str, *, implied: bool = False) -> PolicyDenied | None:
+    """Why an action may not run, or None. One that is ``implied`` by others needs no entry of its own."""
+    for pattern in policy.deny:
+        if policy_matches(pattern, action, plugin):
+            return PolicyDenied(f"{action!r} is denied by {pattern!r} in policy.deny", rule="policy.deny")
+    if implied or any(policy_matches(pattern, action, plugin) for pattern in policy.allow):
+        return None
+    return PolicyDenied(
+        f"{action!r} is not allowed; add it to policy.allow in agent.toml, "
+        f"or start the agent with --allow {action}",
+        rule="policy.allow",
+    )

@@ -1,0 +1,195 @@
+"""Files inside the roots that the machine's owner allows.
+
+A path is resolved first, and judged by where it really leads. It is then opened one component at a
+time, following no link, so a link swapped in after the judgement fails the open and leads nowhere.
+
+Every method blocks: call it from a thread. Paths go in and come out as `path_to_text` writes them.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from ..protocol import ActionError, PolicyDenied, path_from_text, path_to_text
+from ..support import private_dir
+from .parts import remove_leftovers
+from .staging import StagedFile
+
+_MAX_PATH = 4096
+_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
+# O_PATH passes through a folder that may be entered but not listed.
+_PASS_THROUGH = _FOLDER | getattr(os, "O_PATH", os.O_RDONLY)
+
+
+def _inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _own_location(path: str | Path) -> str:
+    """Where a name itself lives, even if it is a link."""
+    folder, name = os.path.split(os.fspath(path).rstrip("/") or "/")
+    if name in ("", ".", ".."):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _links_on_the_way(path: Path) -> set[str]:
+    """Every link that opening ``path`` follows. Replacing one would change what ``path`` means."""
+    links: set[str] = set()
+    paths = [path.absolute()]
+    for whole in paths:
+        for link in map(_own_location, (whole, *whole.parents)):
+            if link not in links and os.path.islink(link):
+                links.add(link)
+                paths.append(Path(link).parent / os.readlink(link))
+    return links
+
+
+class Files:
+    """``policy.roots`` and ``policy.read_only_roots``. Refusals are `PolicyDenied`; faults are `OSError`."""
+
+    def __init__(
+        self,
+        workdir: Path,
+        roots: Iterable[Path] = (),
+        read_only_roots: Iterable[Path] = (),
+        protected: Iterable[Path] = (),
+    ) -> None:
+        self.workdir = workdir
+        self._notes: Path | None = None
+        writable = {os.path.realpath(workdir / root): True for root in roots}
+        writable |= {os.path.realpath(workdir / root): False for root in read_only_roots}
+        # The innermost root decides.
+        self._roots = sorted(writable.items(), key=lambda root: -len(root[0]))
+        self._protected = {
+            place for path in protected for place in (os.path.realpath(path), *_links_on_the_way(path))
+        }
+
+    def track_staging(self, folder: Path) -> None:
+        """Note unfinished files in ``folder``, and remove those that its last user left when it was killed."""
+        self._notes = private_dir(folder)
+        remove_leftovers(folder)
+
+    def resolve(self, path: str | os.PathLike[str], *, write: bool = False, follow: bool = True) -> str:
+        """The absolute path, free of links, that ``path`` leads to, if policy allows it there.
+
+        With ``follow=False``, a link in the last place stands for itself.
+        """
+        text = os.fspath(path)
+        if "\0" in text or len(text) > _MAX_PATH:
+            raise ActionError("invalid_param", f"a path holds no NUL and at most {_MAX_PATH} characters")
+        full = os.path.join(self.workdir, path_from_text(text))
+        place: Callable[[str], str] = os.path.realpath if follow else _own_location
+        real = place(full)
+        # A denial shows the path as it was asked for: where a link leads is itself something to hide.
+        shown = path_to_text(full)
+        if any(_inside(real, place) for place in self._protected) or _is_own_process(real):
+            raise PolicyDenied(
+                f"{shown} is the agent's own state or configuration, which no setting opens to file actions",
+                rule="protected",
+            )
+        writable = next((writable for root, writable in self._roots if _inside(real, root)), None)
+        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
+        if writable is None or real != place(real):
+            raise PolicyDenied(
+                f"{shown} leads outside the allowed folders; add its folder to policy.roots in agent.toml, "
+                "or start the agent with --root",
+                rule="policy.roots",
+            )
+        if write and not writable:
+            raise PolicyDenied(
+                f"{shown} is under policy.read_only_roots; list its folder in policy.roots to allow writing",
+                rule="policy.read_only_roots",
+            )
+        return path_to_text(real)
+
+    @contextmanager
+    def open_parent(
+        self, path: str | os.PathLike[str], *, write: bool = False, follow: bool = True, create: bool = False
+    ) -> Iterator[tuple[int, str]]:
+        """A descriptor of the folder that holds ``path``, and its name there, for calls with ``dir_fd``.
+
+        ``create`` makes missing folders, inside the roots only.
+        """
+        real = PurePosixPath(path_from_text(self.resolve(path, write=write, follow=follow)))
+        descriptor = os.open("/", _PASS_THROUGH)
+        try:
+            for folder in reversed(real.parents[:-1]):
+                try:
+                    inner = os.open(folder.name, _PASS_THROUGH, dir_fd=descriptor)
+                except FileNotFoundError:
+                    if not create:
+                        raise
+                    self.resolve(path_to_text(folder), write=True)
+                    with suppress(FileExistsError):
+                        os.mkdir(folder.name, dir_fd=descriptor)
+                    StagedFile.sync_folder(descriptor)
+                    inner = os.open(folder.name, _PASS_THROUGH, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor = inner
+            yield descriptor, real.name or "."
+        finally:
+            os.close(descriptor)
+
+    def open(self, path: str | os.PathLike[str], mode: str = "rb", **options: Any) -> IO[Any]:
+        """As the built-in ``open``, for regular files only. Writing makes missing folders."""
+        return open(os.fspath(path), mode, opener=self.open_descriptor, **options)
+
+    def open_descriptor(self, path: str | os.PathLike[str], flags: int) -> int:
+        """As ``os.open``, with the rules of `open`. The caller closes it."""
+        create = bool(flags & os.O_CREAT)
+        write = bool(flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC))
+        with self.open_parent(path, write=write, create=create) as (folder, name):
+            # Look first, since merely opening a device can act on it.
+            with suppress(FileNotFoundError):
+                require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
+            descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
+        try:
+            require_regular(os.fstat(descriptor), path)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    @contextmanager
+    def open_dir(self, path: str | os.PathLike[str]) -> Iterator[int]:
+        """A descriptor of a folder, for ``os.scandir``."""
+        with self.open_parent(path) as (folder, name):
+            descriptor = os.open(name, os.O_RDONLY | _FOLDER, dir_fd=folder)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def stage(self, path: str | os.PathLike[str], *, follow: bool = True) -> StagedFile:
+        """Begin a file that takes the place of ``path`` only when published. The caller closes it."""
+        real = self.resolve(path, write=True, follow=follow)
+        with self.open_parent(real, write=True, follow=follow, create=True) as (folder, name):
+            if follow:
+                with suppress(FileNotFoundError):
+                    require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
+            return StagedFile(folder, real, partial(self.resolve, write=True, follow=False), self._notes)
+
+
+def require_regular(status: os.stat_result, path: str | os.PathLike[str]) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+    if stat.S_ISLNK(status.st_mode):  # Only a loop is still a link once resolved.
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), os.fspath(path))
+    if not stat.S_ISREG(status.st_mode):
+        raise ActionError("not_regular_file", f"{os.fspath(path)} is not a regular file")
+
+
+def _is_own_process(real: str) -> bool:
+    """The agent's memory and environment are its state too, under any of its threads' ids."""
+    parts = real.split("/")
+    return len(parts) > 2 and parts[1] == "proc" and parts[2].isdigit() and _is_thread(parts[2])
+
+
+def _is_thread(thread_id: str) -> bool:
+    return os.path.exists(f"/proc/self/task/{thread_id}")

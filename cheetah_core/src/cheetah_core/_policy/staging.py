@@ -1,0 +1,177 @@
+"""Publication: nothing reaches a file's name until all of its content is at hand.
+
+The content then takes the name by a rename, which is atomic. Where a rename is impossible, or would change
+more than the content, it is copied into the older file.
+"""
+
+import errno
+import hashlib
+import os
+import posixpath
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import IO, Self
+
+from ..protocol import path_from_text
+from ..support import start_writeback
+from .parts import Part
+from .rewriting import dress_as, set_mode, sync_file, write_in_place
+
+_IN_MEMORY_BYTES = 4 * 1024 * 1024
+# What a rename answers for a mount point, or in a folder whose names may not be changed.
+_IRREPLACEABLE = (errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES, errno.EROFS)
+
+
+class StagedFile:
+    """A temporary file for one destination, made by `Files.stage`. Every method blocks.
+
+    Closing it before `publish` removes it, and leaves any older file as it was.
+    """
+
+    def __init__(self, folder: int, path: str, check: Callable[[str], object], notes: Path | None) -> None:
+        self.path = path
+        self.size = 0
+        self.in_place = False  # Whether `publish` wrote into the older file.
+        self._check = check
+        self._notes = notes
+        self._hash = hashlib.sha256()
+        self._folder = os.dup(folder)
+        self._closed = False
+        self._part: Part | None = None
+        self._file: IO[bytes]
+        try:
+            self._part = self._new_part()
+            self._file = self._part.file
+        except OSError:
+            # A folder that takes no new file may still hold one that can be written.
+            if not self._may_write(path_from_text(posixpath.basename(path))):
+                os.close(self._folder)
+                raise
+            self._file = self._scratch()
+
+    @property
+    def sha256(self) -> str:
+        """The digest of what has been written."""
+        return self._hash.hexdigest()
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+        if self._part:
+            start_writeback(self._file.fileno(), self.size, len(data))
+        self._hash.update(data)
+        self.size += len(data)
+
+    def sync(self) -> None:
+        """Flush to disk. `publish` does it too, but is then quick."""
+        self._file.flush()
+        if self._part:
+            sync_file(self._file.fileno())
+
+    def publish(self, *, name: str | None = None, mode: int | None = None, overwrite: bool = True) -> str:
+        """Give the file its final name, or another ``name`` in the same folder, and return its path.
+
+        An older file keeps its owner, links, ACL and extended attributes, and its mode unless ``mode`` is
+        given. Without ``overwrite``, a taken name raises `FileExistsError` and another may be tried.
+        """
+        folder, planned = posixpath.split(self.path)
+        if name is not None and (name in ("", ".", "..") or "/" in name):
+            raise ValueError(f"{name!r} is not a file name")
+        path = posixpath.join(folder, name or planned)
+        self._check(path)
+        final = path_from_text(name or planned)
+        self._file.flush()
+        older = 0
+        with suppress(FileNotFoundError):
+            older = os.stat(final, dir_fd=self._folder, follow_symlinks=False).st_mode
+        if older and not overwrite:
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+        if not stat.S_ISREG(older):
+            self._create(final, self._default_mode() if mode is None else mode, overwrite)
+        # A rename needs only the folder's permission, which must not outrank the file's own.
+        elif not (self._may_write(final) and self._replace(final, mode)):
+            write_in_place(self._file, self._folder, final, mode, self._scratch)
+            self.in_place = True
+        if not self.in_place:
+            self.sync_folder(self._folder)
+        self.path = path
+        return path
+
+    def _create(self, final: str, mode: int, overwrite: bool) -> None:
+        part = self._part or self._move_to_named_part()
+        while True:
+            set_mode(part.file.fileno(), mode)
+            self.sync()
+            if part.put(final, overwrite=overwrite):
+                return
+            part = self._move_to_named_part()
+
+    def _replace(self, final: str, mode: int | None) -> bool:
+        part = self._part
+        while part and dress_as(part.file.fileno(), self._folder, final, mode):
+            self.sync()
+            try:
+                if part.put(final, overwrite=True):
+                    return True
+                part = self._move_to_named_part()
+            except OSError as error:
+                if error.errno not in _IRREPLACEABLE:
+                    raise
+                break
+        return False
+
+    def _may_write(self, name: str) -> bool:
+        return os.access(name, os.W_OK, dir_fd=self._folder, effective_ids=True)
+
+    def _new_part(self, mode: int = 0o600, *, named: bool = False) -> Part:
+        """Its owner's alone from the start: whoever opened it even once could read all that follows."""
+        where = path_from_text(posixpath.dirname(self.path))
+        return Part(self._folder, where, self._notes, mode, named=named)
+
+    def _move_to_named_part(self) -> Part:
+        part = self._new_part(named=True)
+        try:
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, part.file)
+            part.file.flush()
+        except OSError:
+            part.close()
+            raise
+        (self._part or self._file).close()
+        self._part, self._file = part, part.file
+        return part
+
+    def _scratch(self) -> IO[bytes]:
+        return tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(self._notes) if self._notes else None)
+
+    def _default_mode(self) -> int:
+        """What the umask and the folder's default ACL give a new file, found by making an empty one."""
+        # Before Linux 6.0, a file with no name could escape the umask.
+        with closing(self._new_part(0o666, named=True)) as probe:
+            return stat.S_IMODE(os.fstat(probe.file.fileno()).st_mode)
+
+    @staticmethod
+    def sync_folder(folder: int) -> None:
+        """Make the names in a folder durable. One that may be written but not read cannot be synced."""
+        with suppress(PermissionError):
+            descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
+            try:
+                sync_file(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            with suppress(OSError):
+                (self._part or self._file).close()
+            os.close(self._folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

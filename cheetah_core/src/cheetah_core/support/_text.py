@@ -1,0 +1,36 @@
+"""Text for people, and from them."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from ..protocol import shorten
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_DURATION = r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?"
+
+
+def printable(text: str) -> str:
+    """``text`` on one line, with anything that a terminal would act on written as an escape."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
+    """A clause that names the nearest choice, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=cutoff)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def duration_ms(text: str) -> int:
+    """Read a duration such as ``500ms``, ``2m`` or ``1h30m``. Raises `ValueError`."""
+    if len(text) > 40 or not re.fullmatch(f"(?:{_DURATION})+", text.strip()):
+        raise ValueError(
+            f"{shorten(text, 40)!r} is not a duration; give a unit, as in 500ms, 30s, 2m, 1h or 7d"
+        )
+    total = round(sum(float(count) * _UNITS_MS[unit] for count, unit in re.findall(_DURATION, text)))
+    if not 0 < total <= 36_500 * _UNITS_MS["d"]:
+        raise ValueError(f"{text!r} is not between 1ms and 100 years")
+    return total
