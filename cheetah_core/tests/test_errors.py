@@ -38,11 +38,12 @@ def test_ctrl_c_stays_an_interrupt_and_carries_the_error():
 )
 def test_the_command_line_shows_them_all(second):
     program = f"""
-from cheetah_core import Refused, Unreachable, _plugins_command, main, ungrouped
+from cheetah_core.cli import _plugins, main
+from cheetah_core.protocol import Refused, Unreachable, ungrouped
 def fail(**_):
     with ungrouped():
         raise BaseExceptionGroup("", [Refused("no", "it was refused"), {second}])
-_plugins_command.plugins.callback = fail
+_plugins.plugins.callback = fail
 main()
 """
     done = subprocess.run([sys.executable, "-c", program, "plugins"], capture_output=True, text=True)
