@@ -28,7 +28,8 @@ def project(package):
 
 
 def requirements(package):
-    return [Requirement(line) for line in project(package)["dependencies"]]
+    extra = project(package).get("optional-dependencies", {}).get("connection", [])
+    return [Requirement(line) for line in project(package)["dependencies"] + extra]
 
 
 def imports(package):

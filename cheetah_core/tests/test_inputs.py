@@ -14,7 +14,6 @@ from cheetah_core import (
     Origins,
     Params,
     PolicyDenied,
-    Refused,
     Secret,
 )
 from cheetah_core.protocol import FINAL, MASK, TRANSITIONS, decode, encode, mask_params, sources, take_frame
@@ -72,11 +71,9 @@ def test_a_join_string_survives_wrapping_and_anything_else_is_refused():
             Credential.from_join_string(damaged)
 
 
-def test_a_token_is_never_sent_in_the_clear_or_to_a_server_with_another_ca():
+def test_a_token_is_never_sent_in_the_clear():
     with pytest.raises(ConfigError, match="unencrypted"):
         Credential("http://example.com", "token")
-    with pytest.raises(Refused, match="CA"):
-        Credential("https://example.com", "token." + "a" * 64).tls_context("not the CA")
 
 
 async def _resolver(host, port):

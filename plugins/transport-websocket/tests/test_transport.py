@@ -2,9 +2,11 @@
 
 import hashlib
 import socket
+import ssl
 
 import pytest
 import trio
+import trustme
 import uvicorn
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
@@ -18,17 +20,27 @@ from cheetah_transport_websocket import cheetah_register_transports
 (TRANSPORT,) = cheetah_register_transports()
 
 
-async def _answering(nursery, status, body):
+async def _answering(nursery, status, body, tls=None):
     async def answer(stream):
         await stream.receive_some()
         await stream.send_all(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
+        if tls:
+            await stream.aclose()
+            return
         await stream.send_eof()
         async for _ in stream:
             pass
 
     (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    address = f"127.0.0.1:{listener.socket.getsockname()[1]}"
+    if tls:
+        listener = trio.SSLListener(listener, tls, https_compatible=True)
     await nursery.start(trio.serve_listeners, answer, [listener])
-    return Credential(f"http://127.0.0.1:{listener.socket.getsockname()[1]}", "token")
+    return (
+        Credential(f"https://{address}", "token." + "0" * 64)
+        if tls
+        else Credential(f"http://{address}", "token")
+    )
 
 
 async def test_it_conforms(nursery):
@@ -102,6 +114,19 @@ async def _every_failure(credential):
 )
 async def test_only_the_servers_own_refusal_is_final(nursery, status, body, expected):
     assert await _every_failure(await _answering(nursery, status, body)) == {expected}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "code"),
+    [
+        (200, b'{"ca": "not the CA"}', "wrong_server"),
+        (401, b'{"error": {"code": "unauthorized", "message": "revoked"}}', "unauthorized"),
+    ],
+)
+async def test_an_unverified_answer_is_never_final(nursery, status, body, code):
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(tls)
+    assert await _every_failure(await _answering(nursery, status, body, tls)) == {(Unreachable, code)}
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])

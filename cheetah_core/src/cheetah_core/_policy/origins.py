@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-import trio
-
 from ..protocol import ActionError, PolicyDenied, shorten
 
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
@@ -120,6 +118,8 @@ def is_public(address: str) -> bool:
 
 
 async def system_resolver(host: str, port: int) -> Sequence[str]:
+    import trio  # Here, since a caller reads origins too.
+
     found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 

@@ -1,7 +1,6 @@
 """Two ways to change a file's content and nothing else: dress a new file as it, or write into it."""
 
 import errno
-import fcntl
 import os
 import stat
 import struct
@@ -68,8 +67,10 @@ def _attributes(descriptor: int) -> dict[str, bytes]:
 
 def _flags(descriptor: int) -> int:
     try:
+        import fcntl  # Here, since a caller downloads through this module, also where there is none.
+
         answer = fcntl.ioctl(descriptor, _FS_IOC_GETFLAGS, bytes(8))
-    except OSError:
+    except (ImportError, OSError):
         return 0
     return int.from_bytes(answer[:4], sys.byteorder) & _CHATTR_FLAGS
 

@@ -4,14 +4,10 @@ Every request is safe to repeat, so all those still unanswered are simply sent a
 """
 
 import itertools
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any
 
 import anyio
-import sniffio
-import trio
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from cheetah_core.protocol import (
     MAX_MESSAGE_BYTES,
@@ -20,13 +16,12 @@ from cheetah_core.protocol import (
     Unreachable,
     check_size,
     decode,
-    server_error,
     take_frame,
     ungrouped,
 )
 from cheetah_core.support import backoff
 
-from ._http import CONNECT_S, DISK_FULL, Server
+from ._http import DISK_FULL, Server
 
 _MAX_UNANSWERED = 10_000
 _POLICY_VIOLATION = 1008  # How the server closes when the token has stopped being good.
@@ -110,49 +105,13 @@ class Channel:
             request.reply = error
             request.answered.set()
 
-    @asynccontextmanager
-    async def _dial(self) -> AsyncIterator[Any]:
-        connect: Any
-        if is_trio := sniffio.current_async_library() == "trio":
-            from websockets.trio.client import connect
-        else:
-            from websockets.asyncio.client import connect
-        credential, tls = self._server.credential, await self._server.tls()
-        dial = connect(
-            f"ws{credential.url.removeprefix('http')}/v1/ws",
-            additional_headers=self._server.headers,
-            proxy=credential.proxy(),
-            compression=None,
-            open_timeout=CONNECT_S,
-            close_timeout=1,
-            max_size=4 * MAX_MESSAGE_BYTES,
-            **({"ssl": tls} if tls else {}),
-        )
-        async with AsyncExitStack() as stack:
-            try:
-                with ungrouped():
-                    socket = await stack.enter_async_context(dial)
-            except InvalidStatus as error:
-                raise server_error(
-                    credential.url, error.response.status_code, bytes(error.response.body)
-                ) from None
-            except (
-                OSError,
-                EOFError,
-                WebSocketException,
-                trio.BrokenResourceError,
-                trio.TooSlowError,
-            ) as error:
-                raise credential.unreachable(error) from error
-            self._server.has_answered = True
-            try:
-                yield socket
-            finally:
-                with anyio.CancelScope(shield=True):  # Closing is bounded by close_timeout.
-                    await (socket.aclose() if is_trio else socket.close())
+    def _dial(self) -> AbstractAsyncContextManager[Any]:
+        return self._server.open_websocket("/v1/ws", max_bytes=4 * MAX_MESSAGE_BYTES)
 
     async def _converse(self, socket: Any) -> None:
         """Returns when the connection breaks."""
+        from websockets.exceptions import ConnectionClosed
+
         self._unsent = {ref: request.line for ref, request in self._unanswered.items()}
         try:
             with ungrouped():

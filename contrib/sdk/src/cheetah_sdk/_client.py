@@ -12,8 +12,7 @@ from cheetah_core.protocol import ConfigError, Outcome, new_command_id, ungroupe
 from cheetah_core.support import Credential, find_login
 
 from ._channel import Channel
-from ._command import AsyncCommand, Session
-from ._download import Download
+from ._command import AsyncCommand, Gateway
 from ._history import AsyncHistory
 from ._http import Server, path_segment
 from ._job import AsyncJob
@@ -37,13 +36,13 @@ class AsyncClient:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, check: bool = False, retry_s: float = 60
     ) -> None:
-        self.history = AsyncHistory(lambda: self._session)
+        self.history = AsyncHistory(lambda: self._gateway)
         self._url, self._token = url, token
         self._check = check
         self._retry_s = retry_s
         self._embed: Callable[[], AbstractContextManager[Credential]] | None = None
         self._stack = AsyncExitStack()
-        self._open: Session | None = None
+        self._open: Gateway | None = None
 
     @classmethod
     def embedded(cls, *, check: bool = False, **agent: Any) -> Self:
@@ -72,8 +71,8 @@ class AsyncClient:
             else:
                 credential = self._credential()
             server = Server(credential, self._retry_s)
-            stack.push_async_callback(_shielded, server.aclose)
-            self._open = Session(server, Channel(server))
+            stack.push_async_callback(_shielded, server.connection.aclose)
+            self._open = Gateway(server, Channel(server))
             tasks = await stack.enter_async_context(anyio.create_task_group())
             # Shielded, so that a cancelled call can still cancel its command.
             serving = anyio.CancelScope(shield=True)
@@ -102,7 +101,7 @@ class AsyncClient:
         return Credential(login.url, login.token if self._token is None else self._token)
 
     @property
-    def _session(self) -> Session:
+    def _gateway(self) -> Gateway:
         if self._open is None:
             raise ConfigError("use the client inside `async with`")
         return self._open
@@ -115,7 +114,7 @@ class AsyncClient:
         options: SendOptions | None = None,
     ) -> Record:
         """Send a command, wait for its end and return its whole record. Cancelling the call cancels it."""
-        record = await self._session.whole(await self._session.send("call", agent, action, params, options))
+        record = await self._gateway.whole(await self._gateway.send("call", agent, action, params, options))
         return record.raise_for_status() if self._check else record
 
     async def send(
@@ -127,13 +126,13 @@ class AsyncClient:
     ) -> AsyncCommand:
         """Return as soon as the server has stored the command."""
         outcome = validate(
-            Outcome, (await self._session.send("send", agent, action, params, options))["outcome"]
+            Outcome, (await self._gateway.send("send", agent, action, params, options))["outcome"]
         )
-        return AsyncCommand(self._session, outcome.id, check=self._check, outcome=outcome)
+        return AsyncCommand(self._gateway, outcome.id, check=self._check, outcome=outcome)
 
     def command(self, command_id: str) -> AsyncCommand:
         """A handle on a command that was sent earlier."""
-        return AsyncCommand(self._session, command_id, check=self._check)
+        return AsyncCommand(self._gateway, command_id, check=self._check)
 
     def lease(
         self, agent: str, target: Mapping[str, int | str], *, ttl_ms: int = 30_000, wait_ms: int | None = None
@@ -142,7 +141,7 @@ class AsyncClient:
 
         Raises `CommandError` if the target is not free within ``wait_ms``, five minutes by default.
         """
-        return open_lease(self, agent, target, ttl_ms, wait_ms)
+        return open_lease(self.call, self.send, agent, target, ttl_ms, wait_ms)
 
     async def upload(
         self,
@@ -154,7 +153,7 @@ class AsyncClient:
         on_progress: OnProgress | None = None,
     ) -> Transfer:
         """Copy a file or folder to an agent, keeping modes. Into ``remote_path`` if that is a folder."""
-        return await Upload(self._session, agent, options, on_progress).run(
+        return await Upload(self._gateway, agent, options, on_progress).run(
             local_path, os.fspath(remote_path)
         )
 
@@ -168,7 +167,9 @@ class AsyncClient:
         on_progress: OnProgress | None = None,
     ) -> Transfer:
         """Copy a file or folder from an agent, keeping modes. Into ``local_path`` if that is a folder."""
-        return await Download(self._session, agent, options, on_progress).run(
+        from ._download import Download  # With `Files`, which most programs never need.
+
+        return await Download(self._gateway, agent, options, on_progress).run(
             os.fspath(remote_path), local_path
         )
 
@@ -187,12 +188,12 @@ class AsyncClient:
         body = {"id": new_command_id(), "on": on, "steps": [step.to_json() for step in steps], "batch": batch}
         rest = {"max_failures": max_failures, "queue_ms": queue_ms, "tags": tags, "sensitive": sensitive}
         return self.job(
-            (await self._session.server.request("POST", "/v1/jobs", {**body, **rest}, repeatable=True))["id"]
+            (await self._gateway.server.request("POST", "/v1/jobs", {**body, **rest}, repeatable=True))["id"]
         )
 
     def job(self, job_id: str) -> AsyncJob:
         """Attach to a job that was started earlier."""
-        return AsyncJob(self._session, job_id)
+        return AsyncJob(self._gateway, job_id)
 
     async def fan_out(
         self,
@@ -226,7 +227,7 @@ class AsyncClient:
         """For each matching agent and each step, what central and local policy would decide. Nothing runs."""
         body = {"on": on, "steps": [step.to_json() for step in steps]}
         return list(
-            (await self._session.server.request("POST", "/v1/dry-run", body, repeatable=True))["agents"]
+            (await self._gateway.server.request("POST", "/v1/dry-run", body, repeatable=True))["agents"]
         )
 
     async def agents(self, on: str | None = None) -> list[AgentInfo]:
@@ -243,13 +244,13 @@ class AsyncClient:
     ) -> dict[str, Any]:
         """Put a definition in the server's registry. A version never changes once added."""
         body = {"engine": engine, "parser_id": parser_id, "version": version, "definition": dict(definition)}
-        return dict(await self._session.server.request("POST", "/v1/parsers", body, repeatable=True))
+        return dict(await self._gateway.server.request("POST", "/v1/parsers", body, repeatable=True))
 
     async def request(
         self, method: str, path: str, body: Any = None, *, query: Mapping[str, Any] | None = None
     ) -> Any:
         """Call any REST route, such as those for tokens, labels and the audit trail. Returns its JSON."""
-        return await self._session.server.request(method, path, body, query)
+        return await self._gateway.server.request(method, path, body, query)
 
 
 async def _serve(scope: anyio.CancelScope, channel: Channel) -> None:

@@ -28,7 +28,7 @@ _ANSWER_S = 2  # For the server to say that the time is up.
 
 
 @dataclass(frozen=True)
-class Session:
+class Gateway:
     """An open client's two ways to its server."""
 
     server: Server
@@ -49,7 +49,7 @@ class Session:
         try:
             return await self.channel.ask(b'"op":"%s","request":%s' % (op.encode(), body))
         except Unreachable as error:
-            if error.code == DISK_FULL or not self.server.has_answered:
+            if error.code == DISK_FULL or not self.server.connection.has_answered:
                 raise
             raise Unreachable(f"{error}; command {command_id} may have been accepted", error.code) from error
         except anyio.get_cancelled_exc_class():
@@ -94,24 +94,24 @@ class AsyncCommand:
     """A command that the server has accepted. It goes on whether or not anyone waits for it."""
 
     def __init__(
-        self, session: Session, command_id: str, *, check: bool, outcome: Outcome | None = None
+        self, gateway: Gateway, command_id: str, *, check: bool, outcome: Outcome | None = None
     ) -> None:
         self.id = command_id
         self.accepted = outcome  # Where it stood when it was sent.
-        self._session = session
+        self._gateway = gateway
         self._check = check
 
     async def wait(self, timeout_s: float | None = None) -> Outcome:
         """The final outcome, without the payload. Raises `TimeoutError` if ``timeout_s`` passes first."""
         if timeout_s is None:
-            reply = await self._session.about("wait", self.id)
+            reply = await self._gateway.about("wait", self.id)
             return validate(Outcome, reply.get("record") or reply["outcome"])
         # The server keeps the time, since each wait abandoned on the channel would stay open there.
         deadline, path = anyio.current_time() + timeout_s, f"/v1/commands/{path_segment(self.id)}"
         with anyio.move_on_after(timeout_s + _ANSWER_S):
             while True:
                 query = {"wait_ms": round(1000 * min(max(deadline - anyio.current_time(), 0), _POLL_S))}
-                outcome = validate(Outcome, await self._session.server.request("GET", path, query=query))
+                outcome = validate(Outcome, await self._gateway.server.request("GET", path, query=query))
                 if outcome.status in FINAL:
                     return outcome
                 if anyio.current_time() >= deadline:
@@ -120,35 +120,35 @@ class AsyncCommand:
 
     async def result(self) -> Record:
         """Wait, and return the whole record."""
-        record = await self._session.whole(await self._session.about("wait", self.id))
+        record = await self._gateway.whole(await self._gateway.about("wait", self.id))
         return record.raise_for_status() if self._check else record
 
     async def progress(self) -> AsyncIterator[Any]:
         """Every progress event, from the first, each once and in order. It ends when the command does."""
         page: dict[str, Any] = {"after": -1, "done": False}
         while not page["done"]:
-            page = await self._session.about("progress", self.id, after=page["after"])
+            page = await self._gateway.about("progress", self.id, after=page["after"])
             for event in page["events"]:
                 yield event
 
     async def cancel(self) -> Outcome:
         """Ask for the command to stop. `wait` says whether it did."""
-        return validate(Outcome, (await self._session.about("cancel", self.id))["outcome"])
+        return validate(Outcome, (await self._gateway.about("cancel", self.id))["outcome"])
 
     async def approve(self) -> Outcome:
         return validate(
             Outcome,
-            await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/approve"),
+            await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/approve"),
         )
 
     async def reject(self) -> Outcome:
         return validate(
             Outcome,
-            await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reject"),
+            await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reject"),
         )
 
     async def reveal(self) -> dict[str, Any]:
         """The unmasked ``params`` of someone else's held command. The audit trail says who asked."""
         return dict(
-            await self._session.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reveal")
+            await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reveal")
         )

@@ -135,7 +135,7 @@ class Download(Copy):
                 staged.write(chunk)
                 from_thread.run_sync(self._on_progress, remote, (sent.size + staged.size) // 2, sent.size)
 
-            await fetch_blob(self._session, record.id, sent.sha256, write)
+            await fetch_blob(self._gateway, record.id, sent.sha256, write)
             require_digest(staged.sha256, sent.sha256)
             await run_sync(lambda: staged.publish(mode=sent.permissions))
         self.done.files.append({"path": path_to_text(target), "sha256": sent.sha256, "size": staged.size})

@@ -1,15 +1,14 @@
 """``client.history``."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import anyio
 
-from cheetah_core import Write
 from cheetah_core.protocol import Refused
 
-from ._command import Session
+from ._command import Gateway
 from ._http import path_segment
 from ._types import Record
 
@@ -17,12 +16,12 @@ _PAGE = 500
 
 
 class AsyncHistory:
-    def __init__(self, session: Callable[[], Session]) -> None:
-        self._session = session
+    def __init__(self, gateway: Callable[[], Gateway]) -> None:
+        self._gateway = gateway
 
     async def get(self, command_id: str) -> Record:
         """The whole record, as it stands now."""
-        return await self._session().history(command_id)
+        return await self._gateway().history(command_id)
 
     async def list(self, /, *, limit: int | None = None, **filters: Any) -> AsyncIterator[dict[str, Any]]:
         """Commands without their payloads, newest first.
@@ -33,7 +32,7 @@ class AsyncHistory:
         cursor, left = None, limit
         while left is None or left > 0:
             query = {**filters, "cursor": cursor, "limit": min(left or _PAGE, _PAGE)}
-            page = await self._session().server.request("GET", "/v1/history", query=query)
+            page = await self._gateway().server.request("GET", "/v1/history", query=query)
             for command in page["commands"]:
                 yield command
             if (cursor := page["next_cursor"]) is None:
@@ -50,7 +49,9 @@ class AsyncHistory:
         await self.stream_blob(command_id, sha256, collect)
         return b"".join(chunks)
 
-    async def stream_blob(self, command_id: str, sha256: str, write: Write) -> None:
+    async def stream_blob(
+        self, command_id: str, sha256: str, write: Callable[[bytes], Awaitable[object]]
+    ) -> None:
         """Pass a blob to ``write`` piece by piece. Raises ``checksum_mismatch`` at the end if it is damaged."""
         digest = hashlib.sha256()
 
@@ -61,7 +62,7 @@ class AsyncHistory:
             digest.update(chunk)
             anyio.from_thread.run(pass_on, chunk)
 
-        await fetch_blob(self._session(), command_id, sha256, check_and_write)
+        await fetch_blob(self._gateway(), command_id, sha256, check_and_write)
         require_digest(digest.hexdigest(), sha256)
 
 
@@ -71,7 +72,7 @@ def require_digest(found: str, sha256: str) -> None:
 
 
 async def fetch_blob(
-    session: Session, command_id: str, sha256: str, write: Callable[[bytes], object]
+    gateway: Gateway, command_id: str, sha256: str, write: Callable[[bytes], object]
 ) -> None:
     """Unchecked. ``write`` is called in a thread."""
-    await session.server.fetch(f"/v1/commands/{path_segment(command_id)}/blobs/{path_segment(sha256)}", write)
+    await gateway.server.fetch(f"/v1/commands/{path_segment(command_id)}/blobs/{path_segment(sha256)}", write)

@@ -7,7 +7,7 @@ import anyio
 
 from cheetah_core.protocol import ungrouped
 
-from ._command import Session
+from ._command import Gateway
 from ._http import path_segment
 from ._types import Record, Step
 
@@ -18,21 +18,21 @@ _RECORDS_AT_ONCE = 200
 class AsyncJob:
     """It goes on whether or not anyone follows it, and `AsyncClient.job` attaches to it again."""
 
-    def __init__(self, session: Session, job_id: str) -> None:
+    def __init__(self, gateway: Gateway, job_id: str) -> None:
         self.id = job_id
-        self._session = session
+        self._gateway = gateway
         self._path = f"/v1/jobs/{path_segment(job_id)}"
 
     async def get(self) -> dict[str, Any]:
         """Its ``status``, its ``counts``, and each of its ``agents`` with a ``state`` and ``commands``."""
-        return dict(await self._session.server.request("GET", self._path))
+        return dict(await self._gateway.server.request("GET", self._path))
 
     async def changes(self) -> AsyncIterator[dict[str, Any]]:
         """As `get` at first, and then after each change with only the agents that changed, to the end."""
         job: dict[str, Any] = {"version": 0, "finished_at": None}
         while not job["finished_at"]:
             query = {"since": job["version"], "wait_ms": _POLL_MS}
-            job = await self._session.server.request("GET", self._path, query=query)
+            job = await self._gateway.server.request("GET", self._path, query=query)
             yield job
 
     async def wait(self) -> dict[str, Any]:
@@ -55,13 +55,13 @@ class AsyncJob:
             seen.update(ended)
             for start in range(0, len(ended), _RECORDS_AT_ONCE):
                 for reply in await self._replies(ended[start : start + _RECORDS_AT_ONCE]):
-                    yield await self._session.whole(reply)
+                    yield await self._gateway.whole(reply)
 
     async def _replies(self, ids: list[str]) -> list[dict[str, Any]]:
         replies = {}
 
         async def fetch(command_id: str) -> None:
-            replies[command_id] = await self._session.about("wait", command_id)
+            replies[command_id] = await self._gateway.about("wait", command_id)
 
         with ungrouped():
             async with anyio.create_task_group() as tasks:
@@ -70,17 +70,17 @@ class AsyncJob:
         return [replies[command_id] for command_id in ids]
 
     async def cancel(self) -> dict[str, Any]:
-        return dict(await self._session.server.request("POST", f"{self._path}/cancel", repeatable=True))
+        return dict(await self._gateway.server.request("POST", f"{self._path}/cancel", repeatable=True))
 
     async def approve(self) -> dict[str, Any]:
-        return dict(await self._session.server.request("POST", f"{self._path}/approve"))
+        return dict(await self._gateway.server.request("POST", f"{self._path}/approve"))
 
     async def reject(self) -> dict[str, Any]:
-        return dict(await self._session.server.request("POST", f"{self._path}/reject"))
+        return dict(await self._gateway.server.request("POST", f"{self._path}/reject"))
 
     async def reveal(self) -> dict[str, Any]:
         """The unmasked ``steps`` of someone else's held job. The audit trail says who asked."""
-        return dict(await self._session.server.request("POST", f"{self._path}/reveal"))
+        return dict(await self._gateway.server.request("POST", f"{self._path}/reveal"))
 
     async def retry(self, *, skipped: bool = False, steps: Sequence[Step] | None = None) -> Self:
         """A new job for the agents that failed, and the ``skipped`` ones too if asked.
@@ -89,5 +89,5 @@ class AsyncJob:
         """
         body = {"skipped": skipped, "steps": [step.to_json() for step in steps] if steps else None}
         return type(self)(
-            self._session, (await self._session.server.request("POST", f"{self._path}/retry", body))["id"]
+            self._gateway, (await self._gateway.server.request("POST", f"{self._path}/retry", body))["id"]
         )

@@ -1,9 +1,9 @@
 """A target held across commands."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import anyio
 
@@ -12,8 +12,9 @@ from cheetah_core.protocol import CheetahError, ungrouped
 from ._command import AsyncCommand
 from ._types import Record, SendOptions
 
-if TYPE_CHECKING:
-    from ._client import AsyncClient
+T = TypeVar("T")
+# `AsyncClient.call` or `AsyncClient.send`.
+_Method = Callable[[str, str, Mapping[str, Any] | None, SendOptions | None], Awaitable[T]]
 
 _RELEASE_S = 5
 
@@ -22,42 +23,50 @@ class AsyncLease:
     """Its commands go to the held target. If the lease has been lost, they fail with ``lease_lost``."""
 
     def __init__(
-        self, client: "AsyncClient", agent: str, target: Mapping[str, int | str], grant: Mapping[str, Any]
+        self,
+        call: _Method[Record],
+        send: _Method[AsyncCommand],
+        agent: str,
+        target: Mapping[str, int | str],
+        grant: Mapping[str, Any],
     ) -> None:
         self.fence: int = grant["fence"]  # Greater than that of any earlier lease in this run of the agent.
-        self._client = client
+        self._call, self._send = call, send
         self._agent = agent
         self._binding = {"target": target, "lease": grant["token"]}
 
     async def call(
         self, action: str, params: Mapping[str, Any] | None = None, options: SendOptions | None = None
     ) -> Record:
-        return await self._client.call(
+        return await self._call(
             self._agent, action, params, replace(options or SendOptions(), **self._binding)
         )
 
     async def send(
         self, action: str, params: Mapping[str, Any] | None = None, options: SendOptions | None = None
     ) -> AsyncCommand:
-        return await self._client.send(
+        return await self._send(
             self._agent, action, params, replace(options or SendOptions(), **self._binding)
         )
 
 
 @asynccontextmanager
 async def open_lease(
-    client: "AsyncClient", agent: str, target: Mapping[str, int | str], ttl_ms: int, wait_ms: int | None
+    call: _Method[Record],
+    send: _Method[AsyncCommand],
+    agent: str,
+    target: Mapping[str, int | str],
+    ttl_ms: int,
+    wait_ms: int | None,
 ) -> AsyncIterator[AsyncLease]:
     options = SendOptions(target=target, timeout_ms=wait_ms)
-    grant = (
-        await client.call(agent, "acquire_lease", {"ttl_ms": ttl_ms}, options)
-    ).raise_for_status().payload or {}
+    grant = (await call(agent, "acquire_lease", {"ttl_ms": ttl_ms}, options)).raise_for_status().payload or {}
 
     async def renew() -> None:
         while True:
             await anyio.sleep(ttl_ms / 3000)
             with suppress(CheetahError):  # The lease's own commands report its loss.
-                await client.call(
+                await call(
                     agent,
                     "renew_lease",
                     {"token": grant["token"], "ttl_ms": ttl_ms},
@@ -68,9 +77,9 @@ async def open_lease(
         with ungrouped():
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(renew)
-                yield AsyncLease(client, agent, target, grant)
+                yield AsyncLease(call, send, agent, target, grant)
                 tasks.cancel_scope.cancel()
     finally:
         # One that cannot be released runs out by itself.
         with anyio.move_on_after(_RELEASE_S, shield=True), suppress(CheetahError):
-            await client.call(agent, "release_lease", {"token": grant["token"]})
+            await call(agent, "release_lease", {"token": grant["token"]}, None)

@@ -16,7 +16,7 @@ from anyio.abc import TaskGroup
 
 from cheetah_core.protocol import CheetahError, PolicyDenied, Refused, Unreachable, path_to_text, ungrouped
 
-from ._command import AsyncCommand, Session
+from ._command import AsyncCommand, Gateway
 from ._types import Record, SendOptions
 
 _FILES_AT_ONCE = 8
@@ -79,10 +79,10 @@ def check_descent(shown: str, folder: str, above: tuple[str, ...]) -> tuple[str,
 
 class Copy:
     def __init__(
-        self, session: Session, agent: str, options: SendOptions | None, on_progress: OnProgress | None
+        self, gateway: Gateway, agent: str, options: SendOptions | None, on_progress: OnProgress | None
     ) -> None:
         self.done = Transfer()
-        self._session = session
+        self._gateway = gateway
         self._agent = agent
         self._options = options or SendOptions()
         self._on_progress = on_progress or (lambda *_: None)
@@ -90,18 +90,18 @@ class Copy:
         self._room = anyio.Semaphore(_FILES_AT_ONCE)
 
     async def _call(self, action: str, params: dict[str, Any], **options: Any) -> dict[str, Any]:
-        reply = await self._session.send(
+        reply = await self._gateway.send(
             "call", self._agent, action, params, replace(self._options, **options)
         )
-        return (await self._session.whole(reply)).raise_for_status().payload or {}
+        return (await self._gateway.whole(reply)).raise_for_status().payload or {}
 
     async def _call_watching(
         self, action: str, params: dict[str, Any], tick: Callable[[Any], None], **options: Any
     ) -> Record:
-        reply = await self._session.send(
+        reply = await self._gateway.send(
             "send", self._agent, action, params, replace(self._options, **options)
         )
-        command = AsyncCommand(self._session, reply["outcome"]["id"], check=True)
+        command = AsyncCommand(self._gateway, reply["outcome"]["id"], check=True)
         try:
             async for event in command.progress():
                 if isinstance(event, dict) and isinstance(event.get("bytes"), int):

@@ -84,7 +84,7 @@ class CommandError(CheetahError):
 class AgentInfo(Model):
     """An enrolled agent. ``actions`` is filled in only by `AsyncClient.agent`."""
 
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="ignore", defer_build=True)
 
     name: str
     online: bool

@@ -11,7 +11,7 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from cheetah_core.protocol import Blob, Refused, decode, path_to_text, validate
+from cheetah_core.protocol import Blob, Refused, path_to_text, validate
 
 from ._http import CHUNK_BYTES
 from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
@@ -105,11 +105,10 @@ class Upload(Copy):
                     yield chunk
                     tick(file.tell())
 
-            async with (
-                aclosing(chunks()) as content,
-                self._session.server.stream("POST", "/v1/blobs", content=content) as response,
-            ):
-                blob = validate(Blob, decode(await response.aread()))
+            async with aclosing(chunks()) as content:
+                blob = validate(
+                    Blob, await self._gateway.server.connection.request("POST", "/v1/blobs", content)
+                )
         if blob.sha256 != digest.hexdigest():
             raise Refused(
                 "checksum_mismatch", f"the server did not store the bytes of {path_to_text(source)}"

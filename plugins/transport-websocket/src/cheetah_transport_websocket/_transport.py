@@ -5,7 +5,6 @@ from contextlib import aclosing, asynccontextmanager
 
 from cheetah_core import Credential, Endpoint, Transport, hookimpl
 
-from ._bootstrap import enroll
 from ._endpoint import WebSocketEndpoint
 
 
@@ -13,7 +12,8 @@ class WebSocketTransport:
     schemes = ("http", "https")
 
     async def enroll(self, invitation: Credential, name: str) -> Credential:
-        return await enroll(invitation, name)
+        async with aclosing(WebSocketEndpoint(invitation)) as endpoint:
+            return await endpoint.enroll(name, invitation.attempt)
 
     @asynccontextmanager
     async def open_endpoint(self, credential: Credential) -> AsyncIterator[Endpoint]:
