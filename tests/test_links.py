@@ -74,7 +74,7 @@ import sys, time
 shift_s, real = float(sys.argv.pop(1)), time.time_ns
 time.time_ns = lambda: real() + int(shift_s * 1e9)
 time.time = lambda: time.time_ns() / 1e9
-from cheetah_core import main
+from cheetah_core.cli import main
 main()
 """
 
@@ -165,7 +165,7 @@ def only_loopback(host, *rest, **more):
     assert host in ("127.0.0.1", b"127.0.0.1"), f"{host} was dialled without the proxy"
     return real(host, *rest, **more)
 socket.getaddrinfo = only_loopback
-from cheetah_core import main
+from cheetah_core.cli import main
 main()
 """
 
@@ -208,7 +208,8 @@ def test_enrolment_is_once_and_a_revoked_agent_stops(deployment):
 def test_an_enrolment_that_was_killed_can_be_repeated(deployment):
     deployment.start_server()
     home, line = deployment.folder / "agent", ["agent", "--join", deployment.join_string(), "--name", "web-1"]
-    dying = "import os, cheetah_core as c; c.Credential.save = lambda *_: os.kill(os.getpid(), 9); c.main()"
+    dying = "import os; from cheetah_core import Credential, cli\n"
+    dying += "Credential.save = lambda *_: os.kill(os.getpid(), 9); cli.main()"
     assert Service(home, line, None, program=(sys.executable, "-c", dying)).start(wait=False).wait() == -9
     assert [agent.name for agent in deployment.client().agents()] == ["web-1"]
     deployment.agents["web-1"] = Service(home, line, "connected as web-1").start()

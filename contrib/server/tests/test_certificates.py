@@ -29,7 +29,7 @@ days = pathlib.Path(sys.argv.pop(1))
 def now(): return time.time() + 86400 * int(days.read_text())
 _certificates.time = types.SimpleNamespace(time=now)
 _tls.datetime = types.SimpleNamespace(now=lambda zone: datetime.datetime.fromtimestamp(now(), zone))
-from cheetah_core import main
+from cheetah_core.cli import main
 main()
 """
 

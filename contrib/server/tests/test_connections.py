@@ -17,7 +17,7 @@ from cheetah_core.protocol import decode
 HASTY = """
 from cheetah_server import _http
 _http.HEAD_S = _http._BODY_S = 1.5
-from cheetah_core import main
+from cheetah_core.cli import main
 main()
 """
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
