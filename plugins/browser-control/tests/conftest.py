@@ -261,10 +261,10 @@ def shared_agent(open_agent, tmp_path_factory):
 def browser(shared_agent):
     """Aimed at the worker tab. The tabs that a test opens are closed after it."""
     yield Browser(*shared_agent)
-    tidy = Browser(*shared_agent)
-    for tab in tidy.do("list_tabs")["tabs"]:
+    closer = Browser(*shared_agent)
+    for tab in closer.do("list_tabs")["tabs"]:
         if not tab["worker"]:
-            tidy.run("close_tab", target={"tab_id": tab["id"]})
+            closer.run("close_tab", target={"tab_id": tab["id"]})
 
 
 class Person:

@@ -8,7 +8,7 @@ import zlib
 import brotli
 import pytest
 
-from cheetah_console_download import _batch
+from cheetah_console_download import _saving
 from cheetah_console_download._decoding import Decoder, zstd
 
 CSV = b"".join(b"%d,%d\n" % (n, random.Random(n % 50).getrandbits(30)) for n in range(40_000))
@@ -92,7 +92,7 @@ async def test_a_body_that_is_not_what_its_label_says_is_not_saved(site, downloa
 
 
 async def test_a_bomb_is_refused_unless_the_caller_expects_its_size(site, download, saved, monkeypatch):
-    monkeypatch.setattr(_batch, "FREE_EXPANSION_BYTES", 100_000)
+    monkeypatch.setattr(_saving, "FREE_EXPANSION_BYTES", 100_000)
     bomb = site.add("/bomb", gzip.compress(bytes(5_000_000)), content_encoding="gzip")
     result = await download(urls=[bomb, site.add("/a", gzip.compress(CSV), content_encoding="gzip")])
     assert "give max_bytes" in result.payload["items"][0]["error"]

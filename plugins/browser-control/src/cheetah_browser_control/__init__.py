@@ -1,6 +1,6 @@
 """Tabs, windows, page actions and downloads in a real browser, and the interface for its drivers."""
 
-from ._driver import (
+from ._interface.driver import (
     Document,
     DocumentGone,
     Download,
@@ -11,13 +11,13 @@ from ._driver import (
     LoadStage,
     NotSent,
     Page,
-    page_script,
 )
-from ._keys import Key
+from ._interface.keys import Key
 from ._plugin import cheetah_register_actions, cheetah_register_guards, cheetah_register_targets, open_plugin
 from ._settings import Settings
-from ._tab import Tab
-from ._tabs import Tabs
+from ._tabs.provider import Tabs
+from ._tabs.tab import Tab
+from .page import page_script
 
 __all__ = [
     "Document",

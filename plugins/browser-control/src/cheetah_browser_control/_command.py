@@ -7,8 +7,8 @@ import click
 from cheetah_core import ConfigError
 from cheetah_core.cli import echo_json
 
-from ._driver import site_script
-from ._places import page_secret, secret_path, shared_folder, socket_path
+from ._support.home import page_secret, secret_path, shared_folder, socket_path
+from .page import site_script
 
 _data_dirs = click.option(
     "--user-data-dir",

@@ -16,11 +16,12 @@ from cheetah_core import (
     Files,
     Guard,
     Host,
+    Origin,
     Payload,
-    PolicyDenied,
     action,
     hookimpl,
 )
+from cheetah_core.support.downloads import Batch, deny_if_all_denied
 
 from ._params import DownloadParams, Settings, origins_of
 from ._route import find_routes
@@ -53,17 +54,15 @@ class Web:
 )
 async def download_files(ctx: ActionContext, params: DownloadParams) -> Payload:
     tls = await ctx.state.load()
-    from ._batch import Batch
+    from ._saving import Saver
 
-    batch = Batch(ctx, params, await trio.to_thread.run_sync(_make_folder, ctx.files, params.folder))
+    folder = await trio.to_thread.run_sync(_make_folder, ctx.files, params.folder)
+    batch = Batch(params.wanted(), folder, overwrite=params.overwrite)
     try:
-        await batch.run(tls)
+        await Saver(ctx, params, batch).run(tls)
     finally:
-        ctx.keep(payload := batch.payload())
-    if not payload["succeeded"]:
-        which = "the download failed" if payload["total"] == 1 else "every download failed; the first"
-        raise ActionError("download_failed", f"{which}: {payload['items'][0]['error']}")
-    return payload
+        ctx.keep(batch.payload())
+    return batch.finish()
 
 
 def _make_folder(files: Files, path: str) -> str:
@@ -87,25 +86,16 @@ def cheetah_register_actions() -> list[Action]:
 
 @hookimpl
 def cheetah_register_guards(settings: Settings, host: Host) -> list[Guard]:
+    async def check(origin: Origin) -> None:
+        if not host.origins.is_named(origin):
+            await find_routes(origin, host.origins, settings)
+
     async def something_is_allowed(command: Command, params: object) -> None:
-        # Each hop and each file is checked again. Checking here lets a denial say that nothing started.
         if not isinstance(params, DownloadParams):
             return
         await trio.to_thread.run_sync(
             lambda: host.files.resolve(params.folder, write=True), abandon_on_cancel=True
         )
-        denials = []
-        for origin in origins_of(params.wanted()):
-            try:
-                if not host.origins.is_named(origin):
-                    await find_routes(origin, host.origins, settings)
-            except PolicyDenied as denial:
-                denials.append(denial)
-                continue
-            except ActionError:
-                pass  # Policy has nothing against it. The handler reports the fault with its file.
-            return
-        if denials:
-            raise denials[0]
+        await deny_if_all_denied(origins_of(params.wanted()), check)
 
     return [something_is_allowed]

@@ -28,7 +28,7 @@ const OPAQUE = "iframe, select, textarea";
 const named = new WeakMap();
 
 /** @param {string | null | undefined} text */
-function tidy(text) {
+function oneLine(text) {
   return (text ?? "").replace(/\s+/g, " ").trim();
 }
 
@@ -62,7 +62,7 @@ function nameOf(element, role) {
     element.getAttribute("placeholder"),
     element.getAttribute("title"),
   ];
-  return cut(candidates.map(tidy).find(Boolean) ?? "", MAX_NAME);
+  return cut(candidates.map(oneLine).find(Boolean) ?? "", MAX_NAME);
 }
 
 /** @param {Element} element @param {string} role */
@@ -100,7 +100,7 @@ export const outlining = {
     for (let item; snapshot.length <= max_chars && (item = stack.pop()); ) {
       let { node, depth, said } = item;
       const indent = "  ".repeat(Math.min(depth, MAX_INDENT));
-      if (node instanceof Text && !said && tidy(node.data)) snapshot += `${indent}- ${JSON.stringify(tidy(node.data))}\n`;
+      if (node instanceof Text && !said && oneLine(node.data)) snapshot += `${indent}- ${JSON.stringify(oneLine(node.data))}\n`;
       if (!(node instanceof Element) || is(node, "[aria-hidden=true], noscript")) continue;
       const style = getComputedStyle(node);
       if (style.display === "none") continue;

@@ -1,0 +1,1 @@
+"""The actions, each written once for every driver."""

@@ -1,0 +1,1 @@
+"""A page over the Chrome DevTools Protocol, for the drivers that speak it."""

@@ -1,0 +1,131 @@
+"""A client of the Chrome DevTools Protocol, free of I/O: messages go out through a function and are fed in.
+
+Events are handled in order, and before any later reply wakes its caller. Handlers never wait.
+"""
+
+import itertools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from cheetah_core import ActionError
+
+from .._support.json import Json
+
+log = logging.getLogger("cheetah.agent")
+
+
+class CdpError(ActionError):
+    """The browser turned a request down."""
+
+    def __init__(self, method: str, reason: str) -> None:
+        super().__init__("browser_error", f"the browser refused {method}: {reason}")
+        self.reason = reason
+
+
+class _Reply:
+    def __init__(self, session: "Session", method: str) -> None:
+        self.session = session
+        self.method = method
+        self.outcome: Json | ActionError = {}
+        self.done = trio.Event()
+
+    def settle(self, outcome: Json | ActionError) -> None:
+        if not self.done.is_set():
+            self.outcome = outcome
+            self.done.set()
+
+
+class Session:
+    """The channel to one target: the browser, a page, or a frame in another process."""
+
+    def __init__(self, connection: "Connection", session_id: str | None) -> None:
+        self.connection = connection
+        self.id = session_id
+        self.handlers: dict[str, Callable[[Json], object]] = {}
+        self.ended: ActionError | None = None
+
+    def tell(self, method: str, /, **params: Any) -> int:
+        """Send a request whose reply does not matter."""
+        number = next(self.connection._numbers)
+        if not self.ended:
+            address = {"sessionId": self.id} if self.id else {}
+            self.connection._send({"id": number, "method": method, "params": params, **address})
+        return number
+
+    async def call(self, method: str, /, **params: Any) -> Json:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self.check()
+        number = self.tell(method, **params)
+        reply = self.connection._replies[number] = _Reply(self, method)
+        try:
+            await reply.done.wait()
+        finally:
+            del self.connection._replies[number]
+        if isinstance(reply.outcome, ActionError):
+            raise reply.outcome
+        return reply.outcome
+
+    def check(self) -> None:
+        """Raise why the session has ended, if it has."""
+        if self.ended:
+            raise _afresh(self.ended)
+
+    def interrupt(self, reason: ActionError) -> None:
+        """Fail the calls in flight."""
+        for reply in self.connection._replies.values():
+            if reply.session is self:
+                reply.settle(_afresh(reason))
+
+    def end(self, reason: ActionError) -> None:
+        """Fail the calls in flight, and all later ones."""
+        self.ended = self.ended or reason
+        self.interrupt(self.ended)
+        self.connection._sessions.pop(self.id, None)
+
+
+def _afresh(error: ActionError) -> ActionError:
+    """A stored error that was raised again and again would gather every traceback."""
+    return DetachedError() if isinstance(error, DetachedError) else ActionError(error.code, error.message)
+
+
+class DetachedError(CdpError):
+    """A frame's session ended, since the frame was removed or moved to another process."""
+
+    def __init__(self) -> None:
+        super().__init__("a request", "the frame navigated or closed")
+
+
+class Connection:
+    """Flat sessions over one ordered stream of messages."""
+
+    def __init__(self, send: Callable[[Json], None]) -> None:
+        self._send = send
+        self._numbers = itertools.count(1)
+        self._replies: dict[int, _Reply] = {}
+        self._sessions: dict[str | None, Session] = {}
+        self.root = self.session(None)
+
+    def session(self, session_id: str | None) -> Session:
+        if session_id not in self._sessions:
+            self._sessions[session_id] = Session(self, session_id)
+        return self._sessions[session_id]
+
+    def feed(self, message: Json) -> None:
+        if "id" in message:
+            if reply := self._replies.get(message["id"]):
+                error = message.get("error")
+                reply.settle(CdpError(reply.method, error["message"]) if error else message["result"])
+            return
+        session = self._sessions.get(message.get("sessionId"))
+        if session and (handler := session.handlers.get(message["method"])):
+            try:
+                handler(message.get("params", {}))
+            except Exception:
+                log.exception("cannot handle the browser's %s", message["method"])
+
+    def end(self, reason: ActionError) -> None:
+        for session in list(self._sessions.values()):
+            session.end(reason)

@@ -1,0 +1,1 @@
+"""The driver for pages that connect by themselves."""

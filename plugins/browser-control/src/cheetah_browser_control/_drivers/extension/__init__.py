@@ -1,0 +1,1 @@
+"""The driver for the person's own Chrome, through the extension."""

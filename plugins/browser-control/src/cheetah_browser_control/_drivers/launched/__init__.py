@@ -1,0 +1,1 @@
+"""The driver for a Chromium that the agent launches."""

@@ -1,0 +1,1 @@
+"""What a driver implements, and all that the tabs and actions know of one."""
