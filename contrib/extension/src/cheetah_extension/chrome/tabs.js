@@ -26,6 +26,7 @@ const GONE = /^(Detached while|Debugger is not attached|No tab with)/;
 const OFF_LIMITS = /^Cannot (access|attach)|cannot be scripted/;
 const UNWANTED = /ExtraInfo$|dataReceived$|webSocket(?!Created)|eventSource/; // Events that carry cookies or traffic.
 const PATIENCE_MS = 200;
+const OPEN_MS = 14_000; // Less than the agent waits, since only this side could close a tab that it never heard of.
 
 /** Where each session leads: a tab's is named after its grant, and a frame's by Chrome. @type {Map<string, chrome.debugger.DebuggerSession>} */
 const sessions = new Map();
@@ -73,10 +74,10 @@ function detach({ tabId }) {
   for (const [id, session] of sessions) if (session.tabId === tabId) sessions.delete(id);
   const leave = async () => {
     // Only the debugger reaches a blank tab, and only a script one that the debugger was thrown out of.
-    const tidied = chrome.debugger
+    const bannerGone = chrome.debugger
       .sendCommand({ tabId }, "Runtime.evaluate", { expression: `(${removeBanner})()` })
       .catch(() => chrome.scripting.executeScript({ target: { tabId }, func: removeBanner }));
-    await Promise.race([tidied.catch(ignore), pause()]);
+    await Promise.race([bannerGone.catch(ignore), pause()]);
     await chrome.debugger.detach({ tabId }).catch(ignore);
   };
   detaching.set(tabId, (detaching.get(tabId) ?? Promise.resolve()).then(leave));
@@ -135,15 +136,19 @@ export const tabMethods = {
   /** @param {{windowId: number | null, active: boolean, spare: boolean}} params */
   async "Tabs.open"({ windowId, active, spare }) {
     if (state.paused) throw new Error("the agent is paused");
-    const url = "about:blank";
+    const [url, began] = ["about:blank", performance.now()];
     const tab = windowId
       ? await chrome.tabs.create({ url, windowId, active })
       : (await chrome.windows.create({ url, focused: false }))?.tabs?.[0];
     if (!tab?.id) throw new Error("no window opened");
     const grant = addGrant({ tabId: tab.id, own: true, spare });
     // The blank page has to finish loading, or its events would pass for the next one's.
-    while ((await chrome.tabs.get(tab.id)).status !== "complete") await new Promise((resolve) => setTimeout(resolve, 10));
-    return describe(grant);
+    while (performance.now() - began < OPEN_MS) {
+      if ((await chrome.tabs.get(tab.id)).status === "complete") return describe(grant);
+      await new Promise((resolve) => setTimeout(resolve, 10));
+    }
+    await chrome.tabs.remove(tab.id);
+    throw new Error("the new tab did not load in time");
   },
 
   /** @param {{grant: string}} params */

@@ -1,7 +1,7 @@
 """Every tab of one agent, whichever driver it came from. No id is ever given to another tab or window."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -33,6 +33,7 @@ class Tabs:
         self._host = host
         self._nursery = nursery
         self._max_tabs = max_tabs
+        self._coming = 0
         self.ids = stack.enter_context(host.open_ids("next-tab-id", shared=shared))
         self.window_ids = stack.enter_context(host.open_ids("next-window-id", shared=shared))
         self.windows = Windows(self.window_ids.deal)
@@ -44,7 +45,20 @@ class Tabs:
 
     @property
     def full(self) -> bool:
-        return len(self.open) >= self._max_tabs
+        return len(self.open) + self._coming >= self._max_tabs
+
+    @contextmanager
+    def room(self) -> Iterator[None]:
+        """Hold a place for a tab that is on its way, or raise ``too_many_tabs``."""
+        if self.full:
+            raise ActionError(
+                "too_many_tabs", f"{self._max_tabs} tabs are open; close some, or raise max_tabs"
+            )
+        self._coming += 1
+        try:
+            yield
+        finally:
+            self._coming -= 1
 
     def changed(self) -> None:
         self._host.targets_changed()
@@ -66,11 +80,8 @@ class Tabs:
         return tab
 
     async def create(self, *, new_window: bool, active: bool = True) -> Tab:
-        if self.full:
-            raise ActionError(
-                "too_many_tabs", f"{self._max_tabs} tabs are open; close some, or raise max_tabs"
-            )
-        page = await self.driver.open_page(new_window=new_window, active=active)
+        with self.room():
+            page = await self.driver.open_page(new_window=new_window, active=active)
         assert isinstance(page.listener, Tab)
         return page.listener
 

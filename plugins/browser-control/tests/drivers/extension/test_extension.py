@@ -347,3 +347,16 @@ def test_a_restarted_agent_keeps_its_tabs_ids_its_worker_and_the_pause(
             person.press("#pause")
             eventually(lambda: status(agent) == "connected")
             assert (agent.text(target=other), agent.text()) == ("other", "worker")
+
+
+def test_tabs_that_are_asked_for_at_once_share_a_window_and_keep_to_the_limit(own_desk):
+    with own_desk.open_agent(max_tabs=3) as agent, own_desk.open_person() as person:
+
+        async def create():
+            return [await each.wait() for each in [agent.harness.send("create_tab") for _ in range(20)]]
+
+        person.sees("", badge="on")
+        before = person.targets()
+        made = [result.payload for result in agent.call(create) if result.code != "too_many_tabs"]
+        assert (len(made), len({tab["window_id"] for tab in made})) == (3, 1)
+        assert len(person.targets().keys() - before.keys()) == 3

@@ -199,8 +199,12 @@ async def test_a_snap_gets_folders_that_it_may_use(open_agent, site, tmp_path, m
 
 
 async def test_tabs_are_limited(open_agent):
-    async with open_agent(max_tabs=1) as agent:
-        assert [(await agent.run("create_tab")).code for _ in range(2)] == [None, "too_many_tabs"]
+    async with open_agent(max_tabs=2) as agent:
+        at_once = [agent.send("create_tab") for _ in range(5)]
+        assert (
+            sorted([(await each.wait()).code or "" for each in at_once]) == ["", ""] + ["too_many_tabs"] * 3
+        )
+        assert (await agent.run("create_tab")).code == "too_many_tabs"
 
 
 @pytest.mark.parametrize("user", [0, 1000])

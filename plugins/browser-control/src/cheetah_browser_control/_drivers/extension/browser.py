@@ -44,6 +44,8 @@ class Browser:
         self.root = connection.root
         self.pages: dict[str | None, ExtensionPage] = {}
         self._attaching: dict[str, Session] = {}
+        self._opening = trio.Lock()
+        self._lost: ActionError | None = None  # Why every tab was last taken away. A new object each time.
         self._origins = host.origins
         self._tabs = tabs
         self._nursery = nursery
@@ -65,13 +67,12 @@ class Browser:
                 return
             if origin := check_shown(self._origins, tab["url"]):
                 await check_load(self._origins, str(origin))
-            if self._tabs.full:
-                raise ActionError("too_many_tabs", "the agent has as many tabs as max_tabs allows")
-            page = await self._attach(tab["grant"])
-            if opener:
-                self._downloads.inherit(page, opener)
-            await page.guard(popup=popup)
-            self._adopt(page, opener)
+            with self._tabs.room():
+                page = await self._attach(tab["grant"])
+                if opener:
+                    self._downloads.inherit(page, opener)
+                await page.guard(popup=popup)
+                self._adopt(page, opener)
         except ActionError as refusal:
             if opener and refusal.code == "policy_denied":
                 opener.listener.on_blocked(refusal)
@@ -84,20 +85,28 @@ class Browser:
 
     async def open_page(self, *, new_window: bool, active: bool, adopt: bool = True) -> ExtensionPage:
         """In the agent's window. Only a download's spare tab, which stays covered, may use the person's."""
-        worker = self._tabs.worker
-        homes = [page for page in self.pages.values() if page.own or page.listener is worker or not adopt]
-        homes.sort(key=lambda page: (page.listener is not worker, not page.own))
-        window = homes[0].window_id if homes and not new_window else None
-        # Shielded, since a tab that is made and never claimed would stay open for good.
-        with trio.move_on_after(_OPEN_S, shield=True):
-            tab = await self.root.call("Tabs.open", windowId=window, active=active, spare=not adopt)
-            page = await self._attach(tab["grant"])
-            await page.session.call("Runtime.evaluate", expression="0")
-            await page.guard()
-            if adopt:
-                self._adopt(page, None)
-            return page
-        raise ActionError("browser_error", f"the browser opened no tab in {_OPEN_S} s")
+        lost = self._lost
+        # In turn, so that each has its whole time and finds the window that the one before has opened.
+        async with self._opening:
+            if self._lost and self._lost is not lost:
+                raise ActionError(self._lost.code, self._lost.message)
+            worker = self._tabs.worker
+            homes = [page for page in self.pages.values() if page.own or page.listener is worker or not adopt]
+            homes.sort(key=lambda page: (page.listener is not worker, not page.own))
+            window = homes[0].window_id if homes and not new_window else None
+            tab = None
+            # Shielded, since a tab that is made and never claimed would stay open for good.
+            with trio.move_on_after(_OPEN_S, shield=True):
+                tab = await self.root.call("Tabs.open", windowId=window, active=active, spare=not adopt)
+                page = await self._attach(tab["grant"])
+                await page.session.call("Runtime.evaluate", expression="0")
+                await page.guard()
+                if adopt:
+                    self._adopt(page, None)
+                return page
+            if tab:
+                self.root.tell("Tabs.release", grant=tab["grant"], close=True)
+            raise ActionError("browser_error", f"the browser opened no tab in {_OPEN_S} s")
 
     async def _attach(self, grant: str) -> ExtensionPage:
         # The tab can be taken back between the reply's arrival and this task's next turn.
@@ -142,6 +151,7 @@ class Browser:
             self._downloads.on_page_end(page, reason)
 
     def drop_all(self, reason: ActionError) -> None:
+        self._lost = ActionError(reason.code, reason.message)
         for session in self._attaching.values():
             session.end(reason)
         for page in list(self.pages.values()):

@@ -26,6 +26,7 @@ from .process import MIN_VERSION, Process, command_line, find_chromium, open_fol
 _START_S = 30
 _CLOSE_S = 5
 _LOG_TAIL = 600
+_OPENING_AT_ONCE = 4
 
 
 class Chromium:
@@ -75,6 +76,7 @@ class _Browser:
         self._pages: dict[str, CdpPage] = {}
         self._unclaimed: dict[str, CdpPage] = {}
         self._opening = 0
+        self._turns = trio.Semaphore(_OPENING_AT_ONCE)
         self._changes = Changes()
         self._log = b""
 
@@ -179,6 +181,10 @@ class _Browser:
             self._log = (self._log + chunk)[-_LOG_TAIL:]
 
     async def open_page(self, *, adopt: bool = True, **options: bool) -> CdpPage:
+        async with self._turns:  # Else many at once would all run out of time together.
+            return await self._open_page(adopt, options)
+
+    async def _open_page(self, adopt: bool, options: dict[str, bool]) -> CdpPage:
         self._opening += 1
         try:
             # Shielded, since a page that is made and never claimed would stay open for good.
