@@ -274,3 +274,11 @@ def test_fields_named_like_properties_and_content_shown_inside_hidden_content_ar
     snapshot = page.do("get_snapshot")["snapshot"]
     assert (snapshot.count("textbox"), 'button "yes"' in snapshot, '"no"' in snapshot) == (3, True, False)
     assert fields.replace("=", '="').replace(">", '">') in page.do("get_dom")["html"]
+
+
+def test_a_field_is_named_by_the_labels_that_it_has_now(show):
+    page = show("""<label for=a>One</label><label>Two<input id=a></label><input id=b>
+        <button onclick="document.querySelector('label').htmlFor = 'b'">move</button>""")
+    assert 'textbox "One Two"' in page.do("get_snapshot")["snapshot"]
+    page.do("click", selector="button")
+    assert 'textbox "One"' in page.do("get_snapshot", selector="#b")["snapshot"]

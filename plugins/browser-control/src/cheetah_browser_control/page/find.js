@@ -83,6 +83,21 @@ export function isVisible(element) {
   return hasSize(element) && element.checkVisibility({ visibilityProperty: true });
 }
 
+/** By root, each field's labels. It lasts until the running script ends. @type {Map<Node, Map<Element | null, HTMLLabelElement[]>>} */
+const labelled = new Map();
+
+/** A field's own `labels` would walk the whole page again for each field. @param {Element} field */
+export function labelsOf(field) {
+  const root = /** @type {ParentNode} */ (Node.prototype.getRootNode.call(field));
+  if (!labelled.has(root)) {
+    const byField = new Map();
+    for (const label of root.querySelectorAll("label")) byField.set(label.control, [...(byField.get(label.control) ?? []), label]);
+    labelled.set(root, byField);
+    Promise.resolve().then(() => labelled.clear());
+  }
+  return labelled.get(root)?.get(field) ?? [];
+}
+
 /** At most `limit` whole characters. @param {string} text @param {number} limit */
 export function cut(text, limit) {
   return text.length <= limit ? text : [...text.slice(0, 2 * limit)].slice(0, limit).join("");

@@ -1,5 +1,7 @@
 // Which fields hold a password, a one-time code or a card number. One that ever did always does.
 
+import { labelsOf } from "./find.js";
+
 const AUTOCOMPLETE = /(^|\s)(current-password|new-password|one-time-code|cc-number|cc-csc)(\s|$)/i;
 // A password field whose "show" toggle was on before this script came has only its names to tell by.
 const NAMES =
@@ -22,7 +24,7 @@ typeWatch.observe(document, TYPE_CHANGES);
 /** @param {HTMLInputElement} input */
 function namesOf(input) {
   const names = ["name", "id", "aria-label", "placeholder"].map((name) => input.getAttribute(name));
-  const all = [...names, ...[...(input.labels ?? [])].map((label) => label.textContent)].join("; ");
+  const all = [...names, ...labelsOf(input).map((label) => label.textContent)].join("; ");
   return all.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[\d_-]/g, " ");
 }
 

@@ -1,6 +1,6 @@
 // A compact outline of what a person can see and use. Each control gets a reference that works as a selector.
 
-import { cut, find, references } from "./find.js";
+import { cut, find, labelsOf, references } from "./find.js";
 import { isSecret } from "./secret.js";
 
 const MAX_INDENT = 20;
@@ -55,7 +55,7 @@ function nameOf(element, role) {
   const candidates = [
     ids.map((id) => root.getElementById(id)?.textContent).join(" "),
     element.getAttribute("aria-label"),
-    [...(field.labels instanceof NodeList ? field.labels : [])].map((label) => label.innerText).join(" "),
+    labelsOf(field).map((label) => label.innerText).join(" "),
     element.getAttribute("alt"),
     is(element, "input:is([type=button], [type=reset], [type=submit])") ? field.value : "",
     NAMED_BY_CONTENT.includes(role) ? field.innerText || element.querySelector("[alt]")?.getAttribute("alt") : "",
