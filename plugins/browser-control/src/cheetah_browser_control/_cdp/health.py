@@ -70,9 +70,9 @@ class Health:
             self._begin()
         await self._frames.until(lambda: not self._treating)
 
-    async def discard_if_hung(self) -> None:
-        """A document that has hung once could do so again while it is being left."""
-        if self.has_hung:
+    async def discard_if_unsound(self) -> None:
+        """A document that has hung once could do so again while it is being left. A crash may be since `ready`."""
+        if self.has_hung or self.crashed:
             await self._reset()
 
     def _begin(self) -> None:

@@ -104,7 +104,7 @@ class CdpPage:
             self.listener.on_change()
 
     async def navigate(self, url: str, until: LoadStage) -> int | None:
-        await self.health.discard_if_hung()
+        await self.health.discard_if_unsound()
         self.health.forget()
         commits, self.blocked, self._leaving = self.frames.commits, None, True
         try:
