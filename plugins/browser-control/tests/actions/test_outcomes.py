@@ -26,6 +26,7 @@ def test_a_timeout_is_unknown_only_once_input_was_sent(show, site, action):
     params = {"text": "a"} if action == "type" else {}
     with order_page(site) as (html, posted):
         page = show(html)
+        assert page.run(action, selector="#never", timeout_ms=0, **params).code == "element_not_found"
         early = page.run(action, selector="#never", timeout_ms=9000, timeout_s=0.3, **params)
         late = page.run(action, selector="input" if params else "button", timeout_s=1.5, **params)
         assert posted.wait(10)

@@ -70,6 +70,9 @@ class Tab(Listener):
         self._events = events
         self._origins = origins
         self._sites: list[str] = []
+        self._answering = (
+            False  # Whether the top document carried out the tab's last request, and is still there.
+        )
         self._frame_source = ""
         self._notes: dict[str, list[Any]] = {}
         self._driven_until = -math.inf
@@ -139,13 +142,17 @@ class Tab(Listener):
             await trio.sleep(POLL_S)
 
     async def change(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
-        """Run an operation of the page script at most once."""
-        # A page that is hung, away or still without the element is sent nothing that could take effect later.
-        if selector := params.get("selector"):
-            await self.read("get_attribute", frame=frame, selector=selector, attribute="id")
-        else:
-            await self.read("address", frame=frame)
+        """Run an operation of the page script at most once.
+
+        From then on a timeout leaves the outcome unknown. So a document that may be new, away, hung or still
+        without the element is first asked something harmless.
+        """
         while True:
+            if frame or self.page.busy or not self._answering:
+                if selector := params.get("selector"):
+                    await self.read("get_attribute", frame=frame, selector=selector, attribute="id")
+                else:
+                    await self.read("address", frame=frame)
             document = await self.document(frame)
             try:
                 with self.effect():
@@ -190,6 +197,7 @@ class Tab(Listener):
         self._events.changed()
 
     def on_document(self) -> None:
+        self._answering = False
         self._events.catch_up(self)
 
     def on_dialog(self, kind: str, message: str) -> bool:
@@ -224,6 +232,7 @@ class Tab(Listener):
         free = (
             [_BLANK, _ERROR_PAGE] if operation in _ON_ANY_PAGE and (top or operation == "tick") else [_BLANK]
         )
+        self._answering = False
         while "site" in (reply := await document.call({**request, "sites": [*free, *self._sites]})):
             if reply["site"] == _ERROR_PAGE:
                 if not top and self._frame_source.startswith("http"):
@@ -232,6 +241,7 @@ class Tab(Listener):
             await self._approve(reply["site"])
         if "error" in reply:
             raise ActionError(reply["error"]["code"], self.secrets.hide(reply["error"]["message"]))
+        self._answering = top
         value: Payload = self.secrets.hide(reply["value"])
         return value
 

@@ -149,12 +149,33 @@ def test_a_page_that_goes_with_a_request_in_hand_leaves_its_outcome_unknown(dial
         with dial(label=f"fleeting {last_words}") as (page, _):
             labelled(desk_agent, f"fleeting {last_words}")
             waiting = desk_agent.begin("type", selector="input", text="x")
-            page.recv(10)
+            look = json.loads(page.recv(10))
+            page.send(json.dumps({"type": "reply", "id": look["id"], "value": {"value": None}}))
+            assert json.loads(page.recv(10))["request"]["operation"] == "type"
             if last_words:
                 page.send(last_words)
         assert waiting().status == "unknown"
         unsent = desk_agent.run("type", selector="input", text="x")
         assert (unsent.status, unsent.code in ("page_disconnected", "target_not_found")) == ("failed", True)
+
+
+def test_a_page_is_sent_input_at_once_only_while_it_keeps_answering(dial, desk_agent):
+    def answer(**reply):
+        request = json.loads(page.recv(10))
+        page.send(json.dumps({"type": "reply", "id": request["id"], **reply}))
+        return request["request"]["operation"]
+
+    with dial(label="terse") as (page, _):
+        labelled(desk_agent, "terse")
+        for operations in (["get_attribute", "scroll"], ["scroll"]):
+            waiting = desk_agent.begin("scroll", selector="p")
+            assert [answer(value={}) for _ in operations] == operations
+            assert waiting().status == "applied"
+        waiting = desk_agent.begin("scroll", selector="p", timeout_ms=9000)
+        assert answer(error={"code": "element_not_found", "message": "not yet"}) == "scroll"
+        assert json.loads(page.recv(10))["request"]["operation"] == "get_attribute"
+        page.send("nonsense")
+        assert waiting().status == "failed"
 
 
 def test_a_page_answers_only_for_itself(dial, desk_agent, site, other_site):
