@@ -167,6 +167,14 @@ def test_secrets_are_masked_at_any_depth_and_so_is_whatever_is_not_declared():
         assert mask_params({"free": 1}, unusable) == {"free": MASK}
 
 
+def test_a_secret_behind_an_anchor_is_masked():
+    schema = {
+        "properties": {"key": {"$ref": "#key"}},
+        "$defs": {"key": {"$anchor": "key", "writeOnly": True}},
+    }
+    assert mask_params({"key": "hunter2"}, {"schema": schema}) == {"key": MASK}
+
+
 def test_a_secret_in_the_wrong_shape_is_masked_too():
     descriptor = {"schema": Deploy.model_json_schema()}
     assert "hunter2" not in json.dumps(

@@ -39,6 +39,7 @@ from ._messages import (
 from ._model import WHOLE, M, Model, validate, whole
 from ._names import AGENT_NAME, LEASE_ACTIONS, QUERIES, policy_matches
 from ._paths import path_from_text, path_to_text
+from ._schemas import schema_branches
 from ._status import FINAL, TRANSITIONS, FinalStatus, Status, sources
 from ._url_secrets import MASK, mask_urls, url_secrets, without_echoes
 from ._wording import explain, shorten
@@ -98,6 +99,7 @@ __all__ = [
     "path_to_text",
     "policy_matches",
     "root_cause",
+    "schema_branches",
     "server_error",
     "shorten",
     "sources",

@@ -1,10 +1,11 @@
 """Hides secret params, going only by an action's descriptor so that a server can do it too."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ._schemas import schema_branches
 from ._url_secrets import MASK, is_url_key, mask_urls
 
 # A param that is named as a URL holds no code, so there the mask may cover whatever stands before the "@".
@@ -30,7 +31,7 @@ def mask_params(
         variant = descriptor.get("by_target", {}).get(next(iter(target or ()), None), descriptor)
         masker = _Masker(variant.get("schema") or {}, outline, cleared)
         try:
-            return masker.mask_object(params, list(masker.branches(masker.root)), closed=True)
+            return masker.mask_object(params, list(schema_branches(masker.root, masker.root)), closed=True)
         except (AttributeError, KeyError, TypeError, RecursionError):
             pass  # A schema that cannot be followed declares nothing.
     return _Masker({}, outline, cleared).mask_object(params, [], closed=True)
@@ -42,20 +43,6 @@ class _Masker:
     outline: bool
     cleared: bool
 
-    def branches(self, schema: Any) -> Iterator[_Schema]:
-        """``schema`` and each one that it refers to or combines. A secret mark on any of them counts."""
-        if not isinstance(schema, dict):
-            return
-        yield schema
-        if "$ref" in schema:
-            referred: Any = self.root
-            for step in schema["$ref"].split("/")[1:]:
-                referred = referred[step]
-            yield from self.branches(referred)
-        for keyword in ("anyOf", "oneOf", "allOf"):
-            for branch in schema.get(keyword, ()):
-                yield from self.branches(branch)
-
     def mask_object(self, value: _Schema, schemas: list[_Schema], *, closed: bool) -> dict[str, Any]:
         others = [
             other
@@ -66,7 +53,9 @@ class _Masker:
         masked = {}
         for key, item in value.items():
             declared = [each["properties"][key] for each in schemas if key in each.get("properties", ())]
-            branches = [branch for schema in declared or others for branch in self.branches(schema)]
+            branches = [
+                branch for schema in declared or others for branch in schema_branches(schema, self.root)
+            ]
             undeclared = closed and not declared and not others
             switches = [branch["x-secret-if"] for branch in branches if "x-secret-if" in branch]
             suspect = switches and (not self.cleared or any(map(value.get, switches)))
@@ -91,7 +80,7 @@ class _Masker:
             branch
             for schema in schemas
             for item in (schema.get("items"), *schema.get("prefixItems", ()))
-            for branch in self.branches(item)
+            for branch in schema_branches(item, self.root)
         ]
         return [self._mask(item, items) for item in value]
 

@@ -3,12 +3,13 @@
 import re
 import tomllib
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ..protocol import ConfigError, M
+from ..protocol import ConfigError, M, schema_branches
 from ._text import did_you_mean
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -68,13 +69,12 @@ def _nearest_key(model: type[BaseModel], location: tuple[int | str, ...]) -> str
     return did_you_mean(word, siblings or [key.rpartition(".")[2] for key in known], cutoff=0)
 
 
-def _dotted_keys(root: dict[str, Any]) -> list[str]:
+def _dotted_keys(root: Mapping[str, Any]) -> list[str]:
     keys, tables = [], [("", root)]
     for prefix, table in tables:
         for name, schema in table.get("properties", {}).items():
             keys.append(prefix + name)
-            inner = schema.get("items") or schema.get("additionalProperties")
-            reference = schema.get("$ref") or (inner.get("$ref") if isinstance(inner, dict) else None)
-            if reference and prefix.count(".") < 3:
-                tables.append((f"{prefix}{name}.", root["$defs"][reference.rpartition("/")[2]]))
+            if prefix.count(".") < 3:
+                for part in (schema, schema.get("items"), schema.get("additionalProperties")):
+                    tables += [(f"{prefix}{name}.", branch) for branch in schema_branches(part, root)]
     return keys
