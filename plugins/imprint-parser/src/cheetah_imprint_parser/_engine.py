@@ -9,7 +9,7 @@ import trio
 
 from cheetah_core import ActionError, Definition, hookimpl
 
-from ._pool import Job, Pool
+from ._pool import Pool, Recipe
 from ._results import (
     MAX_INPUT_BYTES,
     Fault,
@@ -21,7 +21,7 @@ from ._results import (
     well_formed,
 )
 
-_REMEMBERED_JOBS = 1024
+_REMEMBERED_RECIPES = 1024
 
 
 class ImprintEngine:
@@ -31,7 +31,7 @@ class ImprintEngine:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._valid: dict[bytes, None] = {}  # Digests of jobs that compiled, least recently used first.
+        self._valid: dict[bytes, None] = {}  # Digests of recipes that compiled, least recently used first.
 
     def read_definition(self, source: bytes) -> Definition:
         """Check a YAML or JSON file, in this process. Raises `ActionError` that names the line."""
@@ -43,24 +43,24 @@ class ImprintEngine:
             raise _action_error(fault) from None
         return Definition(body["id"], body["version"], body)
 
-    async def compile(self, definition: dict[str, Any], options: dict[str, Any]) -> Job:
+    async def compile(self, definition: dict[str, Any], options: dict[str, Any]) -> Recipe:
         """Raises `ActionError`: `invalid_definition`, `invalid_options` or `worker_failed`."""
         try:
-            job = Job(_as_json(definition, "invalid_definition"), _as_json(options, "invalid_options"))
-            check_definition_size(len(job.definition))
-            digest = hashlib.sha256(b"".join(job)).digest()
+            recipe = Recipe(_as_json(definition, "invalid_definition"), _as_json(options, "invalid_options"))
+            check_definition_size(len(recipe.definition))
+            digest = hashlib.sha256(b"".join(recipe)).digest()
             if digest not in self._valid:
                 async with self._pool.worker() as worker:
-                    await worker.load(job)
+                    await worker.load(recipe)
         except Fault as fault:
             raise _action_error(fault) from None
         self._valid.pop(digest, None)
         self._valid[digest] = None
-        if len(self._valid) > _REMEMBERED_JOBS:
+        if len(self._valid) > _REMEMBERED_RECIPES:
             del self._valid[next(iter(self._valid))]
-        return job
+        return recipe
 
-    async def parse(self, compiled: Job, html: str, *, url: str | None, timeout_s: float) -> Result:
+    async def parse(self, compiled: Recipe, html: str, *, url: str | None, timeout_s: float) -> Result:
         """The result object, for failures too.
 
         The time limit starts once a worker is free and ready. A timeout or a cancel kills that worker.

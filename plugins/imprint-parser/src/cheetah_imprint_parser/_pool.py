@@ -7,13 +7,14 @@ otherwise it is killed and reaped before the caller goes on, so a timeout or a c
 import json
 import os
 import socket
-import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 import trio
+
+from cheetah_core.support.processes import Child, Mark, start
 
 from ._results import Fault, Result
 from ._wire import LOAD, PARSE, REPLY_HEADER, REQUEST_HEADER
@@ -28,11 +29,11 @@ _KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(16 * 1024**2), "MALLOC_MMAP_THRESHOL
 _BOOTSTRAP = """\
 import importlib.util, sys
 sys.modules[sys.argv[1]] = importlib.util.module_from_spec(importlib.util.find_spec(sys.argv[1]))
-importlib.import_module("._worker", sys.argv[1]).main(int(sys.argv[2]), int(sys.argv[3]))
+importlib.import_module("._worker", sys.argv[1]).main()
 """
 
 
-class Job(NamedTuple):
+class Recipe(NamedTuple):
     """A definition and its options, as JSON."""
 
     definition: bytes
@@ -40,25 +41,25 @@ class Job(NamedTuple):
 
 
 class Worker:
-    def __init__(self, process: trio.Process, channel: socket.socket, lifeline_fd: int) -> None:
+    def __init__(self, process: Child, channel: socket.socket, lifeline_fd: int) -> None:
         self._process = process
         self._channel = channel
         self._lifeline_fd = lifeline_fd
-        self._loaded: Job | None = None
+        self._loaded: Recipe | None = None
         self._in_request = False
 
     @property
     def reusable(self) -> bool:
-        return not self._in_request and self._process.poll() is None
+        return not self._in_request and self._process.status is None
 
-    async def load(self, job: Job) -> None:
-        """Make `job` the one that `parse` runs. Raises Fault."""
-        if job == self._loaded:
+    async def load(self, recipe: Recipe) -> None:
+        """Make `recipe` the one that `parse` runs. Raises Fault."""
+        if recipe == self._loaded:
             return
         with trio.move_on_after(_LOAD_TIMEOUT_S):
-            if refusal := await self._request(LOAD, *job):
+            if refusal := await self._request(LOAD, *recipe):
                 raise Fault(**refusal["error"])
-            self._loaded = job
+            self._loaded = recipe
             return
         raise Fault("worker_failed", f"the parser process was not ready after {_LOAD_TIMEOUT_S} s")
 
@@ -67,15 +68,14 @@ class Worker:
         return await self._request(PARSE, url, html)
 
     def kill(self) -> None:
-        self._process.kill()
+        self._process.begin_ending()
 
     async def aclose(self) -> None:
-        self.kill()
         trio.lowlevel.notify_closing(self._channel)
         self._channel.close()
         os.close(self._lifeline_fd)
-        with trio.move_on_after(5, shield=True):
-            await self._process.wait()
+        await self._process.end()
+        self._process.close()
 
     async def _request(self, kind: bytes, first: bytes, second: bytes) -> Result:
         self._in_request = True
@@ -83,7 +83,8 @@ class Worker:
             await self._send(REQUEST_HEADER.pack(kind, len(first), len(second)) + first, second)
             received = await self._receive()
         except ConnectionError:
-            status = await self._process.wait()
+            await self._process.wait()
+            status = self._process.status
             raise Fault("worker_failed", f"the parser process ended with status {status}") from None
         self._in_request = False
         reply: Result = json.loads(received[REPLY_HEADER.size :])
@@ -120,16 +121,16 @@ async def _start_worker() -> Worker:
     channel.setblocking(False)
     channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     watched_fd, lifeline_fd = os.pipe()
-    passed = (far_end.fileno(), watched_fd)
     try:
-        process = await trio.lowlevel.open_process(
+        process = await start(
+            Mark("CHEETAH_IMPRINT_WORKER", os.urandom(12).hex()),
             # -P keeps the working directory, where actions may write, off the import path.
-            [sys.executable, "-P", "-c", _BOOTSTRAP, __package__, *map(str, passed)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            pass_fds=passed,
+            [sys.executable, "-P", "-c", _BOOTSTRAP, __package__],
+            cwd=".",
             env=_KEEP_HEAP | dict(os.environ),
-            start_new_session=True,  # Ctrl-C is the parent's to handle.
+            stdin=far_end.fileno(),
+            stdout=watched_fd,
+            stderr=None,
         )
     except BaseException:
         channel.close()

@@ -24,23 +24,25 @@ _MAX_MEMORY_BYTES = 2 * 1024**3
 _HEAVY_REQUEST_S = 0.05
 
 
-def main(channel_fd: int, lifeline_fd: int) -> None:
-    _end_with_parent(lifeline_fd)
+def main() -> None:
+    """Its input is the socket for requests and replies, and its output is the lifeline."""
+    _end_with_parent(os.dup(1))
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     _limit_memory()
-    channel = socket.socket(fileno=channel_fd)
+    channel = socket.socket(fileno=0)
     requests = channel.makefile("rb")
-    session = _Session()
+    responder = _Responder()
     with suppress(ConnectionError):
         while header := requests.read(REQUEST_HEADER.size):
             started = time.monotonic()
             kind, *sizes = REQUEST_HEADER.unpack(header)
-            reply = compact(session.answer(kind, *map(requests.read, sizes)))
+            reply = compact(responder.answer(kind, *map(requests.read, sizes)))
             channel.sendall(REPLY_HEADER.pack(len(reply)) + reply)
             if time.monotonic() - started > _HEAVY_REQUEST_S:
                 _release_memory()
 
 
-class _Session:
+class _Responder:
     _program: Program
 
     def answer(self, kind: bytes, first: bytes, second: bytes) -> Result | None:

@@ -80,7 +80,7 @@ async def start(
     env: Mapping[str, str],
     stdin: int = subprocess.DEVNULL,
     stdout: int = subprocess.DEVNULL,
-    stderr: int = subprocess.DEVNULL,
+    stderr: int | None = subprocess.DEVNULL,
 ) -> Child:
     """Start a program with no terminal, default signals and only the three descriptors given, as to `Popen`.
 
