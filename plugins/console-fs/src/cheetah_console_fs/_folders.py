@@ -11,7 +11,9 @@ from pydantic import Field
 
 from cheetah_core import ActionContext, Files, Payload, PolicyDenied, StagedFile, action, path_from_text
 
-from ._common import PathParams, os_errors, path_lock
+from ._changes import path_lock
+from ._errors import os_errors
+from ._params import PathParams
 
 _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 

@@ -1,15 +1,11 @@
-"""Params and error codes that the file actions share."""
+"""The params that the file actions share."""
 
-import errno
 import re
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from cheetah_core import ActionError, Params, Payload, StagedFile
+from cheetah_core import Params
 
 Encoding = Literal["utf-8", "base64"]
 
@@ -48,29 +44,3 @@ ChosenMode = Annotated[
 
 def mode_bits(mode: Mode | None) -> int | None:
     return None if mode is None else int(mode)
-
-
-def published(staged: StagedFile) -> Payload:
-    payload = {"path": staged.path, "size": staged.size, "sha256": staged.sha256}
-    return {**payload, "in_place": True} if staged.in_place else payload
-
-
-_LOCKS = [threading.Lock() for _ in range(64)]
-
-
-def path_lock(path: str) -> threading.Lock:
-    """Changes to one path take turns, so that no other command gets between if_sha256 and its write."""
-    return _LOCKS[hash(path) % len(_LOCKS)]
-
-
-READ_CODES = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.EISDIR: "is_directory"}
-
-
-@contextmanager
-def os_errors(path: str, otherwise: str, codes: Mapping[int, str] | None = None) -> Iterator[None]:
-    """Give an `OSError` the action's own code for it."""
-    try:
-        yield
-    except OSError as error:
-        code = (codes or {}).get(error.errno or 0, otherwise)
-        raise ActionError(code, f"{path}: {error.strerror or error}") from None

@@ -7,9 +7,9 @@ import trio
 
 from cheetah_core import Action, Command, Guard, Host, hookimpl
 
-from ._common import PathParams
 from ._folders import delete_file, list_dir
 from ._listings import Listings
+from ._params import PathParams
 from ._read import read_file
 from ._transfer import receive_file, send_file
 from ._write import write_file

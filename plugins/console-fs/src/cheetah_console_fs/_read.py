@@ -9,7 +9,8 @@ from pydantic import Field
 
 from cheetah_core import ActionContext, ActionError, Payload, action
 
-from ._common import READ_CODES, Encoding, PathParams, os_errors
+from ._errors import READ_CODES, os_errors
+from ._params import Encoding, PathParams
 
 MAX_READ_BYTES = 64 * 1024 * 1024
 

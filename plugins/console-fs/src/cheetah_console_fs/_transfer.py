@@ -13,7 +13,9 @@ from pydantic import Field, model_validator
 from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action, path_from_text
 from cheetah_core.protocol import Sha256
 
-from ._common import READ_CODES, Mode, PathParams, mode_bits, os_errors, path_lock, published
+from ._changes import path_lock, published
+from ._errors import READ_CODES, os_errors
+from ._params import Mode, PathParams, mode_bits
 
 _CHUNK_BYTES = 1024 * 1024
 _PROGRESS_EVERY_S = 0.2

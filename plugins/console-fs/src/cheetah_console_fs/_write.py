@@ -10,7 +10,9 @@ from pydantic import Field, model_validator
 
 from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action
 
-from ._common import ChosenMode, Encoding, PathParams, mode_bits, os_errors, path_lock, published
+from ._changes import path_lock, published
+from ._errors import os_errors
+from ._params import ChosenMode, Encoding, PathParams, mode_bits
 
 
 class WriteParams(PathParams):

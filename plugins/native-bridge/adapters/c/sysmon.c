@@ -2,7 +2,7 @@
  *
  *   gcc -O2 -o sysmon sysmon.c
  *
- * One thread polls stdin and a table of timed jobs, so it hears a cancel while others run.
+ * One thread polls stdin and a table of timed tasks, so it hears a cancel while others run.
  * The agent writes only valid JSON, with params that meet the schemas below, so a scanner is enough.
  */
 #define _POSIX_C_SOURCE 200809L
@@ -16,7 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_JOBS = 256, MAX_LINE = 4 << 20, EXIT_POLL_MS = 50 };
+enum { MAX_TASKS = 256, MAX_LINE = 4 << 20, EXIT_POLL_MS = 50 };
 enum { FAILED = 1, METHOD_NOT_FOUND = -32601, CANCELLED = -32800 };
 
 #define JSON(...) #__VA_ARGS__
@@ -148,16 +148,16 @@ static void system_stats(long long id) {
     succeed(id, result);
 }
 
-/* Jobs: requests that are answered later. */
+/* Tasks: requests that are answered later. */
 
-static struct job {
+static struct task {
     long long id, began_ms, due_ms, interval_ms;
     long long pid, birth;    /* wait_for_exit */
     long long wanted, taken; /* sample_cpu */
     struct ticks first, last;
     double peak;
-} jobs[MAX_JOBS];
-static int job_count;
+} tasks[MAX_TASKS];
+static int task_count;
 
 static long long now_ms(void) {
     struct timespec now;
@@ -165,80 +165,80 @@ static long long now_ms(void) {
     return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
-/* What the job has found so far. The text lasts until the next call. */
-static const char *findings(const struct job *job) {
+/* What the task has found so far. The text lasts until the next call. */
+static const char *findings(const struct task *task) {
     static char text[256];
-    if (job->pid)
-        snprintf(text, sizeof text, "{\"pid\":%lld,\"waited_ms\":%lld}", job->pid, now_ms() - job->began_ms);
+    if (task->pid)
+        snprintf(text, sizeof text, "{\"pid\":%lld,\"waited_ms\":%lld}", task->pid, now_ms() - task->began_ms);
     else
-        snprintf(text, sizeof text, "{\"samples\":%lld,\"mean_percent\":%.1f,\"peak_percent\":%.1f}", job->taken,
-                 busy_percent(job->first, job->last), job->peak);
+        snprintf(text, sizeof text, "{\"samples\":%lld,\"mean_percent\":%.1f,\"peak_percent\":%.1f}", task->taken,
+                 busy_percent(task->first, task->last), task->peak);
     return text;
 }
 
-static void begin(struct job job) {
-    job.began_ms = now_ms();
-    job.due_ms = job.began_ms + job.interval_ms;
-    if (job_count < MAX_JOBS) jobs[job_count++] = job;
-    else fail(job.id, FAILED, "busy", "too many commands are running", "null");
+static void begin(struct task task) {
+    task.began_ms = now_ms();
+    task.due_ms = task.began_ms + task.interval_ms;
+    if (task_count < MAX_TASKS) tasks[task_count++] = task;
+    else fail(task.id, FAILED, "busy", "too many commands are running", "null");
 }
 
-/* Do what is due, and say whether the job is done. */
-static bool step(struct job *job) {
-    if (job->pid) return birth_of(job->pid) != job->birth;
+/* Do what is due, and say whether the task is done. */
+static bool step(struct task *task) {
+    if (task->pid) return birth_of(task->pid) != task->birth;
     struct ticks ticks;
     if (!read_ticks(&ticks)) return false;
-    double busy = busy_percent(job->last, ticks);
-    job->last = ticks;
-    if (busy > job->peak) job->peak = busy;
+    double busy = busy_percent(task->last, ticks);
+    task->last = ticks;
+    if (busy > task->peak) task->peak = busy;
     printf("{\"jsonrpc\":\"2.0\",\"method\":\"progress\",\"params\":{\"id\":%lld,"
-           "\"event\":{\"busy_percent\":%.1f}}}\n", job->id, busy);
-    return ++job->taken >= job->wanted;
+           "\"event\":{\"busy_percent\":%.1f}}}\n", task->id, busy);
+    return ++task->taken >= task->wanted;
 }
 
 /* Returns how long to sleep, or -1 if nothing is scheduled. */
-static int run_due_jobs(void) {
+static int run_due_tasks(void) {
     long long now = now_ms(), sleep_ms = -1;
-    for (int i = job_count - 1; i >= 0; i--) {
-        struct job *job = &jobs[i];
-        if (job->due_ms <= now) {
-            job->due_ms = now + job->interval_ms;
-            if (step(job)) {
-                succeed(job->id, findings(job));
-                *job = jobs[--job_count];
+    for (int i = task_count - 1; i >= 0; i--) {
+        struct task *task = &tasks[i];
+        if (task->due_ms <= now) {
+            task->due_ms = now + task->interval_ms;
+            if (step(task)) {
+                succeed(task->id, findings(task));
+                *task = tasks[--task_count];
                 continue;
             }
         }
-        if (sleep_ms < 0 || job->due_ms - now < sleep_ms) sleep_ms = job->due_ms - now;
+        if (sleep_ms < 0 || task->due_ms - now < sleep_ms) sleep_ms = task->due_ms - now;
     }
     return (int)sleep_ms;
 }
 
 static void cancel(long long id) {
-    for (int i = 0; i < job_count; i++) {
-        if (jobs[i].id != id) continue;
-        fail(id, CANCELLED, "cancelled", "cancelled", findings(&jobs[i]));
-        jobs[i] = jobs[--job_count];
+    for (int i = 0; i < task_count; i++) {
+        if (tasks[i].id != id) continue;
+        fail(id, CANCELLED, "cancelled", "cancelled", findings(&tasks[i]));
+        tasks[i] = tasks[--task_count];
         return;
     }
 }
 
 static void run(long long id, const char *action, const char *params) {
-    struct job job = {.id = id};
+    struct task task = {.id = id};
     if (is_text(action, "system_stats")) {
         system_stats(id);
     } else if (is_text(action, "sample_cpu")) {
-        job.wanted = number(params, "samples", 1);
-        job.interval_ms = number(params, "interval_ms", 1000);
-        bool readable = read_ticks(&job.first);
-        job.last = job.first;
-        if (readable) begin(job);
+        task.wanted = number(params, "samples", 1);
+        task.interval_ms = number(params, "interval_ms", 1000);
+        bool readable = read_ticks(&task.first);
+        task.last = task.first;
+        if (readable) begin(task);
         else fail(id, FAILED, "read_error", "/proc/stat cannot be read", "null");
     } else if (is_text(action, "wait_for_exit")) {
-        job.pid = number(params, "pid", 0);
-        job.birth = birth_of(job.pid);
-        job.interval_ms = EXIT_POLL_MS;
-        if (job.birth >= 0) begin(job);
+        task.pid = number(params, "pid", 0);
+        task.birth = birth_of(task.pid);
+        task.interval_ms = EXIT_POLL_MS;
+        if (task.birth >= 0) begin(task);
         else fail(id, FAILED, "not_found", "no running process has that pid", "null");
     } else {
         fail(id, FAILED, "unknown_action", "no such action", "null");
@@ -263,7 +263,7 @@ int main(void) {
     static char input[MAX_LINE];
     size_t filled = 0;
     for (;;) {
-        int sleep_ms = run_due_jobs();
+        int sleep_ms = run_due_tasks();
         if (fflush(stdout) != 0) return 1;
         struct pollfd readable = {.fd = STDIN_FILENO, .events = POLLIN};
         if (poll(&readable, 1, sleep_ms) <= 0) continue;

@@ -10,9 +10,9 @@ from cheetah_core import ActionError, ConfigError, TargetId
 from cheetah_core.protocol import ungrouped
 from cheetah_core.support import backoff
 
+from ._conversation import Call, Conversation, unavailable
 from ._posix import open_program
 from ._protocol import PROTOCOL, BridgeFault, Description, OpenTarget, TargetList, TargetsChanged, read
-from ._session import Call, Session, unavailable
 from ._settings import BridgeSettings
 
 _HEALTHY_S = 30  # A run this long starts the backoff afresh.
@@ -42,17 +42,17 @@ class Bridge:
         self._workdir = workdir
         self._inherit_env = inherit_env
         self._on_targets = on_targets
-        self._session: Session | None = None
+        self._conversation: Conversation | None = None
         self._start_fault: str | None = None
         self._attempted = trio.Event()
         self._described = False
 
-    async def session(self) -> Session:
-        """The live session. It waits for a first restart, and refuses at once while restarts are failing."""
+    async def conversation(self) -> Conversation:
+        """The live conversation. It waits for a first restart, and refuses at once while restarts are failing."""
         with trio.move_on_after(self._settings.startup_timeout_s):
             while self._start_fault is None:
-                if self._session and self._session.fault is None:
-                    return self._session
+                if self._conversation and self._conversation.fault is None:
+                    return self._conversation
                 await self._attempted.wait()
         raise unavailable(self.name, self._start_fault or "is still restarting")
 
@@ -77,29 +77,29 @@ class Bridge:
                     open_program(self._settings, self._workdir, self._inherit_env) as program,
                     trio.open_nursery() as nursery,
                 ):
-                    session = Session(self.name, self._settings, program)
-                    nursery.start_soon(session.serve)
+                    conversation = Conversation(self.name, self._settings, program)
+                    nursery.start_soon(conversation.serve)
                     first = not self._described
-                    await self._begin(session)
+                    await self._begin(conversation)
                     if first and self._described:
                         task_status.started()
         except BridgeFault as fault:
             self._note_attempt(str(fault))
             return str(fault)
-        self._session = None
+        self._conversation = None
         self._set_targets(TargetList(), None)
-        return f"{session.fault}{session.clues()}"
+        return f"{conversation.fault}{conversation.clues()}"
 
-    async def _begin(self, session: Session) -> None:
+    async def _begin(self, conversation: Conversation) -> None:
         # A change can be read before this task wakes to the description, and is then the newer of the two.
         latest: list[TargetsChanged] = []
 
         def hold(change: TargetsChanged, command_id: str | None) -> None:
             latest[:] = [change]
 
-        session.on_targets = hold
+        conversation.on_targets = hold
         try:
-            description = await self._describe(session)
+            description = await self._describe(conversation)
             if self._described and description.frozen_part() != self.description.frozen_part():
                 raise BridgeFault(
                     "describes itself differently than at startup; restart the agent to accept that"
@@ -108,26 +108,26 @@ class Bridge:
                 self.description = description
             self._set_targets(latest[0] if latest else description, None)
         except BridgeFault as fault:
-            session.kill(str(fault))
-            self._note_attempt(session.fault)
+            conversation.kill(str(fault))
+            self._note_attempt(conversation.fault)
         else:
-            session.on_targets = self._set_targets
-            self._session, self._described = session, True
+            conversation.on_targets = self._set_targets
+            self._conversation, self._described = conversation, True
             self._note_attempt(None)
 
-    async def _describe(self, session: Session) -> Description:
+    async def _describe(self, conversation: Conversation) -> Description:
         async def limit() -> None:
             await trio.sleep(seconds := self._settings.startup_timeout_s)
-            session.kill(f"did not describe itself within {seconds:g} s (startup_timeout_s)")
+            conversation.kill(f"did not describe itself within {seconds:g} s (startup_timeout_s)")
 
         try:
             with ungrouped():
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(limit)
-                    response = await session.ask(Call("describe", {"protocol": PROTOCOL}))
+                    response = await conversation.ask(Call("describe", {"protocol": PROTOCOL}))
                     nursery.cancel_scope.cancel()
         except ActionError:
-            raise BridgeFault(session.fault) from None
+            raise BridgeFault(conversation.fault) from None
         if response.error:
             raise BridgeFault(f"refused to describe itself: {response.error.message[:500]}")
         return read(Description, response.result, "description")

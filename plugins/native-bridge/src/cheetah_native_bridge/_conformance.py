@@ -13,9 +13,9 @@ from cheetah_core import ActionError, CheetahError, OutcomeUnknown, Payload
 from cheetah_core.protocol import MAX_MESSAGE_BYTES, new_command_id, ungrouped
 
 from ._bridge import Bridge
+from ._conversation import Call, Conversation, result_of
 from ._offers import Kind, Offers, run_call
 from ._protocol import CANCELLED, METHOD_NOT_FOUND, ActionOffer, Example
-from ._session import Call, Session, result_of
 from ._settings import BridgeSettings
 
 _UNDER_WAY_S = 0.3  # How long a slow example that reports no progress is left to run.
@@ -39,7 +39,7 @@ class _Skipped(Exception):
 @dataclass(frozen=True)
 class _Subject:
     bridge: Bridge
-    session: Session
+    conversation: Conversation
     offers: Offers
     settings: BridgeSettings
 
@@ -71,7 +71,7 @@ class _Subject:
 
         async def ask() -> None:
             with suppress(OutcomeUnknown):  # Each check has its own view of a program that has died.
-                await self.session.ask(call, progress)
+                await self.conversation.ask(call, progress)
             reported.set()
 
         async with trio.open_nursery() as nursery:
@@ -80,13 +80,13 @@ class _Subject:
                 await reported.wait()
             if call.ended.is_set():
                 raise _Failed(
-                    self.session.fault or f"the slow example of {examples[0][0].name} ended at once"
+                    self.conversation.fault or f"the slow example of {examples[0][0].name} ended at once"
                 )
             yield call
             nursery.cancel_scope.cancel()
 
     async def still_answers(self) -> None:
-        response = await self.session.ask(Call("no_such_method", {}))
+        response = await self.conversation.ask(Call("no_such_method", {}))
         if response.error is None or response.error.code != METHOD_NOT_FOUND:
             raise _Failed(f"an unknown method must get the error {METHOD_NOT_FOUND}")
 
@@ -97,15 +97,17 @@ async def _describe(subject: _Subject) -> None:
 
 
 async def _unknown_messages(subject: _Subject) -> None:
-    subject.session.notify("no_such_notification", {})
-    subject.session.notify("cancel", {"id": 999_999})
+    subject.conversation.notify("no_such_notification", {})
+    subject.conversation.notify("cancel", {"id": 999_999})
     await subject.still_answers()
 
 
 async def _large_request(subject: _Subject) -> None:
     awkward = '"id":0}\\\n\u2028é😀'
     params = {"id": 0, "method": [{"action": None}], "text": awkward * (MAX_MESSAGE_BYTES // 21)}
-    response = await subject.session.ask(run_call("no_such_action", params, None, new_command_id(), "check"))
+    response = await subject.conversation.ask(
+        run_call("no_such_action", params, None, new_command_id(), "check")
+    )
     if response.error is None:
         raise _Failed("an unknown action must get an error")
     await subject.still_answers()
@@ -116,7 +118,7 @@ async def _examples(subject: _Subject) -> None:
         raise _Skipped("no action has a quick example")
     for offer, example in examples:
         try:
-            result = result_of(await subject.session.ask(await subject.call_for(offer, example)))
+            result = result_of(await subject.conversation.ask(await subject.call_for(offer, example)))
         except ActionError as error:
             raise _Failed(f"{offer.name}: {error.code}: {error}") from None
         if not isinstance(result, dict | None) or "_capture" in (result or ()):
@@ -156,7 +158,7 @@ async def _cancel(subject: _Subject) -> None:
     async with subject.busy() as call:
         pass
     if call.response is None:
-        raise _Failed(subject.session.fault)
+        raise _Failed(subject.conversation.fault)
     if call.response.error is None or call.response.error.code != CANCELLED:
         raise _Failed(f"a cancelled request must get the error {CANCELLED}")
     await subject.still_answers()
@@ -165,20 +167,20 @@ async def _cancel(subject: _Subject) -> None:
 async def _crash(subject: _Subject) -> None:
     if subject.examples(slow=True):
         async with subject.busy():
-            subject.session.kill("was killed")
+            subject.conversation.kill("was killed")
     else:
-        subject.session.kill("was killed")
-    session = await subject.bridge.session()
-    await _Subject(subject.bridge, session, subject.offers, subject.settings).still_answers()
+        subject.conversation.kill("was killed")
+    conversation = await subject.bridge.conversation()
+    await _Subject(subject.bridge, conversation, subject.offers, subject.settings).still_answers()
 
 
 async def _shutdown(subject: _Subject) -> None:
     async def close_and_wait() -> None:
-        await subject.session.program.stdin.aclose()
+        await subject.conversation.program.stdin.aclose()
         with trio.move_on_after(subject.settings.grace_s):
-            await subject.session.program.process.wait()
+            await subject.conversation.program.process.wait()
             return
-        subject.session.kill(why := f"still ran {subject.settings.grace_s:g} s after its input closed")
+        subject.conversation.kill(why := f"still ran {subject.settings.grace_s:g} s after its input closed")
         raise _Failed(why)
 
     if subject.examples(slow=True):
@@ -223,13 +225,13 @@ async def _attempt(check: Callable[[_Subject], Awaitable[None]], settings: Bridg
     with ungrouped():
         async with trio.open_nursery() as nursery:
             await nursery.start(bridge.serve)
-            subject = _Subject(bridge, await bridge.session(), Offers(bridge), settings)
+            subject = _Subject(bridge, await bridge.conversation(), Offers(bridge), settings)
             with trio.move_on_after(settings.startup_timeout_s + settings.grace_s) as limit:
                 try:
                     with ungrouped():
                         await check(subject)
                 except (_Failed, CheetahError) as why:
-                    raise _Failed(f"{why}{subject.session.clues()}") from None
+                    raise _Failed(f"{why}{subject.conversation.clues()}") from None
             if limit.cancel_called:
                 raise _Failed("a request was not answered in time")
             nursery.cancel_scope.cancel()

@@ -1,11 +1,10 @@
 """JSON-RPC with one run of a bridge's program.
 
 Every request ends in one of four ways: answered, never written, stopped for certain, or unknown.
-A line that breaks the protocol may have been somebody's answer, so it ends the whole session.
+A line that breaks the protocol may have been somebody's answer, so it ends the whole conversation.
 Unanswered requests are settled only once the program is dead.
 """
 
-import codecs
 import itertools
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -49,7 +48,7 @@ class Call:
             await self.reports.send(event)
 
 
-class Session:
+class Conversation:
     """`serve` moves the messages, and `ask` makes requests."""
 
     def __init__(self, name: str, settings: BridgeSettings, program: Program) -> None:
@@ -169,8 +168,8 @@ class Session:
 
     def _handle(self, line: bytes) -> Callable[[], Awaitable[None]] | None:
         try:
-            message = decode(line.removeprefix(codecs.BOM_UTF8))
-        except Refused:
+            message = decode(line.decode("utf-8-sig"))
+        except (Refused, UnicodeDecodeError):
             message = None
         if not isinstance(message, dict):
             self._bad_line = as_text(line)

@@ -13,8 +13,8 @@ from cheetah_core import Action, ActionContext, ActionError, Artifact, ConfigErr
 from cheetah_core.protocol import shorten, validate
 
 from ._bridge import Bridge
+from ._conversation import Call, Conversation, result_of
 from ._protocol import METHOD_NOT_FOUND, ActionOffer, Evidence, M, Settled
-from ._session import Call, Session, result_of
 
 _CAPTURE_S = 30
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -24,7 +24,7 @@ _PNG = b"\x89PNG\r\n\x1a\n"
 class Target:
     """A leased target. It belongs to one run of the program, since the next may reuse its id."""
 
-    session: Session
+    conversation: Conversation
     address: dict[str, TargetId]
 
 
@@ -39,19 +39,19 @@ class Kind:
         return [target.model_dump() for target in self._bridge.targets.get(self.kind, ())]
 
     async def default(self) -> TargetId:
-        await self._bridge.session()
+        await self._bridge.conversation()
         for target in self._bridge.targets.get(self.kind, ()):
             return target.id
         raise ActionError("target_not_found", f"bridge {self._bridge.name} has no open {self.kind}")
 
     async def resolve(self, target_id: TargetId) -> Target:
-        session = await self._bridge.session()
+        conversation = await self._bridge.conversation()
         if not any(target.id == target_id for target in self._bridge.targets.get(self.kind, ())):
             raise ActionError(
                 "target_not_found",
                 f"bridge {self._bridge.name} has no {self.kind} {target_id!r}; see get_state",
             )
-        return Target(session, {self.kind: target_id})
+        return Target(conversation, {self.kind: target_id})
 
     async def settle(self, target: Target, *, timeout_s: float) -> bool:
         return (await self._ask(target, "settle", Settled, timeout_ms=round(timeout_s * 1000))).settled
@@ -75,7 +75,7 @@ class Kind:
     async def _ask(self, target: Target, method: str, model: type[M], **params: int) -> M:
         who = f"bridge {self._bridge.name}"
         with trio.move_on_after(_CAPTURE_S + params.get("timeout_ms", 0) / 1000):
-            response = await target.session.ask(Call(method, {"target": target.address, **params}))
+            response = await target.conversation.ask(Call(method, {"target": target.address, **params}))
             if response.error and response.error.code == METHOD_NOT_FOUND:
                 raise ActionError("unsupported", f"{who} has no {method}")
             try:
@@ -107,10 +107,10 @@ def _action(bridge: Bridge, offer: ActionOffer) -> Action:
     async def handler(ctx: ActionContext, params: Payload) -> Any:
         # An action with no kind of its own may hold any plugin's target, which means nothing to the bridge.
         target: Target | None = ctx.target if offer.target else None
-        session = target.session if target else await bridge.session()
+        conversation = target.conversation if target else await bridge.conversation()
         call = run_call(offer.name, params, target, ctx.command.id, ctx.command.caller)
         try:
-            return result_of(await session.ask(call, ctx.progress))
+            return result_of(await conversation.ask(call, ctx.progress))
         except trio.Cancelled:
             if call.response and call.response.error and (so_far := call.response.error.ours().payload):
                 ctx.keep(so_far)
