@@ -264,9 +264,9 @@ async def test_a_number_that_can_mean_only_one_integer_is_taken_as_it(given, tak
 
 @pytest.mark.parametrize("declared", [True, False])
 async def test_a_declared_exit_code_is_known_even_if_the_payload_cannot_be_sent(declared):
-    @action(summary="Run.", schema=False, metadata={"exit_code": declared})
+    @action(summary="Run.", schema=False, traits={"exit_code": "code"} if declared else None)
     async def run(ctx, params):
-        return {"exit_code": 3, "unsendable": object()}
+        return {"code": 3, "unsendable": object()}
 
     async with open_harness(actions=[run]) as harness:
         result = await harness.run("run")

@@ -23,9 +23,10 @@ APPEND = {"command": 'echo "$CHEETAH_COMMAND_ID" >> ran'}
 
 # An agent that believes it has a journal, and writes nothing to it.
 FORGETFUL = """
-from cheetah_core import _journal, main
+from cheetah_core._delivery.journal import Journal
+from cheetah_core.cli import main
 async def nothing(*_): pass
-_journal.Journal.start = _journal.Journal.finish = nothing
+Journal.start = Journal.finish = nothing
 main()
 """
 

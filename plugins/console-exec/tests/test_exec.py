@@ -249,4 +249,4 @@ async def test_a_blob_that_cannot_be_stored_is_named_with_its_size(harness, monk
 
 
 async def test_exec_declares_that_its_exit_code_is_part_of_the_outcome(harness):
-    assert harness.descriptors["exec"]["metadata"]["exit_code"] is True
+    assert harness.descriptors["exec"]["traits"]["exit_code"] == "exit_code"

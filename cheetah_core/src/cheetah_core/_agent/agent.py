@@ -17,7 +17,7 @@ from .._execution.execution import Execution
 from .._execution.runtime import open_runtime, policy_warnings
 from .._plugins.config import AgentConfig
 from .._policy.origins import Resolver, system_resolver
-from ..protocol import ConfigError, ungrouped
+from ..protocol import ConfigError, frames, ungrouped
 from ..support import Credential, open_lock, private_dir
 from .enrolment import CREDENTIAL_FILE, agent_dir
 
@@ -110,6 +110,7 @@ class Agent:
                 runtime.restart = self._restart
                 runtime.files.track_staging(self._state_dir / "staging")
                 await ledger.recover()
+                nursery.start_soon(journal.serve)
                 self._link = Link(runtime, ledger, endpoint, journal.id)
                 nursery.start_soon(self._link.serve, task_status.started)
                 await self._stopping.wait()
@@ -128,7 +129,7 @@ class Agent:
         ledger = link.ledger
         ledger.draining = True
         if link.conversation:
-            link.conversation.send({"type": "draining"})
+            link.conversation.send(frames.Draining())
         if running := sum(execution.result is None for execution in ledger.table.values()):
             log.info("stopping: %d running commands get up to %g s to finish", running, self._config.drain_s)
         with self._patience, trio.move_on_after(self._config.drain_s):

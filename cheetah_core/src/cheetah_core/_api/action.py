@@ -8,14 +8,27 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, GetJsonSchemaHandler, ValidationError
+from pydantic import BaseModel, GetJsonSchemaHandler, TypeAdapter, ValidationError
 
-from ..protocol import ActionError, ConfigError, Model, decode, encode, explain, shorten, whole
+from ..protocol import (
+    ActionError,
+    ConfigError,
+    Descriptor,
+    Model,
+    Traits,
+    decode,
+    encode,
+    explain,
+    shorten,
+    whole,
+)
 from ..support import did_you_mean
 
 DEFAULT_TIMEOUT_S = 300.0
 
 T = TypeVar("T")
+
+_DESCRIPTOR = TypeAdapter(Descriptor)
 
 
 class _WriteOnly:
@@ -52,8 +65,9 @@ class Action:
     log_params: Sequence[str] = ()
     recover: Callable[[str], Awaitable[None]] | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    traits: Traits = field(default_factory=Traits)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Descriptor:
         """The descriptor. Raises if the declaration is unsound, which stops startup."""
         if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,128}", self.name):
             raise ConfigError(
@@ -73,13 +87,18 @@ class Action:
             "target": self.target,
             "timeout_ms": None if self.timeout_s is None else round(self.timeout_s * 1000),
         }
-        return {
+        descriptor = {
             "name": self.name,
             "summary": self.summary,
             "argument_check": check,
             "schema": schema,
             "metadata": metadata,
+            "traits": self.traits,
         }
+        try:
+            return _DESCRIPTOR.validate_python(descriptor, extra="forbid")
+        except ValidationError as error:
+            raise ConfigError(explain(error)) from None
 
     def check_params(self, params: dict[str, Any]) -> Any:
         """What the handler is given for ``params``. Raises `ActionError`, quoting no value."""
@@ -140,6 +159,7 @@ def action(
     log_params: Sequence[str] = (),
     recover: Callable[[str], Awaitable[None]] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    traits: Traits | None = None,
 ) -> Callable[[Callable[..., Any]], Action]:
     """Turn ``handler(ctx, params)`` into an `Action`, named after the function unless ``name`` is given.
 
@@ -152,8 +172,8 @@ def action(
     :param timeout_s: The limit for a command that sets none. None means no limit.
     :param log_params: Params to show in the agent's log line for the command.
     :param recover: Called after a crash with an interrupted command's id, to end what it left running.
-    :param metadata: Advertised to callers as it is, so nothing sensitive belongs here. With
-        ``"exit_code": True``, the payload's ``exit_code`` is part of the outcome, and fails a job unless 0.
+    :param metadata: Advertised to callers as it is, so nothing sensitive belongs here.
+    :param traits: What servers and tools should make of its params and payload, such as which is the exit code.
     """
 
     def declare(handler: Callable[..., Any]) -> Action:
@@ -169,6 +189,7 @@ def action(
             log_params=log_params,
             recover=recover,
             metadata=metadata or {},
+            traits=traits or {},
         )
 
     return declare

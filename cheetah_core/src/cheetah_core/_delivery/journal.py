@@ -18,9 +18,11 @@ from ..protocol import ConfigError
 
 FORMAT = 1
 REMEMBERED = 10_000  # How many acknowledged ids stay known, so that none of them can run again.
+SHARING_S = 0.02  # How long a write that is in no hurry waits for a commit to share.
 _RESERVED_BYTES = 1024  # Claimed with each start, so that a filling disk refuses commands, not outcomes.
 _OLDEST_SQLITE = (3, 24)  # The first with ON CONFLICT ... DO UPDATE.
 
+_NOTHING = "SELECT 0"
 _SCRUB = "SELECT 1"  # Stands for a checkpoint, which has to come after the commit.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -61,6 +63,7 @@ class Journal:
             )
         self._path = path
         self._writes: list[_Write] = []
+        self._unhurried = trio.Event()
         self._committing = trio.Lock()
         self._thread = trio.CapacityLimiter(1)  # Its own, so that stuck handlers cannot starve it.
         try:
@@ -116,9 +119,20 @@ class Journal:
         )
 
     def acknowledge(self, command_id: str) -> None:
-        """Drop a result with the next commit. If that never comes, the result is merely sent again."""
+        """Drop a result with the next commit, which `serve` sees to."""
         statement = "UPDATE commands SET state = 'acknowledged', result = NULL WHERE id = ?"
         self._writes.append(_Write(statement, (command_id,)))
+        self._unhurried.set()
+
+    async def serve(self) -> None:
+        """Commit what no other write has taken along in time, lest a crash make a finished command look cut off."""
+        while True:
+            await self._unhurried.wait()
+            self._unhurried, waiting = trio.Event(), self._writes
+            await trio.sleep(SHARING_S)
+            if self._writes is waiting and waiting:
+                with suppress(JournalError):
+                    await self._write(_NOTHING, ())
 
     async def scrub(self) -> None:
         """Drop acknowledged results now, leaving no copy in the write-ahead log."""

@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import trio
 
@@ -19,12 +18,21 @@ from .._execution.core_actions import Runtime
 from .._execution.dispatch import Attempt, Dispatcher
 from .._execution.execution import Execution, Signal
 from .._execution.results import Verdict, seal, with_loss
-from ..protocol import QUERIES, ActionError, Command, OutcomeUnknown, Refused, mask_params, shorten, validate
+from ..protocol import (
+    QUERIES,
+    ActionError,
+    Command,
+    OutcomeUnknown,
+    Refused,
+    mask_params,
+    shorten,
+    url_secrets,
+)
 from ..support import printable
-from .journal import REMEMBERED, Journal, JournalError
+from .journal import REMEMBERED, SHARING_S, Journal, JournalError
 
-# A read-only result goes to disk only if the server has not taken it by then.
-_JOURNAL_DELAY_S = 0.1
+# A result goes to disk only if the server has not taken it in time. Meanwhile a crash makes it "unknown".
+_READ_ONLY_JOURNAL_DELAY_S = 0.1
 # A query's answer is worth nothing after a crash, and a busy server must not make a whole fleet sync its disks.
 _QUERY_JOURNAL_DELAY_S = 10
 _RECOVERY_LIMIT_S = 30
@@ -76,7 +84,7 @@ class Ledger:
                 error = OutcomeUnknown(
                     "interrupted", "the agent died while the command ran; it is not run again"
                 )
-                result = Verdict(command_id, True, error).message()
+                result = Verdict(command_id, True, error).result().line()
                 log.warning("command %s: %s was interrupted", command_id, action)
             execution.result = result
         async with trio.open_nursery() as nursery:
@@ -86,13 +94,13 @@ class Ledger:
             if leftover.name not in self.table:
                 shutil.rmtree(leftover, ignore_errors=True)
 
-    def accept(self, message: dict[str, Any]) -> None:
-        """Take a delivered command. Raises `Refused` if it does not even have an id to answer to."""
-        try:
-            command, refusal = validate(Command, message), None
-        except Refused as error:
-            command = validate(Command, {"id": message.get("id"), "action": "invalid"})
-            refusal = ActionError(error.code, f"the agent cannot read the command: {error}")
+    def refuse(self, command_id: str, why: Refused) -> None:
+        """Answer a command that cannot be read. The server found it sound, so it asks for something newer."""
+        message = f"this agent does not understand all of the command, so upgrade it: {why}"
+        self.accept(Command(id=command_id, action="invalid"), b"", ActionError("agent_too_old", message))
+
+    def accept(self, command: Command, line: bytes, refusal: ActionError | None = None) -> None:
+        """Take a delivered command. ``line`` is the message that it came as."""
         if execution := self.table.get(command.id):
             self.on_news(execution)
             return
@@ -107,6 +115,9 @@ class Ledger:
         elif self._is_overrun():
             refusal = ActionError("agent_busy", "the server sent more commands than max_commands allows")
         execution = self._add(command.id, command.action)
+        execution.size = len(line)
+        if command.params and not command.sensitive:
+            execution.url_secrets = url_secrets(line.decode())
         self._nursery.start_soon(
             self._run, execution, command, refusal or self._dispatcher.admit(execution, command)
         )
@@ -186,12 +197,11 @@ class Ledger:
         verdict = replace(verdict, payload=None)
         execution.offer()
         self.changed.notify()
+        delay_s = _QUERY_JOURNAL_DELAY_S if execution.action in QUERIES else _READ_ONLY_JOURNAL_DELAY_S
+        due = trio.current_time() + (SHARING_S if execution.journalled else delay_s)
         try:
-            if not execution.journalled:
-                with trio.move_on_after(
-                    _QUERY_JOURNAL_DELAY_S if execution.action in QUERIES else _JOURNAL_DELAY_S
-                ):
-                    await execution.acknowledged.wait()
+            with trio.move_on_at(due):
+                await execution.acknowledged.wait()
         finally:
             if not execution.acknowledged.is_set():
                 await self._keep(execution, result, verdict)
@@ -214,7 +224,7 @@ class Ledger:
                 await self._journal.finish(execution.id, execution.action, result)
             except JournalError as error:
                 log.error("command %s: cannot journal its result: %s", execution.id, error)
-                result = with_loss(verdict.message(), f"the agent could not journal it: {error}")
+                result = with_loss(verdict.result().line(), f"the agent could not journal it: {error}")
             else:
                 break
         if execution.acknowledged.is_set():

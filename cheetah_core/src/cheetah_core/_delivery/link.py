@@ -10,7 +10,6 @@ import platform
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import trio
 
@@ -18,7 +17,17 @@ from .._api.providers import Connection, Endpoint
 from .._execution.core_actions import CORE, Runtime
 from .._execution.execution import Execution, Signal
 from .._execution.results import with_loss
-from ..protocol import PROTOCOL, Refused, Unreachable, check_size, decode, encode, take_frame, ungrouped
+from ..protocol import (
+    Refused,
+    Unreachable,
+    check_size,
+    decode,
+    encode,
+    frames,
+    take_frame,
+    ungrouped,
+    validate,
+)
 from ..support import backoff, printable
 from .ledger import Ledger, clock_ms
 
@@ -39,18 +48,19 @@ class Link:
         self.ledger = ledger
         self.endpoint = endpoint
         self.conversation: _Conversation | None = None
-        self.hello = {
-            "type": "hello",
-            "protocol": PROTOCOL,
-            "journal_id": journal_id,
-            "boot_id": os.urandom(16).hex(),
-            "credits": runtime.config.max_commands,
-            "actions": runtime.composition.descriptors(),
-            "capabilities": runtime.composition.capabilities(),
-            "version": CORE.version,
-            "platform": f"{platform.system()} {platform.machine()}",
-        }
-        check_size(encode(self.hello), "the description of this agent's actions")
+        self.hello = frames.Hello(
+            protocol=frames.PROTOCOL,
+            features=sorted(frames.FEATURES),
+            journal_id=journal_id,
+            boot_id=os.urandom(16).hex(),
+            credits=runtime.config.max_commands,
+            clock_ms=0,
+            actions=runtime.composition.descriptors(),
+            capabilities=runtime.composition.capabilities(),
+            version=CORE.version or "",
+            platform=f"{platform.system()} {platform.machine()}",
+        )
+        check_size(self.hello.line(), "the description of this agent's actions")
         ledger.on_news = lambda execution: self.conversation.offer(execution) if self.conversation else None
 
     async def serve(self, on_first_ready: Callable[[], None]) -> None:
@@ -80,6 +90,7 @@ class _Conversation:
         self._ledger = link.ledger
         self._connection = connection
         self._nursery = nursery
+        self._features: frozenset[str] = frozenset()  # Those that both sides have.
         self._outbox: list[bytes] = []
         self._outbox_filled = Signal()
         self._sending = trio.Lock()
@@ -91,8 +102,8 @@ class _Conversation:
         self._starting: list[Execution] = []
         self._has_starting = trio.Event()
 
-    def send(self, message: dict[str, Any] | bytes) -> None:
-        self._outbox.append(message if isinstance(message, bytes) else encode(message))
+    def send(self, message: frames.Frame | bytes) -> None:
+        self._outbox.append(message if isinstance(message, bytes) else message.line())
         self._outbox_filled.notify()
 
     def report_targets(self) -> None:
@@ -113,61 +124,67 @@ class _Conversation:
 
     async def serve(self, waiting_for_ready: list[Callable[[], None]]) -> None:
         self._nursery.start_soon(self._write)
-        self.send({**self._link.hello, "clock_ms": clock_ms()})
+        self.send(self._link.hello.model_copy(update={"clock_ms": clock_ms()}))
         try:
             while True:
                 with trio.move_on_after(self._silence_s) as silence:
                     frame = await self._connection.receive()
                 if silence.cancelled_caught:
                     raise Unreachable(f"the server has been silent for {self._silence_s:g} s")
-                for line in frame.split(b"\n"):
-                    if self._handle(line) == "ready" and waiting_for_ready:
+                for line in frames.lines(frame):
+                    message = self._read(line)
+                    self._obey(message, line)
+                    if isinstance(message, frames.Ready) and waiting_for_ready:
                         waiting_for_ready.pop()()
         finally:
             self._link.conversation = None
 
-    def _handle(self, line: bytes) -> str | None:
+    def _read(self, line: bytes) -> frames.Frame | None:
         try:
-            message = decode(line)
-            kind: str = message.pop("type")
-            if kind != "refused":
-                self._obey(kind, message)
-                return kind
-            refusal = Refused(str(message["code"]), printable(str(message["message"])))
-        except (Refused, AttributeError, KeyError, TypeError, ValueError) as error:
-            log.warning("ignoring a bad message from the server: %s", printable(repr(error)))
-            return None
-        raise refusal
+            message = frames.parse(line)
+            is_command = message.get("type") == frames.Command.type
+            try:
+                return frames.read(message, frames.TO_AGENT)
+            except Refused as error:
+                if not is_command:
+                    raise
+                self._ledger.refuse(validate(frames.AboutCommand, message).id, error)
+        except Refused as error:
+            log.warning("ignoring a bad message from the server: %s", printable(error.message))
+        return None
 
-    def _obey(self, kind: str, message: dict[str, Any]) -> None:
-        match kind:
-            case "command":
-                self._ledger.accept(message)
-            case "ack":
-                self._ledger.acknowledge(message["id"])
-            case "cancel":
-                self._ledger.cancel(message["id"])
-            case "progress_ack":
-                if (execution := self._ledger.table.get(message["id"])) and execution.progress:
-                    execution.progress.acknowledge(int(message["seq"]))
+    def _obey(self, message: frames.Frame | None, line: bytes) -> None:
+        match message:
+            case frames.Command():
+                self._ledger.accept(message, line)
+            case frames.Ack():
+                self._ledger.acknowledge(message.id)
+            case frames.Cancel():
+                self._ledger.cancel(message.id)
+            case frames.ProgressAck():
+                if (execution := self._ledger.table.get(message.id)) and execution.progress:
+                    execution.progress.acknowledge(message.seq)
                     execution.changed.notify()
-            case "probe":
-                self.send({"type": "heartbeat", "clock_ms": clock_ms()})
-            case "welcome":
-                self._begin(max(float(message["heartbeat_ms"]), 10) / 1000)
-                log.info("connected as %s", printable(message["name"]))
-            case "error":
-                log.warning("the server says: %s", printable(message["message"]))
+            case frames.Probe():
+                self.send(frames.Heartbeat(clock_ms=clock_ms()))
+            case frames.Welcome():
+                self._features = frames.FEATURES.intersection(message.features)
+                self._begin(max(message.heartbeat_ms, 10) / 1000)
+                log.info("connected as %s", printable(message.name))
+            case frames.Dismissal():
+                raise Refused(message.code, printable(message.message))
+            case frames.Complaint():
+                log.warning("the server says: %s", printable(message.message))
 
     def _begin(self, heartbeat_s: float) -> None:
         self._silence_s = heartbeat_s * _MISSED_HEARTBEATS
         self._nursery.start_soon(self._beat, heartbeat_s)
         if self._ledger.draining:
-            self.send({"type": "draining"})
+            self.send(frames.Draining())
         inventory: dict[str, list[str]] = {}
         for execution in self._ledger.table.values():
             inventory.setdefault(execution.action, []).append(execution.id)
-        self.send({"type": "inventory", "commands": inventory})
+        self.send(frames.Inventory(commands=inventory))
         self._link.conversation = self
         self._nursery.start_soon(self._report_state)
         self._nursery.start_soon(self._report_starts)
@@ -179,7 +196,7 @@ class _Conversation:
     async def _beat(self, interval_s: float) -> None:
         while True:
             await trio.sleep(interval_s)
-            self.send({"type": "heartbeat", "clock_ms": clock_ms()})
+            self.send(frames.Heartbeat(clock_ms=clock_ms()))
 
     async def _write(self) -> None:
         while True:
@@ -195,14 +212,16 @@ class _Conversation:
             await trio.sleep(_STARTED_AFTER_S)
             starting, self._starting, self._has_starting = self._starting, [], trio.Event()
             for execution in dict.fromkeys(starting):
-                if execution.result is None:
-                    self.send({"type": "started" if execution.started else "waiting", "id": execution.id})
+                if execution.result is None and execution.started:
+                    self.send(frames.Started(id=execution.id))
+                elif execution.result is None and frames.WAITING in self._features:
+                    self.send(frames.Waiting(id=execution.id))
 
     async def _report_state(self) -> None:
         while True:
             try:
-                state = {"type": "state", "targets": self._link.runtime.composition.target_state()}
-                self.send(check_size(encode(state), "the targets' state"))
+                targets = decode(encode(self._link.runtime.composition.target_state()))
+                self.send(check_size(frames.State(targets=targets).line(), "the targets' state"))
             except Exception:
                 log.exception("cannot report the targets' state")
             await trio.sleep(_STATE_EVERY_S)

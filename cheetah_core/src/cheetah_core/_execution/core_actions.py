@@ -17,6 +17,7 @@ from .._policy.actions import denial
 from .._policy.files import Files
 from .._policy.origins import Origins
 from ..protocol import (
+    ACQUIRE_LEASE,
     LEASE_ACTIONS,
     ActionError,
     ActionName,
@@ -58,7 +59,7 @@ class Runtime:
 
     def implies(self, command: Command) -> bool:
         """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""
-        if command.action != "acquire_lease":
+        if command.action != ACQUIRE_LEASE:
             return command.action in LEASE_ACTIONS
         return any(
             handler.action.target in (command.target or ())
@@ -80,8 +81,7 @@ async def get_actions(ctx: ActionContext, params: NoParams) -> Payload:
 
 @action(summary="List the agent's plugins, target kinds, providers and engines.", read_only=True)
 async def get_capabilities(ctx: ActionContext, params: NoParams) -> Payload:
-    runtime: Runtime = ctx.state
-    return runtime.composition.capabilities()
+    return dict(ctx.state.composition.capabilities())
 
 
 @action(summary="List the agent's targets, leases and running commands.", read_only=True)
@@ -150,7 +150,9 @@ class RenewParams(ReleaseParams, AcquireParams):
 
 
 @action(
-    summary="Hold the command's target until released, for the commands that carry the token.", read_only=True
+    summary="Hold the command's target until released, for the commands that carry the token.",
+    read_only=True,
+    traits={"private": "payload.token"},
 )
 async def acquire_lease(ctx: ActionContext, params: AcquireParams) -> Payload:
     execution = ctx.state.executions[ctx.command.id]

@@ -23,6 +23,7 @@ from .._plugins.composition import Composition, Handler
 from .._plugins.config import AgentConfig
 from .._policy.actions import denial
 from ..protocol import (
+    CAPTURE,
     LEASE_ACTIONS,
     QUERIES,
     ActionError,
@@ -30,10 +31,8 @@ from ..protocol import (
     Payload,
     PolicyDenied,
     TargetId,
-    encode,
     leaves,
     root_cause,
-    url_secrets,
     without_echoes,
 )
 from .arrivals import Arrival, Arrivals
@@ -54,7 +53,7 @@ class Attempt:
     capture: CaptureStage | None
     arrival: Arrival | None = None
     has_slot: bool = False
-    has_exit_code: bool = False
+    exit_code_key: str | None = None
     returned: bool = False
     error: ActionError | None = None
     limit_s: float = math.inf
@@ -121,9 +120,7 @@ class Dispatcher:
         action = handler.action
         attempt.limit_s = (command.timeout_ms or 0) / 1000 or action.timeout_s or math.inf
         execution.deadline = execution.scope.deadline = trio.current_time() + attempt.limit_s
-        attempt.has_exit_code = action.metadata.get("exit_code") is True
-        if command.params and not command.sensitive:
-            execution.url_secrets = url_secrets(encode(command.params).decode())
+        attempt.exit_code_key = action.traits.get("exit_code")
 
         params = await self._vet(command)
 
@@ -159,7 +156,7 @@ class Dispatcher:
         if refusal := denial(policy, command.action, handler.owner.plugin.name, implied=implied):
             raise refusal
         capturing = command.capture and self._capture_provider(command, handler) is not INERT
-        if capturing and (refusal := denial(policy, "capture", CORE.name)):
+        if capturing and (refusal := denial(policy, CAPTURE, CORE.name)):
             raise refusal
         for guard, owner in self._composition.guards:
             rule = f"guard of {owner.plugin.name}"
@@ -206,7 +203,7 @@ class Dispatcher:
 
     async def _wait(self, attempt: Attempt, place: Place) -> None:
         if not place.turn.is_set():
-            with self._slots.waiting(attempt.execution, attempt.command):
+            with self._slots.waiting(attempt.execution):
                 await place.wait()
 
     async def _move_lease(self, execution: Execution, kind: str | None, target_id: TargetId) -> None:
@@ -303,7 +300,7 @@ def _judge(attempt: Attempt) -> Verdict:
             payload = without_echoes(payload, execution.url_secrets)
             if error:
                 error.details = without_echoes(error.details, execution.url_secrets)
-    exit_code = (execution.kept or {}).get("exit_code") if attempt.has_exit_code else None
+    exit_code = (execution.kept or {}).get(attempt.exit_code_key) if attempt.exit_code_key else None
     return Verdict(
         execution.id,
         execution.started,

@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from ..protocol.frames import Progress
+
 _MEMORY_BYTES = 2 * 1024 * 1024
 _SPOOL_BYTES = 1024 * 1024 * 1024
 _FRAME_BYTES = 256 * 1024
@@ -19,7 +21,7 @@ class ProgressLog:
     """The newest events are in memory. Older ones that `spill` moved are in an unnamed file."""
 
     def __init__(self, command_id: str, spool: Path) -> None:
-        self._prefix = b'{"type":"progress","id":"%s","seq":' % command_id.encode()
+        self._command_id = command_id
         self._spool = spool
         self._file: IO[bytes] | None = None
         self._memory = bytearray()
@@ -40,7 +42,7 @@ class ProgressLog:
 
     def append(self, event: bytes) -> None:
         self._last = self._end
-        self._memory += b'%s%d,"event":%s}\n' % (self._prefix, self._last, event)
+        self._memory += Progress(id=self._command_id, seq=self._last).line(event=event) + b"\n"
 
     def spill(self) -> None:
         """Move what is in memory to the disk. If there is no room, the log just stays `full`."""

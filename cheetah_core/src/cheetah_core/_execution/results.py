@@ -10,16 +10,19 @@ from ..protocol import (
     MAX_INLINE_PAYLOAD_BYTES,
     MAX_PAYLOAD_BYTES,
     ActionError,
+    Error,
     FinalStatus,
     Loss,
     OutcomeUnknown,
     Payload,
     PolicyDenied,
     Refused,
+    Result,
     decode,
     encode,
     mask_urls,
     shorten,
+    validate,
 )
 
 _MAX_DETAILS_BYTES = 64 * 1024
@@ -55,67 +58,64 @@ class Verdict:
             return "cancelled"
         return "failed"
 
-    def message(self, **extra: Any) -> bytes:
-        """The result without its payload."""
-        result = {"type": "result", "id": self.id, "status": self.status, "started": self.started, **extra}
-        if self.error is not None:
-            result["error"] = _error(self.error)
-        if self.exit_code is not None:
-            result["exit_code"] = self.exit_code
-        if self.cleared:
-            result["cleared"] = True
-        if self.stopped is not None:
-            result["lease_lost"] = self.stopped.code == "lease_lost"
-            result["cancel_requested"] = self.stopped.code == "cancelled"
-        return encode(result)
+    def result(self, **more: Any) -> Result:
+        """Without its payload."""
+        stopped = self.stopped and self.stopped.code
+        return Result(
+            id=self.id,
+            status=self.status,
+            started=self.started,
+            error=_error(self.error) if self.error else None,
+            exit_code=self.exit_code,
+            cleared=self.cleared,
+            lease_lost=stopped == "lease_lost",
+            cancel_requested=stopped == "cancelled",
+            **more,
+        )
 
 
 async def seal(verdict: Verdict, blobs: Blobs) -> tuple[Verdict, bytes]:
     """The final verdict and its message. A large payload is moved to the spool."""
-    flags = {"has_blobs": True} if blobs.used else {}
+    result = verdict.result(has_blobs=blobs.used)
     if verdict.payload is None:
-        return verdict, verdict.message(**flags)
+        return verdict, result.line()
     try:
         payload = encode(verdict.payload, max_depth=MAX_DEPTH)
     except Refused as error:
         invalid = ActionError("invalid_payload", f"the handler's payload cannot be sent: {error}")
         return await seal(replace(verdict, error=verdict.error or invalid, payload=None), blobs)
     if len(payload) <= MAX_INLINE_PAYLOAD_BYTES:
-        return verdict, b'%s,"payload":%s}' % (verdict.message(**flags)[:-1], payload)
+        return verdict, result.line(payload=payload)
     try:
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise OSError(f"it is over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
-        return verdict, verdict.message(payload_blob=(await blobs.put(payload)).model_dump(), **flags)
+        return verdict, result.model_copy(update={"payload_blob": await blobs.put(payload)}).line()
     except OSError as error:
         log.error("command %s: its payload of %d bytes is lost: %s", verdict.id, len(payload), error)
         reason = f"the agent could not store it: {error.strerror or error}"
-        return verdict, with_loss(verdict.message(**flags), reason, size=len(payload))
+        return verdict, with_loss(result.line(), reason, size=len(payload))
 
 
 def with_loss(message: bytes, reason: str, *, sha256: str | None = None, size: int | None = None) -> bytes:
     """The same result, saying that the blob ``sha256`` is lost, or else that the payload is."""
-    result = decode(message)
-    is_payload = sha256 in (None, result.get("payload_blob", {}).get("sha256"))
-    if is_payload:
-        result |= {"payload": None, "payload_lost": True}
-        result.pop("payload_blob", None)
+    result = validate(Result, decode(message))
+    is_payload = sha256 in (None, result.payload_blob and result.payload_blob.sha256)
     loss = Loss(what="payload" if is_payload else "blob", sha256=sha256, size=size, reason=_text(reason, 200))
-    return encode({**result, "lost": [loss.model_dump(), *result.get("lost", ())][:_MAX_LOSSES]})
+    gone = {"payload": None, "payload_blob": None, "payload_lost": True} if is_payload else {}
+    return result.model_copy(update={**gone, "lost": [loss, *result.lost][:_MAX_LOSSES]}).line()
 
 
 def _text(value: object, limit: int) -> str:
     return shorten(mask_urls(str(value)).encode(errors="backslashreplace").decode(), limit)
 
 
-def _error(error: ActionError) -> dict[str, Any]:
-    described: dict[str, Any] = {
-        "code": _text(error.code, 128) or "error",
-        "message": _text(error.message, 4000),
-    }
+def _error(error: ActionError) -> Error:
+    details = None
     if error.details is not None:
         try:
-            fits = len(encode(dict(error.details), max_depth=MAX_DEPTH)) <= _MAX_DETAILS_BYTES
+            encoded = encode(dict(error.details), max_depth=MAX_DEPTH)
         except (Refused, TypeError, ValueError):
-            fits = False
-        described["details"] = dict(error.details) if fits else {"omitted": "not a JSON object under 64 KiB"}
-    return described
+            encoded = b""
+        fits = 0 < len(encoded) <= _MAX_DETAILS_BYTES
+        details = decode(encoded) if fits else {"omitted": "not a JSON object under 64 KiB"}
+    return Error(code=_text(error.code, 128) or "error", message=_text(error.message, 4000), details=details)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import trio
 
-from ..protocol import ActionError, Command, encode
+from ..protocol import ActionError
 from .execution import Execution
 
 MAX_WAITING = 10_000
@@ -22,9 +22,9 @@ class Slots:
         self._waiting = self._waiting_bytes = 0
 
     @contextmanager
-    def waiting(self, execution: Execution, command: Command) -> Iterator[None]:
+    def waiting(self, execution: Execution) -> Iterator[None]:
         """Raises ``agent_busy`` if there is no room to wait."""
-        size = len(encode(command.params))
+        size = execution.size
         if self._waiting >= MAX_WAITING or self._waiting_bytes + size > MAX_WAITING_BYTES:
             raise ActionError(
                 "agent_busy",

@@ -215,7 +215,7 @@ class Composition:
         takes = " or ".join(str(handler.action.target) for handler in self.handlers[name])
         raise ActionError("invalid_target", f"{name} takes a {takes} target, not {kind}")
 
-    def descriptors(self) -> list[dict[str, Any]]:
+    def descriptors(self) -> list[Any]:
         """One for each action name. Its handlers for other kinds of target are under ``by_target``."""
         return [
             {**first.descriptor, "by_target": {other.action.target: other.descriptor for other in others}}
@@ -224,7 +224,7 @@ class Composition:
             for first, *others in self.handlers.values()
         ]
 
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> Any:
         return {
             "plugins": [
                 {"name": p.name, "distribution": p.distribution, "version": p.version}

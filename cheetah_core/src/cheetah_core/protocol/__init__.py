@@ -1,6 +1,10 @@
-"""What agents, servers and callers share: messages, statuses, errors and their JSON. Nothing here does I/O."""
+"""What agents, servers and callers share: messages, statuses, errors and their JSON. Nothing here does I/O.
+
+`cheetah_core.protocol.frames` has the messages on the WebSockets.
+"""
 
 from ._capture import MAX_DEFINITION_BYTES, Capture, ParserName, ParserRequest
+from ._descriptors import Descriptor, Traits, gist
 from ._errors import (
     ActionError,
     CheetahError,
@@ -14,38 +18,47 @@ from ._errors import (
     root_cause,
     ungrouped,
 )
-from ._json import MAX_DEPTH, MAX_MESSAGE_BYTES, check_size, decode, encode, server_error, take_frame
+from ._json import MAX_DEPTH, MAX_MESSAGE_BYTES, check_size, decode, encode, server_error, splice, take_frame
 from ._masking import mask_params
-from ._messages import (
+from ._model import WHOLE, M, Model, Tolerant, validate, whole
+from ._names import (
+    ACQUIRE_LEASE,
+    AGENT_NAME,
+    CAPTURE,
+    CHECK_POLICY,
+    LEASE_ACTIONS,
+    QUERIES,
+    RELEASE_LEASE,
+    RENEW_LEASE,
+    ActionName,
+    CommandId,
+    Sha256,
+    new_command_id,
+    policy_matches,
+)
+from ._outcomes import (
     MAX_INLINE_PAYLOAD_BYTES,
     MAX_PAYLOAD_BYTES,
-    PROTOCOL,
-    ActionName,
     Blob,
-    Command,
-    CommandId,
-    CommandRequest,
+    Error,
     Loss,
     Outcome,
     Payload,
     Record,
-    Result,
-    Sha256,
-    Tag,
-    Target,
-    TargetId,
-    new_command_id,
 )
-from ._model import WHOLE, M, Model, validate, whole
-from ._names import AGENT_NAME, LEASE_ACTIONS, QUERIES, policy_matches
 from ._paths import path_from_text, path_to_text
 from ._schemas import schema_branches
+from ._requests import ChosenId, CommandRequest, Handling, Order, Step, Tag, Target, TargetId, Work
 from ._status import FINAL, TRANSITIONS, FinalStatus, Status, sources
 from ._url_secrets import MASK, mask_urls, url_secrets, without_echoes
 from ._wording import explain, shorten
+from .frames import PROTOCOL, Command, Result
 
 __all__ = [
+    "ACQUIRE_LEASE",
     "AGENT_NAME",
+    "CAPTURE",
+    "CHECK_POLICY",
     "FINAL",
     "LEASE_ACTIONS",
     "MASK",
@@ -56,6 +69,8 @@ __all__ = [
     "MAX_PAYLOAD_BYTES",
     "PROTOCOL",
     "QUERIES",
+    "RELEASE_LEASE",
+    "RENEW_LEASE",
     "TRANSITIONS",
     "WHOLE",
     "ActionError",
@@ -63,14 +78,19 @@ __all__ = [
     "Blob",
     "Capture",
     "CheetahError",
+    "ChosenId",
     "Command",
     "CommandId",
     "CommandRequest",
     "ConfigError",
+    "Descriptor",
+    "Error",
     "FinalStatus",
+    "Handling",
     "Loss",
     "M",
     "Model",
+    "Order",
     "Outcome",
     "OutcomeUnknown",
     "ParserName",
@@ -82,14 +102,19 @@ __all__ = [
     "Result",
     "Sha256",
     "Status",
+    "Step",
     "Tag",
     "Target",
     "TargetId",
+    "Tolerant",
+    "Traits",
     "Unreachable",
+    "Work",
     "check_size",
     "decode",
     "encode",
     "explain",
+    "gist",
     "innermost",
     "leaves",
     "mask_params",
@@ -103,6 +128,7 @@ __all__ = [
     "server_error",
     "shorten",
     "sources",
+    "splice",
     "take_frame",
     "ungrouped",
     "url_secrets",

@@ -39,6 +39,14 @@ def decode(data: bytes | bytearray | str) -> Any:
         raise Refused("invalid_json", f"not valid JSON: {error}") from None
 
 
+def splice(head: dict[str, Any], **encoded: bytes) -> bytes:
+    """``head``, which is not empty, as JSON with more members that are JSON already."""
+    if not encoded:
+        return encode(head)
+    members = b",".join(b'"%s":%s' % (key.encode(), value) for key, value in encoded.items())
+    return b"%s,%s}" % (encode(head)[:-1], members)
+
+
 def check_size(data: bytes, what: str) -> bytes:
     """Return ``data`` if it fits in one message, else raise `Refused`."""
     if len(data) > MAX_MESSAGE_BYTES:

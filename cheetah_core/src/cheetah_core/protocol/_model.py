@@ -31,6 +31,12 @@ class Model(BaseModel):
     )
 
 
+class Tolerant(Model):
+    """For what another version of Cheetah may have written: a key that this one does not know is ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
 def validate(model: type[M], value: Any) -> M:
     """Check decoded JSON against ``model``. Raises `Refused` with the code ``invalid_request``."""
     try:

@@ -1,12 +1,30 @@
 """The names that every side has to read alike."""
 
+import os
+import time
 from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import Field
 
 AGENT_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
 
+ActionName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[A-Za-z0-9_.:-]+$")]
+CommandId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+# The actions that are part of the protocol. Scopes and approvals turn on these, so no descriptor can define them.
+CAPTURE = "capture"
+CHECK_POLICY = "check_policy"
+ACQUIRE_LEASE, RENEW_LEASE, RELEASE_LEASE = "acquire_lease", "renew_lease", "release_lease"
+LEASE_ACTIONS = frozenset({ACQUIRE_LEASE, RENEW_LEASE, RELEASE_LEASE})
 # Bounded, and harmless to the machine, so they pass local policy and never capture.
-QUERIES = frozenset({"ping", "get_actions", "get_capabilities", "get_state", "get_policy", "check_policy"})
-LEASE_ACTIONS = frozenset({"acquire_lease", "renew_lease", "release_lease"})
+QUERIES = frozenset({"ping", "get_actions", "get_capabilities", "get_state", "get_policy", CHECK_POLICY})
+
+
+def new_command_id() -> str:
+    """Unique, and roughly in time order so that indexes grow at their end."""
+    return f"{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()[:13]}"
 
 
 def policy_matches(pattern: str, action: str, plugin: str) -> bool:

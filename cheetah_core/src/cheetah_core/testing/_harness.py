@@ -16,6 +16,7 @@ from .._plugins.composition import Composition
 from .._plugins.config import AgentConfig
 from .._policy.origins import Resolver, system_resolver
 from ..protocol import Capture, Result, Unreachable, decode, encode, new_command_id, ungrouped
+from ..protocol.frames import FEATURES, Ack, Cancel, ProgressAck, Welcome
 from ..support import check_settings
 from ._memory import MemoryConnection, MemoryTransport
 
@@ -44,7 +45,7 @@ class PendingCommand:
         self._changed = Signal()
 
     def cancel(self) -> None:
-        self._connection.send_nowait({"type": "cancel", "id": self.id})
+        self._connection.send_nowait(Cancel(id=self.id).line())
 
     async def until_started(self) -> None:
         """Wait until the handler has begun, or the command has ended."""
@@ -138,12 +139,12 @@ class Harness:
                 message["payload"] = decode(self.blobs[blob["sha256"]])
             command._result = HarnessResult.model_validate({**message, "progress": command.progress})
             del self._pending[command.id]
-            self._connection.send_nowait({"type": "ack", "id": command.id})
+            self._connection.send_nowait(Ack(id=command.id).line())
         elif kind != "waiting":
             command._started = True
         if kind == "progress":
             command.progress.append(message["event"])
-            self._connection.send_nowait({"type": "progress_ack", "id": command.id, "seq": message["seq"]})
+            self._connection.send_nowait(ProgressAck(id=command.id, seq=message["seq"]).line())
         command._changed.notify()
 
 
@@ -209,7 +210,9 @@ async def open_harness(
             hello = await connection.next_message()
             assert agent._link is not None
             harness = Harness(transport, connection, hello, agent._link.runtime.composition)
-            connection.send_nowait({"type": "welcome", "name": "test", "heartbeat_ms": _NEVER_MS})
+            connection.send_nowait(
+                Welcome(name="test", features=sorted(FEATURES), heartbeat_ms=_NEVER_MS).line()
+            )
             nursery.start_soon(harness._serve)
             yield harness
             agent.stop(drain=False)

@@ -55,7 +55,7 @@ async def _end_leftovers(command_id: str) -> None:
     target="flow_id",
     timeout_s=None,
     log_params=["command", "argv", "cwd"],
-    metadata={"exit_code": True},
+    traits={"exit_code": "exit_code", "gist": ["argv", "command"]},
     recover=_end_leftovers,
 )
 async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:

@@ -21,7 +21,13 @@ class ReadParams(PathParams):
     length: Annotated[int, Field(ge=0)] | None = Field(None, description="At most this many bytes.")
 
 
-@action(summary="Read a file, or part of one.", read_only=True, target="flow_id", log_params=["path"])
+@action(
+    summary="Read a file, or part of one.",
+    read_only=True,
+    target="flow_id",
+    log_params=["path"],
+    traits={"gist": ["path"], "file": "payload.content"},
+)
 def read_file(ctx: ActionContext, params: ReadParams) -> Payload:
     path = ctx.files.resolve(params.path)
     wanted = MAX_READ_BYTES + 1 if params.length is None else min(params.length, MAX_READ_BYTES + 1)

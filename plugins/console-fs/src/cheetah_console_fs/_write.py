@@ -40,7 +40,12 @@ class WriteParams(PathParams):
             raise ValueError(f"content is not unbroken, padded base64: {error}") from None
 
 
-@action(summary="Replace a file's content, or append to it.", target="flow_id", log_params=["path"])
+@action(
+    summary="Replace a file's content, or append to it.",
+    target="flow_id",
+    log_params=["path"],
+    traits={"gist": ["path"], "file": "params.content"},
+)
 def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
     path = ctx.files.resolve(params.path, write=True)
     if params.path.endswith("/"):

@@ -1,0 +1,77 @@
+"""What an agent says of itself. Servers keep and show all of it, also keys that they do not know."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Annotated, Any, NotRequired
+
+from pydantic import ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from ._names import ActionName
+from ._wording import shorten
+
+_GIST_CHARS = 140
+
+_Key = Annotated[str, Field(max_length=64, pattern=r"^\w+$")]
+_Place = Annotated[str, Field(max_length=72, pattern=r"^(params|payload)\.\w+$")]
+_open = with_config(ConfigDict(extra="allow", strict=True))
+
+
+@with_config(ConfigDict(extra="ignore", strict=True))
+class Traits(TypedDict, total=False):
+    """What servers and tools need to know of an action, so that they need not know it by name."""
+
+    exit_code: Annotated[_Key, Field(description="The payload's key for it. A job goes on only from a 0.")]
+    gist: Annotated[
+        list[_Key], Field(max_length=8, description="Params. The first that is given sums a command up.")
+    ]
+    file: Annotated[_Place, Field(description="Where a file's content is, such as `payload.content`.")]
+    private: Annotated[_Place, Field(description="What only the caller may see, such as `payload.token`.")]
+
+
+@_open
+class Descriptor(TypedDict):
+    """One action."""
+
+    name: Annotated[ActionName, Field(description="What commands call it.")]
+    summary: Annotated[str, Field(description="One line, for people and assistants.")]
+    argument_check: NotRequired[Annotated[str, Field(description="`model`, `schema` or `none`.")]]
+    schema: NotRequired[Annotated[Any, Field(description="The JSON Schema of its params.")]]
+    metadata: Annotated[
+        dict[str, Any],
+        Field(description="`plugin`, `read_only`, `target`, `timeout_ms`, and its author's own."),
+    ]
+    traits: NotRequired[Traits]
+    by_target: NotRequired[
+        Annotated[dict[str, "Descriptor"], Field(description="Its variants for other kinds of target.")]
+    ]
+
+
+@_open
+class PluginInfo(TypedDict):
+    """One plugin, with its `distribution` and `version`."""
+
+    name: Annotated[str, Field(description="Its entry point's.")]
+
+
+@_open
+class Capabilities(TypedDict):
+    """Beside these it lists the names of `targets`, `capture_providers`, `parser_engines` and `transports`."""
+
+    plugins: Annotated[list[PluginInfo], Field(description="In the order that they were opened.")]
+
+
+def gist(params: Mapping[str, Any] | None, traits: Traits) -> str:
+    """What a command asked for, on one short line."""
+
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    params = params or {}
+    for key in traits.get("gist", ()):
+        if (value := params.get(key)) is not None:
+            return shorten(
+                shlex.join(map(text, value)) if isinstance(value, list) else text(value), _GIST_CHARS
+            )
+    return shorten(" ".join(f"{key}={text(value)}" for key, value in params.items()), _GIST_CHARS)

@@ -1,0 +1,68 @@
+"""What a caller writes. These models are strict: a key that the server does not know is an error.
+
+A field is declared once. One that is added to `Order` reaches REST, jobs, rows and agents from here, and a
+command that sets it is refused for an agent that does not know it.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ._capture import MAX_MS, Capture
+from ._model import WHOLE, Model
+from ._names import ActionName, CommandId, Sha256
+
+TargetId = Annotated[int, WHOLE] | Annotated[str, Field(max_length=256)]
+Target = Annotated[dict[ActionName, TargetId], Field(max_length=1)]
+Tag = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
+ChosenId = Annotated[
+    CommandId | None, Field(description="Chosen by the caller, it makes sending again safe.")
+]
+
+_Key = Annotated[str, Field(min_length=1, max_length=256)]
+_Sensitive = Annotated[bool, Field(description="Erase params, payload and blobs once they are read.")]
+
+
+class Work(Model):
+    """What is to be done. A command and a job's step both say this much."""
+
+    action: ActionName = Field(description="Its name, as the agent advertises it.")
+    params: dict[str, Any] = Field(default={}, description="They must fit the action's schema.")
+    target: Target | None = Field(default=None, description="One kind of target and its id.")
+    capture: Capture | None = Field(default=None, description="The evidence to take afterwards.")
+    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = Field(
+        default=None, description="In place of the action's own limit."
+    )
+
+
+class Order(Work):
+    """All of a request that its agent has to understand."""
+
+    sensitive: _Sensitive = False
+    lease: _Key | None = Field(default=None, description="The token of a lease held across commands.")
+
+
+class Step(Work):
+    """One step of a job."""
+
+    blobs: list[Sha256] = Field(
+        default=[], max_length=64, description="Uploaded blobs that the agent may read."
+    )
+
+
+class Handling(Model):
+    """How the server is to treat a command, or all of a job's."""
+
+    queue_ms: Annotated[int, Field(ge=0, le=MAX_MS), WHOLE] | None = Field(
+        default=None, description="How long to wait for an agent that is offline."
+    )
+    tags: list[Tag] = Field(default=[], max_length=16, description="To find it by in history.")
+    sensitive: _Sensitive = False
+
+
+class CommandRequest(Handling, Step, Order):
+    """What a caller asks of the server."""
+
+    agent: Tag = Field(description="The agent's name.")
+    id: ChosenId = None
+    idempotency_key: _Key | None = Field(default=None, description="A repeat gets the first command back.")

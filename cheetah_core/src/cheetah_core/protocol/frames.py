@@ -1,0 +1,307 @@
+"""Every message on the two WebSockets. The reference is generated from these models.
+
+To add one, declare it here and list it with those of its sender. A reader ignores fields and types that it
+does not know. So whatever a sender relies on being understood needs a name in `FEATURES`, and is sent only
+if the other side has named it too.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import ConfigDict, Field
+
+from ._descriptors import Capabilities, Descriptor
+from ._errors import Refused
+from ._json import check_size, decode, splice
+from ._model import Model, Tolerant, validate
+from ._names import ActionName, CommandId, Sha256
+from ._outcomes import Blob, Ending, Outcome, Payload, Record
+from ._requests import CommandRequest, Order
+from ._status import FinalStatus
+
+PROTOCOL = 2  # Raised only by a change that no feature can express.
+
+WAITING = "waiting"
+ORDER_FEATURES = {name: f"command.{name}" for name in Order.model_fields}
+FEATURES = frozenset({WAITING, *ORDER_FEATURES.values()})
+
+F = TypeVar("F", bound=Model)
+
+_Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
+_Hex = Annotated[str, Field(pattern=r"^[0-9a-f]{1,64}$")]
+_Short = Annotated[str, Field(max_length=128)]
+_Clock = Annotated[_Whole, Field(description="The agent's monotonic clock.")]
+_Features = Annotated[list[_Short], Field(max_length=1000, description="The optional parts that it knows.")]
+
+
+class Frame(Tolerant):
+    """A message between an agent and its server."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    type: ClassVar[str]
+
+    def line(self, **encoded: bytes) -> bytes:
+        """As it is sent. ``encoded`` gives fields that are JSON already."""
+        return splice({"type": self.type, **self.model_dump(exclude_defaults=True)}, **encoded)
+
+
+class AboutCommand(Frame):
+    id: CommandId = Field(description="The command's.")
+
+
+class Hello(Frame):
+    """The first message."""
+
+    type = "hello"
+    protocol: int = Field(description="A server turns away a higher one than its own.")
+    features: _Features = []
+    journal_id: _Hex = Field(description="It changes if the agent has lost its memory of what it started.")
+    boot_id: _Hex = Field(description="It changes with each start of the agent.")
+    credits: int = Field(ge=1, le=10_000, description="How many commands it takes at once.")
+    clock_ms: _Clock
+    version: _Short = Field(description="Of its core.")
+    platform: _Short = Field(description="Its system and processor.")
+    actions: list[Descriptor] = Field(description="All that it can do.")
+    capabilities: Capabilities = Field(description="What it is made of.")
+
+
+class Inventory(Frame):
+    """The answer to `welcome`."""
+
+    type = "inventory"
+    commands: dict[ActionName, list[CommandId]] = Field(
+        description="The ids of all that it holds, running or finished, by action."
+    )
+
+
+class Waiting(AboutCommand):
+    """A command waits for its target, and from now on takes no credit. It needs the feature `waiting`."""
+
+    type = "waiting"
+
+
+class Started(AboutCommand):
+    """A handler has begun. A quick one's result says so in place of this."""
+
+    type = "started"
+
+
+class Progress(AboutCommand):
+    """One event of a running command."""
+
+    type = "progress"
+    seq: _Whole = Field(description="It only grows, and deduplicates the event.")
+    event: Any = Field(default=None, description="An object, or null.")
+
+
+class Result(AboutCommand, Ending):
+    """An agent's one final answer to a command. It follows the command's progress and blobs."""
+
+    type = "result"
+    status: FinalStatus = Field(description="See [Outcomes](../outcomes.md).")
+    started: bool = Field(description="Whether the handler began.")
+    payload: Payload | None = Field(default=None, description="If it takes at most 256 KiB.")
+    payload_blob: Blob | None = Field(default=None, description="In place of a larger payload.")
+    has_blobs: bool = Field(default=False, description="Whether the handler stored any.")
+    cleared: bool = Field(default=False, description="The params that might have been secret were not.")
+
+
+class State(Frame):
+    """Sent whenever the agent's targets change."""
+
+    type = "state"
+    targets: dict[str, list[dict[str, Any]]] = Field(description="The open ones, by kind.")
+
+
+class Heartbeat(Frame):
+    """Sent every `heartbeat_ms`, and in answer to `probe`."""
+
+    type = "heartbeat"
+    clock_ms: _Clock
+
+
+class Draining(Frame):
+    """The agent is stopping, and takes no more commands."""
+
+    type = "draining"
+
+
+class Welcome(Frame):
+    """The answer to `hello`."""
+
+    type = "welcome"
+    name: str = Field(description="The agent's.")
+    features: _Features = []
+    heartbeat_ms: _Whole = Field(description="Either side gives the link up after three of these in silence.")
+
+
+class Ready(Frame):
+    """The server has reconciled the inventory with its own records."""
+
+    type = "ready"
+
+
+class Command(AboutCommand, Order):
+    """What an agent is asked to do. At most `credits` are unacknowledged, and as many renewals of leases more.
+
+    Each field that a caller can set is a feature, such as `command.lease`.
+    """
+
+    model_config = ConfigDict(extra="ignore")
+
+    type = "command"
+    caller: str = Field(default="", description="The name of the token that sent it.")
+    deliver_by_ms: int | None = Field(default=None, description="On the agent's clock. Later, it is refused.")
+    definitions: dict[str, Sha256] = Field(default={}, description="The registry's parsers, by output key.")
+
+
+class Cancel(AboutCommand):
+    """Stop a command. It is repeated until the result comes."""
+
+    type = "cancel"
+
+
+class Ack(AboutCommand):
+    """A result is committed, so the agent may forget it."""
+
+    type = "ack"
+
+
+class ProgressAck(AboutCommand):
+    """Progress is committed."""
+
+    type = "progress_ack"
+    seq: _Whole = Field(description="The last event that is.")
+
+
+class HeartbeatAnswer(Frame):
+    """The answer to the agent's."""
+
+    type = "heartbeat"
+
+
+class Probe(Frame):
+    """Asks for a heartbeat now."""
+
+    type = "probe"
+
+
+class Complaint(Frame):
+    """Something is wrong, but the agent should keep trying."""
+
+    type = "error"
+    code: str = Field(description="Stable, for programs.")
+    message: str = Field(description="For the agent's log.")
+
+
+class Dismissal(Complaint):
+    """A reason not to come back."""
+
+    type = "refused"
+
+
+def _by_type(*frames: type[Frame]) -> Mapping[str, type[Frame]]:
+    return {frame.type: frame for frame in frames}
+
+
+FROM_AGENT = _by_type(Hello, Inventory, Waiting, Started, Progress, Result, State, Heartbeat, Draining)
+TO_AGENT = _by_type(
+    Welcome, Ready, Command, Cancel, Ack, ProgressAck, HeartbeatAnswer, Probe, Complaint, Dismissal
+)
+
+
+class Request(Model):
+    """A caller's message. It is strict, and gets exactly one `Reply`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    op: ClassVar[str]
+    ref: _Whole = Field(description="The reply repeats it.")
+
+
+class Send(Request):
+    """Store a command. The reply has its `outcome` so far."""
+
+    model_config = ConfigDict(extra="ignore")  # All that it means is in the request.
+
+    op = "send"
+    request: CommandRequest = Field(description="As for `POST /v1/commands`.")
+
+
+class Call(Send):
+    """`send`, and then `wait`."""
+
+    op = "call"
+
+
+class Wait(Request):
+    """Once the command is final, the reply has its `record`, or just its `outcome` if the record is large."""
+
+    op = "wait"
+    id: CommandId = Field(description="The command's.")
+
+
+class Follow(Request):
+    """Once there is progress, the reply has `events`, `after` and `done`."""
+
+    op = "progress"
+    id: CommandId = Field(description="The command's.")
+    after: int = Field(default=-1, description="The last reply's.")
+
+
+class Stop(Request):
+    """Ask for a command to stop. The reply has its `outcome` so far."""
+
+    op = "cancel"
+    id: CommandId = Field(description="The command's.")
+
+
+FROM_CALLER: Mapping[str, type[Request]] = {each.op: each for each in (Send, Call, Wait, Follow, Stop)}
+
+
+class Failure(Tolerant):
+    """Why a request was turned down."""
+
+    code: str = Field(description="Stable, for programs.")
+    message: str = Field(description="For people.")
+    temporary: bool = Field(description="Whether repeating the request may work.")
+
+
+class Reply(Tolerant):
+    """The answer to one request. Replies come in any order."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    ref: int | None = Field(description="The request's, or null if it had none.")
+    error: Failure | None = Field(default=None, description="In place of all the rest.")
+    outcome: Outcome | None = Field(default=None, description="Where the command stands.")
+    record: Record | None = Field(default=None, description="Of a command that has ended.")
+    events: list[Any] = Field(default=[], description="Progress, in order.")
+    after: int = Field(default=-1, description="To ask for the next events with.")
+    done: bool = Field(default=False, description="There will be no more events.")
+
+
+def lines(frame: bytes) -> Iterator[bytes]:
+    """The messages in one WebSocket frame."""
+    start = 0
+    while start < len(frame):
+        end = frame.find(b"\n", start)
+        end = len(frame) if end < 0 else end
+        yield frame[start:end]
+        start = end + 1
+
+
+def parse(line: bytes) -> dict[str, Any]:
+    """Raises `Refused`."""
+    message = decode(check_size(line, "the message"))
+    if not isinstance(message, dict):
+        raise Refused("invalid_request", "a message must be a JSON object")
+    return message
+
+
+def read(message: dict[str, Any], known: Mapping[str, type[F]], key: str = "type") -> F | None:
+    """A parsed message as its model, or None if it is of a kind that is not ``known``. Raises `Refused`."""
+    if not isinstance(kind := message.pop(key, None), str):
+        raise Refused("invalid_request", f"a message needs a {key!r}")
+    return validate(known[kind], message) if kind in known else None
