@@ -109,10 +109,11 @@ def _need_s3(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """ruff on all Python, strict mypy on the source, and eslint and tsc on the JavaScript."""
+    """ruff on all Python, import-linter and strict mypy on the source, and eslint and tsc on the JavaScript."""
     _install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
     session.run("mypy", *(str(package / "src") for package in PACKAGES))
     if _need_node_modules(session):
         session.run("npm", "run", "--prefix", "tests/js", "check", external=True)

@@ -15,7 +15,7 @@ import trio
 
 from cheetah_core import AgentConfig
 from cheetah_core._api.hookspecs import Hooks
-from cheetah_core.protocol import Capture
+from cheetah_core.protocol import Capture, frames
 from cheetah_core.testing import open_harness
 from cheetah_server import ServerConfig
 from cheetah_server._api.app import ROUTERS
@@ -160,6 +160,53 @@ def rest():
     return _page("REST routes", lead, _table(["Route", "Purpose"], rows))
 
 
+def messages():
+    shared = {}
+
+    def kind(schema):
+        if "$ref" in schema:
+            name = schema["$ref"].rpartition("/")[2]
+            return f"[{name}](#{name.lower()})"
+        if "anyOf" in schema:
+            return " or ".join(kind(branch) for branch in schema["anyOf"] if branch.get("type") != "null")
+        values = schema.get("additionalProperties") or next(
+            iter(schema.get("patternProperties", {}).values()), None
+        )
+        if schema.get("items"):
+            return f"array of {kind(schema['items'])}"
+        return f"object of {kind(values)}" if isinstance(values, dict) else _type(schema, schema)
+
+    def section(title, schema):
+        shared.update(schema.get("$defs", {}))
+        rows = [
+            (
+                f"`{name}`",
+                kind(field),
+                "required" if name in schema.get("required", ()) else f"`{json.dumps(field.get('default'))}`",
+                field.get("description", ""),
+            )
+            for name, field in schema.get("properties", {}).items()
+        ]
+        table = [_table(["Field", "Type", "Default", "Meaning"], rows)] if rows else []
+        return "\n\n".join([f"### {title}", schema["description"].replace("``", "`"), *table])
+
+    parts = []
+    for heading, models in (
+        ("From an agent, by `type`", frames.FROM_AGENT),
+        ("To an agent, by `type`", frames.TO_AGENT),
+        ("From a caller, by `op`", frames.FROM_CALLER),
+    ):
+        parts += [
+            f"## {heading}",
+            *(section(f"`{name}`", each.model_json_schema()) for name, each in models.items()),
+        ]
+    parts += ["## To a caller", section("Reply", frames.Reply.model_json_schema()), "## Shared shapes"]
+    parts += [section(name, shared[name]) for name in sorted(shared)]
+    features = ", ".join(f"`{name}`" for name in sorted(frames.FEATURES))
+    lead = f"Protocol {frames.PROTOCOL}, with the features {features}. [The guide](../protocol.md) has the rules."
+    return _page("Messages", lead, *parts)
+
+
 def _wording(node):
     if isinstance(node, ast.JoinedStr):
         return "".join(part.value if isinstance(part, ast.Constant) else "…" for part in node.values)
@@ -218,7 +265,7 @@ def capture_schema():
 
 
 def main(folder):
-    for page in (actions, settings, hooks, cli, rest, errors):
+    for page in (actions, settings, hooks, cli, rest, messages, errors):
         (folder / f"{page.__name__}.md").write_text(page())
     (folder / "capture.schema.json").write_text(capture_schema())
 

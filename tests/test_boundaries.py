@@ -1,14 +1,18 @@
 """Packages use only each other's public names, and only what they declare."""
 
 import ast
+import re
 import sys
 import tomllib
+from importlib import import_module
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+import cheetah_core
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = [
@@ -80,3 +84,28 @@ def test_a_dependency_has_one_floor_in_all_packages():
                 floor = [each.version for each in wanted.specifier if each.operator == ">="]
                 assert floor, f"{package.name} gives {wanted.name} no floor"
                 assert floors.setdefault(canonicalize_name(wanted.name), floor) == floor, wanted.name
+
+
+def test_the_front_door_has_only_names_that_the_guide_explains():
+    explained = set(re.findall(r"`@?(\w+)", (ROOT / "docs/plugins.md").read_text()))
+    assert set(cheetah_core.__all__) - explained == set()
+
+
+@pytest.mark.parametrize("door", ["cheetah_core", "cheetah_core.cli"])
+def test_a_lazy_door_gives_programs_the_names_that_it_shows_to_type_checkers(door):
+    module = import_module(door)
+    tree = ast.parse(Path(module.__file__).read_text())
+    shown = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
+    assert shown == {name for name in module.__all__ if getattr(module, name)}
+
+
+def test_only_the_module_for_protocol_1_names_an_action_in_the_server():
+    listed = re.findall(r"^### `(\w+)`", (ROOT / "docs/reference/actions.md").read_text(), re.MULTILINE)
+    actions = set(listed) - {"capture", "type"}  # Those two are also the names of fields.
+    naming = {
+        path.name
+        for path in (ROOT / "contrib/server/src").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and node.value in actions
+    }
+    assert naming == {"_protocol1.py"}

@@ -106,6 +106,12 @@ def test_the_reference_is_what_the_code_generates(tmp_path):
     )
 
 
+def test_every_field_of_every_message_is_explained():
+    rows = re.findall(r"^\| `.*", (ROOT / "docs/reference/messages.md").read_text(), re.MULTILINE)
+    assert len(rows) > 100
+    assert [row for row in rows if row.endswith("|  |")] == []
+
+
 def test_the_published_capture_vectors_hold_for_the_validator_and_the_schema():
     text = (ROOT / "docs/reference/capture-vectors.json").read_text()
     schema = jsonschema.Draft202012Validator(

@@ -24,11 +24,10 @@ from support.deployment import until
 from cheetah_core import Agent, AgentConfig, Unreachable, action, hookimpl
 from cheetah_core.protocol import FINAL, CommandRequest, decode
 from cheetah_core.testing import MemoryTransport
-from cheetah_server import ServerConfig, _agents, _commands
-from cheetah_server._access import Caller
-from cheetah_server._handshake import serve_agent
-from cheetah_server._startup import open_node
-from cheetah_server._wire import Closed
+from cheetah_server import ServerConfig
+from cheetah_server._access.caller import Caller
+from cheetah_server._delivery.wire import Closed
+from cheetah_server._serving.startup import open_node
 
 CALLER = Caller("id", "test", "admin")
 # A connection is ordered, but these may be repeated or overtake each other and do no harm.
@@ -64,7 +63,7 @@ class Machine(RuleBasedStateMachine):
         self.began, self.returned, self.at_a_crash = Counter(), set(), set()
         self.wire, self.stale = None, []
         self._start_server()
-        self.secret = self.on_server.call(lambda: _agents.enroll(self.node, "a", join=None))
+        self.secret = self.on_server.call(lambda: self.node.agents.enroll("a", join=None))
         self._start_agent()
         self._connect()
         self._heal()
@@ -119,12 +118,12 @@ class Machine(RuleBasedStateMachine):
 
         async def serve():
             try:
-                await serve_agent(self.node, await _agents.authenticate(self.node, self.secret), wire)
+                await self.node.handshake.serve(await self.node.agents.authenticate(self.secret), wire)
             finally:
                 wire.server_left = True
 
         self.on_agent.start_task_soon(listen)
-        self.on_server.call(lambda: self.node.spawn(serve()) and None)
+        self.on_server.call(lambda: self.node.tasks.spawn(serve()) and None)
 
     def _cut(self, *, server_notices):
         self.on_agent.call(self.wire.agent_end.close)
@@ -158,21 +157,21 @@ class Machine(RuleBasedStateMachine):
             self._settle()
 
     def _row(self, command_id):
-        return self.on_server.call(_commands.get, self.node, CALLER, command_id)
+        return self.on_server.call(self.node.commands.get, CALLER, command_id)
 
     @rule(name=st.sampled_from(["change", "change", "look"]), slow=st.booleans(), may_queue=st.booleans())
     def send(self, name, slow, may_queue):
         request = CommandRequest(
             agent="a", action=name, params={"slow": slow}, queue_ms=600_000 if may_queue else None
         )
-        self.sent.append(self.on_server.call(_commands.submit, self.node, CALLER, request)["id"])
+        self.sent.append(self.on_server.call(self.node.commands.submit, CALLER, request)["id"])
 
     @precondition(lambda self: self.sent)
     @rule(which=st.integers(0, 20), cancel=st.booleans())
     def cancel_or_finish(self, which, cancel):
         command_id = self.sent[-1 - which % len(self.sent)]
         if cancel:
-            self.on_server.call(_commands.cancel, self.node, CALLER, command_id)
+            self.on_server.call(self.node.commands.cancel, CALLER, command_id)
         else:
             self.on_agent.call(lambda: self.gates.setdefault(command_id, trio.Event()).set())
         self._settle()
@@ -255,7 +254,7 @@ class Machine(RuleBasedStateMachine):
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
     monkeypatch.setattr("cheetah_core._delivery.link.backoff", lambda: itertools.repeat(0))
-    monkeypatch.setattr("cheetah_server._link._PROBE_S", 0.05)
+    monkeypatch.setattr("cheetah_server._delivery.link._PROBE_S", 0.05)
 
 
 pytestmark = pytest.mark.timeout(300)

@@ -15,7 +15,7 @@ MANUAL = (Path(__file__).parent.parent / "docs/production.md").read_text()
 UNITS = dict(re.findall(r"```ini\n# /etc/systemd/system/(\S+)\n(.*?)```", MANUAL, re.DOTALL))
 SORT = """
 import sys
-from cheetah_server._store.engine import create_engine
+from cheetah_server._store.sql.engine import create_engine
 rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000) SELECT randomblob(1000) FROM n"
 with create_engine(sys.argv[1]).connect() as connection:
     print(sum(1 for _ in connection.exec_driver_sql(f"{rows} ORDER BY 1")))

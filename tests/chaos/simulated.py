@@ -11,7 +11,7 @@ from pathlib import Path
 
 from websockets.asyncio.client import connect
 
-from cheetah_core.protocol import PROTOCOL
+from cheetah_core.protocol import PROTOCOL, frames
 
 ACTION = {
     "name": "take",
@@ -25,6 +25,7 @@ HELLO = {
     "journal_id": "1",
     "boot_id": "1",
     "credits": 8,
+    "features": sorted(frames.FEATURES),
     "clock_ms": 0,
 }
 HELLO |= {"actions": [ACTION], "capabilities": {"plugins": []}, "version": "0", "platform": "simulated"}

@@ -10,7 +10,7 @@ import httpx
 from websockets.sync.client import connect
 
 from cheetah_core import Credential
-from cheetah_core.protocol import PROTOCOL
+from cheetah_core.protocol import PROTOCOL, frames
 
 from .deployment import PATIENCE_S, until
 
@@ -100,6 +100,7 @@ class ScriptedAgent:
     def hello(self, **changes):
         self.socket, self._unread = self.api.socket("/v1/agent/connect"), []
         hello = {"protocol": PROTOCOL, "journal_id": self.journal_id, "boot_id": self.boot_id, "credits": 100}
+        hello["features"] = sorted(frames.FEATURES)
         description = {"actions": [_descriptor("change", False), _descriptor("look", True)], "version": "0"}
         self.say(
             "hello",

@@ -33,14 +33,16 @@ def _measure(value: dict[str, Any] | None, what: str, *, max_bytes: int, max_dep
 class ParserRequest(Model):
     """One parser to run over the captured DOM. Without ``definition``, the server's registry supplies it."""
 
-    engine: ParserName
-    parser_id: ParserName
-    version: ParserName
-    output_key: ParserName
-    required: bool = False
-    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = None
-    options: dict[str, Any] | None = None
-    definition: dict[str, Any] | None = None
+    engine: ParserName = Field(description="Such as `imprint`.")
+    parser_id: ParserName = Field(description="The definition's name.")
+    version: ParserName = Field(description="The definition's version.")
+    output_key: ParserName = Field(description="Where its result goes, under `_capture.parsers`.")
+    required: bool = Field(default=False, description="If it fails, so does the command.")
+    timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = Field(
+        default=None, description="Default: 3 s."
+    )
+    options: dict[str, Any] | None = Field(default=None, description="For the engine.")
+    definition: dict[str, Any] | None = Field(default=None, description="In place of the registry's.")
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
@@ -51,12 +53,18 @@ class ParserRequest(Model):
 class Capture(Model):
     """The evidence to take after an action, while its target is still leased."""
 
-    screenshot: bool = False
-    dom_content: bool = False
-    settle_strategy: Literal["none", "fixed_delay", "wait_complete"] = "none"
-    settle_delay_ms: Annotated[int, Field(ge=0, le=MAX_MS), WHOLE] | None = None
-    on_failure: bool = False
-    parsers: Annotated[list[ParserRequest], Field(max_length=MAX_PARSERS)] = []
+    screenshot: bool = Field(default=False, description="A PNG.")
+    dom_content: bool = Field(default=False, description="The page's HTML.")
+    settle_strategy: Literal["none", "fixed_delay", "wait_complete"] = Field(
+        default="none", description="How to wait first."
+    )
+    settle_delay_ms: Annotated[int, Field(ge=0, le=MAX_MS), WHOLE] | None = Field(
+        default=None, description="For how long. Default: 5 s."
+    )
+    on_failure: bool = Field(default=False, description="Also after an action that failed.")
+    parsers: Annotated[list[ParserRequest], Field(max_length=MAX_PARSERS)] = Field(
+        default=[], description="To run over the DOM."
+    )
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:

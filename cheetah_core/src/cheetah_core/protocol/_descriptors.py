@@ -42,7 +42,7 @@ class Descriptor(TypedDict):
         dict[str, Any],
         Field(description="`plugin`, `read_only`, `target`, `timeout_ms`, and its author's own."),
     ]
-    traits: NotRequired[Traits]
+    traits: NotRequired[Annotated[Traits, Field(description="Protocol 1 has none.")]]
     by_target: NotRequired[
         Annotated[dict[str, "Descriptor"], Field(description="Its variants for other kinds of target.")]
     ]

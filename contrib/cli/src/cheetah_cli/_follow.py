@@ -31,8 +31,8 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool, embed
     followed: set[str] = set()
     introduced = False
 
-    async def follow(command: AsyncCommand, agent: str, action: str) -> None:
-        if action == "exec" and not as_json:
+    async def follow(command: AsyncCommand, agent: str) -> None:
+        if not as_json:
             await _relay(command, agent)
         records[command.id] = await command.result()
 
@@ -62,12 +62,10 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool, embed
                     _introduce(view)
                 update(view["counts"])
                 for agent in view["agents"]:
-                    for step, command_id in zip(view["steps"], agent["commands"], strict=False):
+                    for command_id in agent["commands"]:
                         if command_id not in followed:
                             followed.add(command_id)
-                            tasks.create_task(
-                                follow(client.command(command_id), agent["name"], step["action"])
-                            )
+                            tasks.create_task(follow(client.command(command_id), agent["name"]))
             ended = True
     view = await job.get()
     if as_json:
@@ -79,7 +77,7 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool, embed
 
 
 def lacks_exit_code(record: Record) -> bool:
-    return record.action == "exec" and record.status == "applied" and record.exit_code is None
+    return record.runs_program and record.status == "applied" and record.exit_code is None
 
 
 def verdict(record: Record) -> str:
@@ -141,21 +139,21 @@ def _result(record: Record, step: str) -> tuple[str, str]:
     if record.error and record.error.code == "agent_offline":
         return "offline", ""
     body = _show.payload_text(record)
-    if record.action == "exec":
+    if record.runs_program:
         outputs = (str((record.payload or {}).get(stream) or "") for stream in ("stdout", "stderr"))
         body = _show.block("\n".join(filter(None, outputs)))
     return step + verdict(record), body
 
 
 def _summarize(view: dict[str, Any], records: dict[str, Record]) -> None:
-    groups: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+    groups: defaultdict[tuple[str, bool, str, str], list[str]] = defaultdict(list)
     for agent in view["agents"]:
         if agent["commands"]:
             number, total = len(agent["commands"]), len(view["steps"])
             record = records[agent["commands"][-1]]
             step = f"step {number} of {total}, {record.action}: " if total > 1 else ""
-            groups[agent["state"], *_result(record, step)].append(agent["name"])
-    for (state, heading, body), names in sorted(
+            groups[agent["state"], record.runs_program, *_result(record, step)].append(agent["name"])
+    for (state, is_output, heading, body), names in sorted(
         groups.items(), key=lambda g: (g[0][0] != "succeeded", -len(g[1]))
     ):
         hidden = len(names) - _NAMES_IN_SUMMARY if state == "succeeded" else 0
@@ -166,7 +164,7 @@ def _summarize(view: dict[str, Any], records: dict[str, Record]) -> None:
         click.echo(f"\n{click.style(listed, bold=True)}: {click.style(printable(heading), fg=colour)}")
         lines = body.splitlines()
         # A program's output has just been shown whole.
-        cut = len(lines) - _LINES_IN_SUMMARY if view["steps"][-1]["action"] == "exec" else 0
+        cut = len(lines) - _LINES_IN_SUMMARY if is_output else 0
         for line in [f"({cut} earlier lines)", *lines[cut:]] if cut > 0 else lines:
             click.echo(f"  {line}")
     counts = ", ".join(f"{view['counts'][state]} {state}" for state in _STATES if view["counts"][state])

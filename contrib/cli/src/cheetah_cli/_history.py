@@ -100,7 +100,7 @@ async def show(command_id: str | None, local: bool, limit: int, as_json: bool, *
             _show.when_briefly(command["created_at"]),
             command["agent"],
             _status(command),
-            f"{command['action']} {_show.gist(command['action'], command['params'])}",
+            f"{command['action']} {command['gist']}",
         )
         for command in found
     ]
@@ -133,7 +133,7 @@ def _show_record(record: Record) -> None:
         if value:
             click.echo(f"{label:<9}{printable(value)}")
     payload = record.payload or {}
-    if record.action != "exec":
+    if not record.runs_program:
         click.echo(f"\n{_show.payload_text(record)}".rstrip())
         return
     for stream in ("stdout", "stderr"):

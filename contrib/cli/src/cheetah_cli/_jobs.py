@@ -75,7 +75,9 @@ async def _list(status: str | None, limit: int, local: bool, as_json: bool) -> N
             job["status"],
             f"{job['counts']['succeeded']}/{sum(job['counts'].values())}",
             f"{job['on']}: "
-            + "; ".join(f"{s['action']} {_show.gist(s['action'], s['params'])}" for s in job["steps"]),
+            + "; ".join(
+                f"{step['action']} {gist}" for step, gist in zip(job["steps"], job["gists"], strict=True)
+            ),
         )
         for job in found["jobs"]
     ]

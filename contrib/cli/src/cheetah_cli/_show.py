@@ -1,7 +1,6 @@
 """Output for people. Whatever came from an agent, a page or another caller is shown as plain text."""
 
 import json
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cheetah_core.protocol import Loss, shorten
+from cheetah_core.protocol import Loss
 from cheetah_core.support import printable
 from cheetah_sdk import Record
 
@@ -112,14 +111,6 @@ def pairs(values: Mapping[str, Any] | None) -> str:
         f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in (values or {}).items()
     )
-
-
-def gist(action: str, params: Mapping[str, Any] | None) -> str:
-    """What a command asked for, in a few words."""
-    params = params or {}
-    if action == "exec" and isinstance(params.get("argv"), list):
-        return shorten(shlex.join(map(str, params["argv"])), 100)
-    return shorten(str(params["command"]) if action == "exec" and "command" in params else pairs(params), 100)
 
 
 def what_was_lost(loss: Loss) -> str:

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ._command import load_server_config
+from ._cli import load_server_config
 from ._config import ServerConfig
 
 if TYPE_CHECKING:
-    from ._serve import Server, open_server
+    from ._serving.server import Server, open_server
 
 __all__ = ["Server", "ServerConfig", "load_server_config", "open_server"]
 
@@ -14,7 +14,7 @@ __all__ = ["Server", "ServerConfig", "load_server_config", "open_server"]
 def __getattr__(name: str) -> Any:
     """The names that need the web and database libraries are loaded on first use."""
     if name in ("Server", "open_server"):
-        from . import _serve
+        from ._serving import server
 
-        return getattr(_serve, name)
+        return getattr(server, name)
     raise AttributeError(name)

@@ -1,29 +1,46 @@
-"""What agents of protocol 1 send and what they stored, and what their descriptors and history leave unsaid."""
+"""What agents of protocol 1 send and what they stored, and what their descriptors and history leave unsaid.
+
+No other module of the server names an action of a plugin.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+from cheetah_core.protocol import Traits, frames
+
 OLDEST_PROTOCOL = 1
 
-# The params and payload fields that hold a file's bytes.
-FILE_CONTENT = {"write_file": ("params", "content"), "read_file": ("payload", "content")}
+# Set in a program's payload if its output is not whole in blobs.
+OUTPUT_LOST = "output_lost"
 
-# What `program_facts` reads of a payload.
-PROGRAM_KEYS = ("exit_code", "output_lost")
+_UNREADABLE = "the agent cannot read the command:"
+_FEATURES = [
+    f"command.{name}"
+    for name in ("action", "params", "target", "capture", "timeout_ms", "sensitive", "lease")
+]
+_TRAITS: Mapping[str, Traits] = {
+    "exec": {"exit_code": "exit_code", "gist": ["argv", "command"]},
+    "read_file": {"file": "payload.content", "gist": ["path"]},
+    "write_file": {"file": "params.content", "gist": ["path"]},
+    "acquire_lease": {"private": "payload.token"},
+}
 
 
-def inventory(message: Mapping[str, Any]) -> Any:
-    """Ids by action. Protocol 1 names no action."""
-    return message["commands"] if "commands" in message else {"unknown": message["ids"]}
+def upgrade(message: dict[str, Any]) -> dict[str, Any]:
+    """An agent's message, as it would be today."""
+    match message:
+        case {"type": frames.Hello.type, "protocol": 1}:
+            return {**message, "features": _FEATURES}
+        case {"type": frames.Inventory.type, "ids": ids}:
+            return {"commands": {"unknown": ids}, **message}
+        case {"type": frames.Result.type, "started": False, "error": {"message": str(text)} as error} if (
+            text.startswith(_UNREADABLE)
+        ):
+            return {**message, "error": {**error, "code": "agent_too_old"}}
+    return message
 
 
-def runs_a_program(action: str) -> bool:
-    """Whether the action has succeeded only with an exit code of 0, also when its result gives none."""
-    return action == "exec"
-
-
-def program_facts(action: str, payload: Mapping[str, Any] | None) -> tuple[Any, bool]:
-    """The exit code, which protocol 1 has only in the payload, and whether the output is whole in blobs."""
-    if payload is None or not runs_a_program(action):
-        return None, False
-    return payload.get("exit_code"), not payload.get("output_lost")
+def traits_of(command: Mapping[str, Any]) -> Traits:
+    """Those that a row or a job's step has or, if its descriptor gave none, those that its action had then."""
+    stored: Traits | None = command.get("traits")
+    return _TRAITS.get(command["action"], {}) if stored is None else stored

@@ -10,9 +10,12 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import Model
 
-from .. import _access, _agents, _audit, _parsers
+from .._access.tokens import JoinRequest, TokenRequest
+from .._commands.parsers import NewParser
 from .._selector import LabelKey, LabelValue, SelectorText
-from .common import Cursor, Limit, Name, TheCaller, ThisNode, json_response, new_router
+from .._store import audit
+from .requests import Cursor, Limit, Name, TheCaller, ThisNode, new_router
+from .responses import json_response
 
 router = new_router("administration")
 
@@ -31,7 +34,6 @@ async def health(node: ThisNode) -> Response:
 async def metrics(node: ThisNode, caller: TheCaller) -> Response:
     """This node's metrics, for Prometheus."""
     caller.require("viewer", "reading metrics", unscoped=True)
-    node.metrics.agents.set(len(node.links))
     return Response(
         prometheus.generate_latest(node.metrics.registry), media_type=prometheus.CONTENT_TYPE_LATEST
     )
@@ -48,88 +50,88 @@ async def list_agents(
     node: ThisNode, caller: TheCaller, on: Annotated[SelectorText | None, Query()] = None
 ) -> Response:
     """`agents`, by name. Those with the same `description` have the same actions."""
-    found = await _agents.select(node, caller, on, with_targets=True)
-    return json_response({"agents": [await _agents.view(node, agent) for agent in found]})
+    found = await node.agents.select(caller, on, with_targets=True)
+    return json_response({"agents": [await node.agents.view(agent) for agent in found]})
 
 
 @router.get("/v1/agents/{name}")
 async def get_agent(node: ThisNode, caller: TheCaller, name: Name) -> Response:
     """One agent, with the descriptors of its `actions`."""
-    return json_response(await _agents.view(node, await _agents.get(node, caller, name), with_actions=True))
+    return json_response(await node.agents.view(await node.agents.get(caller, name), with_actions=True))
 
 
 @router.patch("/v1/agents/{name}")
 async def label_agent(node: ThisNode, caller: TheCaller, name: Name, changes: LabelChanges) -> Response:
     """Set or remove labels, and return them all."""
     caller.require("admin", "editing labels")
-    return json_response({"labels": await _agents.relabel(node, caller, name, changes.labels)})
+    return json_response({"labels": await node.agents.relabel(caller, name, changes.labels)})
 
 
 @router.delete("/v1/agents/{name}", status_code=204)
 async def revoke_agent(node: ThisNode, caller: TheCaller, name: Name) -> None:
     """Void the agent's credential, cut its connection and free its name."""
     caller.require("admin", "revoking an agent")
-    await _agents.revoke(node, caller, name)
+    await node.agents.revoke(caller, name)
 
 
 @router.post("/v1/join-strings", status_code=201)
-async def create_join_string(node: ThisNode, caller: TheCaller, request: _access.JoinRequest) -> Response:
+async def create_join_string(node: ThisNode, caller: TheCaller, request: JoinRequest) -> Response:
     """Make a `join` string. It is shown only now."""
     caller.require("admin", "making a join string")
-    return json_response(await _access.create_join_string(node, caller.name, request), 201)
+    return json_response(await node.tokens.create_join_string(caller.name, request), 201)
 
 
 @router.post("/v1/tokens", status_code=201)
-async def create_token(node: ThisNode, caller: TheCaller, request: _access.TokenRequest) -> Response:
+async def create_token(node: ThisNode, caller: TheCaller, request: TokenRequest) -> Response:
     """Make a `token`. It is shown only now."""
     caller.require("admin", "making a token")
-    return json_response(await _access.create_token(node, caller.name, request), 201)
+    return json_response(await node.tokens.create(caller.name, request), 201)
 
 
 @router.get("/v1/tokens")
 async def list_tokens(node: ThisNode, caller: TheCaller) -> Response:
     """The `tokens` and join strings that still work, and those that a restore has suspended."""
     caller.require("admin", "listing tokens")
-    return json_response({"tokens": await _access.list_tokens(node)})
+    return json_response({"tokens": await node.tokens.listing()})
 
 
 @router.delete("/v1/tokens/{name_or_id}")
 async def revoke_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
     """Revoke one token by id, or all of one name. Their connections are cut, and their unsent commands denied."""
     caller.require("admin", "revoking a token")
-    return json_response({"tokens": await _access.revoke_tokens(node, caller.name, name_or_id)})
+    return json_response({"tokens": await node.tokens.revoke(caller.name, name_or_id)})
 
 
 @router.post("/v1/tokens/{name_or_id}/resume")
 async def resume_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
     """Bring back a token or join string that a restore has suspended."""
     caller.require("admin", "resuming a token")
-    return json_response({"tokens": await _access.resume_tokens(node, caller.name, name_or_id)})
+    return json_response({"tokens": await node.tokens.resume(caller.name, name_or_id)})
 
 
 @router.get("/v1/audit")
 async def list_audit(node: ThisNode, caller: TheCaller, limit: Limit = 50, cursor: Cursor = None) -> Response:
     """`events`, newest first, and a `next_cursor` if there may be more."""
     caller.require("admin", "reading the audit trail")
-    events = await _audit.page(node, limit=limit, before=cursor)
+    events = await node.database.read(audit.page, limit=limit, before=cursor)
     return json_response(
         {"events": events, "next_cursor": events[-1]["seq"] if len(events) == limit else None}
     )
 
 
 @router.post("/v1/parsers", status_code=201)
-async def add_parser(node: ThisNode, caller: TheCaller, parser: _parsers.NewParser) -> Response:
+async def add_parser(node: ThisNode, caller: TheCaller, parser: NewParser) -> Response:
     """Add a definition. A version never changes afterwards."""
-    return json_response(await _parsers.add(node, caller, parser), 201)
+    return json_response(await node.parsers.add(caller, parser), 201)
 
 
 @router.get("/v1/parsers")
 async def list_parsers(node: ThisNode) -> Response:
     """The registry's `parsers`."""
-    return json_response({"parsers": await _parsers.listing(node)})
+    return json_response({"parsers": await node.parsers.listing()})
 
 
 @router.get("/v1/parsers/{engine}/{parser_id}/{version}")
 async def get_parser(node: ThisNode, engine: Name, parser_id: Name, version: Name) -> Response:
     """One definition."""
-    return json_response(await _parsers.definition(node, engine, parser_id, version))
+    return json_response(await node.parsers.definition(engine, parser_id, version))

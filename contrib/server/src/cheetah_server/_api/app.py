@@ -1,15 +1,11 @@
 """The ASGI application."""
 
-from collections.abc import Collection
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.routing import BaseRoute
-from starlette.types import ASGIApp
 
 from .._node import Node
 from . import admin, agents, callers, commands, errors, jobs
-from .gate import Gate
 
 ROUTERS = (commands.router, callers.router, agents.router, jobs.router, admin.router)
 
@@ -36,21 +32,10 @@ class _App(FastAPI):
         return schema
 
 
-def _bare_app() -> FastAPI:
-    return _App(title="Cheetah", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
-
-
-def route_table() -> list[BaseRoute]:
-    """Every route that a server answers: the OpenAPI document, the API and the dashboard."""
-    from .. import _dashboard
-
-    return [route for part in (_bare_app(), *ROUTERS, _dashboard.app) for route in part.routes]
-
-
-def build_app(node: Node, hosts: Collection[str]) -> ASGIApp:
-    app = _bare_app()
+def build_app(node: Node) -> FastAPI:
+    app = _App(title="Cheetah", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.node = node
     errors.install(app)
     for router in ROUTERS:
         app.include_router(router)
-    return Gate(app, node, hosts)
+    return app

@@ -15,22 +15,22 @@ from fastapi import WebSocket, WebSocketDisconnect
 from cheetah_core.protocol import (
     FINAL,
     CheetahError,
-    CommandId,
     CommandRequest,
-    Model,
     Refused,
     Unreachable,
     encode,
-    validate,
+    frames,
 )
 
-from .. import _access, _commands, _records
-from .._access import Caller
+from .._access.caller import Caller
+from .._commands import records
+from .._commands.commands import NOT_STORED
+from .._delivery.wire import Budget, Closed, Outbox, Socket
 from .._node import Node
-from .._store.tables import Row
-from .._wire import Budget, Closed, Outbox, Socket, lines, read_message
+from .._store import Row
 from .commands import progress_fields
-from .common import StarletteSocket, TheCaller, ThisNode, new_router
+from .requests import TheCaller, ThisNode, new_router
+from .socket import StarletteSocket
 
 MAX_OPEN_REQUESTS = 20_000
 _RIDE_ALONG_BYTES = 512 * 1024
@@ -41,11 +41,6 @@ _TURN = 8
 
 router = new_router("commands")
 log = logging.getLogger("cheetah.server")
-
-
-class _About(Model):
-    id: CommandId
-    after: int = -1
 
 
 @router.websocket("/v1/ws")
@@ -90,47 +85,43 @@ class _Connection:
         while True:
             with self._node.signals.listen("access", "") as changed:
                 with suppress(Unreachable):
-                    await database.read(_access.caller_by_id, self._caller.token_id, database.now())
+                    await self._node.tokens.caller(self._caller.token_id)
                 left_s = _RECHECK_S if expires_at is None else max((expires_at - database.now()) / 1000, 0.05)
                 await asyncio.wait([changed], timeout=min(left_s, _RECHECK_S))
 
     async def _read(self) -> None:
         while True:
-            for count, line in enumerate(lines(await self._socket.receive()), start=1):
+            for count, line in enumerate(frames.lines(await self._socket.receive()), start=1):
                 ref = None
                 try:
-                    message = read_message(line)
-                    ref = message.pop("ref", None)
-                    if type(ref) is not int or abs(ref) >= 2**53:
-                        ref = None
+                    message = frames.parse(line)
+                    if type(given := message.get("ref")) is not int or abs(given) >= 2**53:
                         raise Refused("invalid_request", "each request needs an integer 'ref'")
-                    await self._begin(ref, message, len(line))
+                    ref = given
+                    await self._begin(ref, frames.read(message, frames.FROM_CALLER, "op"), len(line))
                 except CheetahError as error:
                     self._fail(ref, error)
                 await self._uncommitted.until_room()
                 await self._outbox.budget.until_room()
-                if (
-                    count % _TURN == 0
-                ):  # The first of a burst get on their way, and other connections get a turn.
+                # The first of a burst get on their way, and other connections get a turn.
+                if count % _TURN == 0:
                     await asyncio.sleep(0)
 
-    async def _begin(self, ref: int, message: dict[str, Any], size: int) -> None:
-        op = message.pop("op", None)
+    async def _begin(self, ref: int, request: frames.Request | None, size: int) -> None:
         if len(self._open) >= MAX_OPEN_REQUESTS:
             raise Refused("too_many_requests", f"{MAX_OPEN_REQUESTS:,} requests are open on this connection")
         work: Coroutine[Any, Any, bytes]
-        if op in ("send", "call"):
-            work = await self._store(
-                validate(CommandRequest, message.get("request")), size, wait=op == "call"
-            )
-        elif op == "wait":
-            work = self._wait(validate(_About, message).id)
-        elif op == "progress":
-            work = self._progress(validate(_About, message))
-        elif op == "cancel":
-            work = self._cancel(validate(_About, message).id)
-        else:
-            raise Refused("invalid_request", "'op' must be send, call, wait, progress or cancel")
+        match request:
+            case frames.Send():
+                work = await self._store(request.request, size, wait=isinstance(request, frames.Call))
+            case frames.Wait():
+                work = self._wait(request.id)
+            case frames.Follow():
+                work = self._progress(request)
+            case frames.Stop():
+                work = self._cancel(request.id)
+            case _:
+                raise Refused("invalid_request", f"'op' must be one of {', '.join(frames.FROM_CALLER)}")
         task = asyncio.create_task(work)
         self._open.add(task)
         task.add_done_callback(lambda done: self._answer(ref, done))
@@ -149,15 +140,15 @@ class _Connection:
 
     def _fail(self, ref: int | None, error: CheetahError) -> None:
         fault = {"code": error.code, "message": error.message, "temporary": isinstance(error, Unreachable)}
-        self._outbox.put({"ref": ref, "error": fault})
+        self._outbox.put(encode({"ref": ref, "error": fault}))
 
     async def _store(self, request: CommandRequest, size: int, *, wait: bool) -> Coroutine[Any, Any, bytes]:
         """Looked up and queued in turn, so that commands are stored in the order that they came."""
         try:
-            arrival = await _commands.prepare(self._node, self._caller, request)
-        except _commands.NOT_STORED as refusal:
+            arrival = await self._node.commands.prepare(self._caller, request)
+        except NOT_STORED as refusal:
             return self._repeated(request, refusal, wait=wait)
-        committing = self._last_commit = _commands.commit(self._node, arrival)
+        committing = self._last_commit = self._node.commands.commit(arrival)
         self._uncommitted.used += size + _REQUEST_COST
         committing.add_done_callback(lambda _: self._uncommitted.give_back(size + _REQUEST_COST))
         return self._sent(arrival.row["id"], request, committing, wait=wait)
@@ -169,7 +160,7 @@ class _Connection:
         with self._node.signals.listen("command", command_id) as ended:
             try:
                 row = await committing
-            except _commands.NOT_STORED as refusal:
+            except NOT_STORED as refusal:
                 return await self._repeated(request, refusal, wait=wait)
             if not wait:
                 return self._outcome(row)
@@ -180,32 +171,32 @@ class _Connection:
         return await self._wait(command_id)
 
     async def _repeated(self, request: CommandRequest, refusal: Exception, *, wait: bool) -> bytes:
-        row = await _commands.repeated(self._node, self._caller, request, refusal)
+        row = await self._node.commands.repeated(self._caller, request, refusal)
         return await self._wait(row["id"]) if wait else self._outcome(row)
 
     async def _wait(self, command_id: str) -> bytes:
-        return await self._record(await _commands.wait(self._node, self._caller, command_id, None))
+        return await self._record(await self._node.commands.wait(self._caller, command_id, None))
 
     async def _cancel(self, command_id: str) -> bytes:
         if self._last_commit:  # It may be the very command to cancel.
             await asyncio.wait([self._last_commit])
-        return self._outcome(await _commands.cancel(self._node, self._caller, command_id))
+        return self._outcome(await self._node.commands.cancel(self._caller, command_id))
 
-    async def _progress(self, about: _About) -> bytes:
+    async def _progress(self, about: frames.Follow) -> bytes:
         after = min(max(about.after, -1), 2**53)
-        page = await _commands.next_progress(self._node, self._caller, about.id, after, _PROGRESS_WAIT_S)
+        page = await self._node.commands.next_progress(self._caller, about.id, after, _PROGRESS_WAIT_S)
         if self._outbox.budget.full:
             page = [], after, False  # The caller asks again, once it has read what is waiting.
         return progress_fields(*page)
 
     def _outcome(self, row: Row) -> bytes:
-        return b'"outcome":' + encode(_records.outcome(row, self._caller))
+        return b'"outcome":' + encode(records.outcome(row, self._caller))
 
     async def _record(self, row: Row) -> bytes:
         """A small record rides along. For a large one the caller goes to history."""
         if not (row["payload_blob"] or self._outbox.budget.full):
             blobs = await self._node.blobs.list_held(("command", row["id"])) if row["has_blobs"] else []
-            record = _records.record(row, self._caller, blobs)
+            record = records.record(row, self._caller, blobs)
             if len(record) <= _RIDE_ALONG_BYTES:
                 return b'"record":' + record
         return self._outcome(row)

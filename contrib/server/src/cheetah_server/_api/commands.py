@@ -8,8 +8,11 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import FINAL, Blob, CommandRequest, Outcome, Record, Refused
 
-from .. import _commands, _erasure, _history, _records, _reveal, _visibility
-from .common import Name, TheCaller, ThisNode, WaitMs, after_waiting, blob_response, json_response, new_router
+from .._access import visibility
+from .._commands import records
+from .._commands.history import HistoryQuery, page_of_history
+from .requests import Name, TheCaller, ThisNode, WaitMs, new_router
+from .responses import after_waiting, blob_response, json_response
 
 _SURELY_DELIVERED_BYTES = 64 * 1024
 
@@ -19,14 +22,14 @@ router = new_router("commands")
 @router.post("/v1/commands", status_code=202, response_model=Outcome)
 async def send_command(node: ThisNode, caller: TheCaller, request: CommandRequest) -> Response:
     """Accept a command, also one that policy denies, and return its outcome so far."""
-    return json_response(_records.outcome(await _commands.submit(node, caller, request), caller), 202)
+    return json_response(records.outcome(await node.commands.submit(caller, request), caller), 202)
 
 
 @router.get("/v1/commands/{id}", response_model=Outcome)
 async def get_outcome(node: ThisNode, caller: TheCaller, id: Name, wait_ms: WaitMs = 0) -> Response:
     """The outcome, once it is final or `wait_ms` has passed."""
-    row = await _commands.wait(node, caller, id, wait_ms / 1000)
-    return await after_waiting(node, caller, wait_ms, _records.outcome(row, caller))
+    row = await node.commands.wait(caller, id, wait_ms / 1000)
+    return await after_waiting(node, caller, wait_ms, records.outcome(row, caller))
 
 
 @router.get("/v1/commands/{id}/progress")
@@ -38,7 +41,7 @@ async def get_progress(
     wait_ms: WaitMs = 0,
 ) -> Response:
     """`events`, the cursor to pass as `after` next time, and whether the command is `done`."""
-    page = await _commands.next_progress(node, caller, id, after, wait_ms / 1000)
+    page = await node.commands.next_progress(caller, id, after, wait_ms / 1000)
     return await after_waiting(node, caller, wait_ms, b"{%s}" % progress_fields(*page))
 
 
@@ -49,47 +52,47 @@ def progress_fields(events: list[bytes], cursor: int, done: bool) -> bytes:
 @router.post("/v1/commands/{id}/cancel", response_model=Outcome)
 async def cancel_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Ask for the command to stop. Its final status says whether it did."""
-    return json_response(_records.outcome(await _commands.cancel(node, caller, id), caller))
+    return json_response(records.outcome(await node.commands.cancel(caller, id), caller))
 
 
 @router.post("/v1/commands/{id}/approve", response_model=Outcome)
 async def approve_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Release someone else's held command."""
-    return json_response(_records.outcome(await _commands.decide(node, caller, id, approve=True), caller))
+    return json_response(records.outcome(await node.commands.decide(caller, id, approve=True), caller))
 
 
 @router.post("/v1/commands/{id}/reject", response_model=Outcome)
 async def reject_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Deny someone else's held command."""
-    return json_response(_records.outcome(await _commands.decide(node, caller, id, approve=False), caller))
+    return json_response(records.outcome(await node.commands.decide(caller, id, approve=False), caller))
 
 
 @router.post("/v1/commands/{id}/reveal")
 async def reveal_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """The unmasked `params` of someone else's held command. The audit trail says who asked."""
-    return json_response(await _reveal.command(node, caller, id))
+    return json_response(await node.commands.reveal(caller, id))
 
 
 @router.post("/v1/commands/{id}/received", status_code=204)
 async def confirm_receipt(node: ThisNode, caller: TheCaller, id: Name, with_blobs: bool = False) -> None:
     """Have a sensitive command erased: now, or in five minutes if its blobs are still to be fetched."""
-    await _erasure.note_received(node, caller, await _commands.get(node, caller, id), with_blobs=with_blobs)
+    await node.erasure.note_received(caller, await node.commands.get(caller, id), with_blobs=with_blobs)
 
 
 @router.get("/v1/history")
 async def list_history(
-    node: ThisNode, caller: TheCaller, query: Annotated[_history.HistoryQuery, Query()]
+    node: ThisNode, caller: TheCaller, query: Annotated[HistoryQuery, Query()]
 ) -> Response:
     """`commands`, newest first and without payloads, and a `next_cursor` if there are more."""
-    return json_response(await _history.page(node, caller, query))
+    return json_response(await page_of_history(node.database, caller, query))
 
 
 @router.get("/v1/history/{id}", response_model=Record)
 async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = False) -> Response:
     """The whole record. A sensitive one is erased once its caller has read it, unless `keep` is set."""
-    row = await _commands.get(node, caller, id)
+    row = await node.commands.get(caller, id)
     blobs = await node.blobs.list_held(("command", id))
-    record = _records.record(row, caller, blobs)
+    record = records.record(row, caller, blobs)
     then = None
     if (
         row["options"].get("sensitive")
@@ -99,8 +102,8 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
     ):
         # A long answer can break off without the server knowing how much arrived.
         small = not row["payload_blob"] and len(record) <= _SURELY_DELIVERED_BYTES
-        then = BackgroundTask(_erasure.note_received, node, caller, row, with_blobs=False, certain=small)
-    is_shown = not (_visibility.is_withheld(row, caller) or _visibility.hidden_field("payload", row, caller))
+        then = BackgroundTask(node.erasure.note_received, caller, row, with_blobs=False, certain=small)
+    is_shown = not (visibility.is_withheld(row, caller) or visibility.hidden_fields("payload", row, caller))
     for blob in (blob for blob in blobs if is_shown and blob["sha256"] == row["payload_blob"]):
         return await blob_response(
             node,
@@ -108,7 +111,7 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
             around=(record.removesuffix(b"null}"), b"}"),
             media_type="application/json",
             then=then,
-            masked=not _visibility.is_own(row, caller),
+            masked=not visibility.is_own(row, caller),
         )
     return Response(record, media_type="application/json", background=then)
 
@@ -116,9 +119,9 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
 @router.get("/v1/commands/{id}/blobs/{sha256}", response_class=Response)
 async def get_blob(node: ThisNode, caller: TheCaller, id: Name, sha256: Name) -> Response:
     """The bytes of one of the command's blobs, for its caller or an admin."""
-    row = await _commands.get(node, caller, id)
-    _visibility.require_content(row, caller, "its blobs")
-    if not _visibility.may_open_files(row, caller):
+    row = await node.commands.get(caller, id)
+    visibility.require_content(row, caller, "its blobs")
+    if not visibility.may_open_files(row, caller):
         raise Refused("forbidden", "only a command's caller, or an admin, reads its files")
     return await blob_response(node, await node.blobs.find(("command", id), sha256))
 

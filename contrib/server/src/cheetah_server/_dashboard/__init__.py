@@ -2,6 +2,6 @@
 
 from .render import refusal
 from .routes import app
-from .sessions import identify
+from .sign_in import identify
 
 __all__ = ["app", "identify", "refusal"]

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import Refused
 
-from .. import _agents, _history
+from .._commands.history import HistoryQuery, page_of_history
 from .._selector import SelectorText
 from .preview import Preview, Shown
 from .render import page
@@ -49,7 +49,7 @@ async def listing(request: Request) -> Response:
     wanted, found, problem = _Fleet(), [], None
     try:
         wanted = query(request, _Fleet)
-        found = await _agents.select(visit.node, visit.caller, wanted.on, with_targets=True)
+        found = await visit.node.agents.select(visit.caller, wanted.on, with_targets=True)
     except Refused as refusal:
         problem = refusal.message
     online = [agent for agent in found if agent["node"]]
@@ -60,7 +60,7 @@ async def listing(request: Request) -> Response:
     return await page(
         request,
         "agents.html",
-        agents=[_shown(await _agents.view(visit.node, agent)) for agent in chosen[start:end]],
+        agents=[_shown(await visit.node.agents.view(agent)) for agent in chosen[start:end]],
         counts={"online": len(online), "offline": len(offline)},
         problem=problem,
         next_cursor=end if end < len(chosen) else None,
@@ -69,9 +69,11 @@ async def listing(request: Request) -> Response:
 
 async def detail(request: Request) -> Response:
     visit = visit_of(request)
-    row = await _agents.get(visit.node, visit.caller, named(request, "name"))
-    agent = _shown(await _agents.view(visit.node, row, with_actions=True))
-    recent = await _history.page(visit.node, visit.caller, _history.HistoryQuery(agent=row["name"], limit=8))
+    row = await visit.node.agents.get(visit.caller, named(request, "name"))
+    agent = _shown(await visit.node.agents.view(row, with_actions=True))
+    recent = await page_of_history(
+        visit.node.database, visit.caller, HistoryQuery(agent=row["name"], limit=8)
+    )
     preview = Preview()
     return await page(
         request,

@@ -7,9 +7,11 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import Refused, decode
 
-from .. import _commands, _history, _jobs, _policy, _reveal, _visibility
-from .._access import Caller
-from .._store.tables import Row
+from .._access import policy, visibility
+from .._access.caller import Caller
+from .._commands.history import HistoryQuery, page_of_history
+from .._jobs.jobs import load as load_job
+from .._store import Row
 from .render import page, redirect
 from .text import compact
 from .visit import PAGE_ROWS, Visit, named, own_page, visit_of
@@ -21,7 +23,7 @@ _LISTED_AGENTS = 20
 def cannot_decide(caller: Caller, held: Row, what: str) -> str | None:
     """Why the caller may not approve or reject it, if there is a reason."""
     try:
-        _policy.check_approver(caller, held, what)
+        policy.check_approver(caller, held, what)
     except Refused as refusal:
         return refusal.message
     return None
@@ -29,7 +31,7 @@ def cannot_decide(caller: Caller, held: Row, what: str) -> str | None:
 
 def command_request(row: Row, caller: Caller) -> dict[str, Any]:
     options = {key: row["options"].get(key) for key in ("target", "timeout_ms", "queue_ms", "blobs")}
-    params = decode(_visibility.shown_part("params", row, caller) or b"{}")
+    params = decode(visibility.shown_part("params", row, caller) or b"{}")
     parts = {"action": row["action"], "params": params, "capture": row["capture"], **options}
     return {key: value for key, value in parts.items() if value}
 
@@ -49,18 +51,16 @@ def _card(visit: Visit, what: str, held: Row, request: Row | None, **more: Any) 
 
 
 async def _command_card(visit: Visit, listed: Row) -> Row:
-    row = await _commands.get(visit.node, visit.caller, listed["id"])
-    request = None if _visibility.is_withheld(row, visit.caller) else command_request(row, visit.caller)
+    row = await visit.node.commands.get(visit.caller, listed["id"])
+    request = None if visibility.is_withheld(row, visit.caller) else command_request(row, visit.caller)
     return _card(visit, "command", row, request, actions=[row["action"]], agents=[row["agent"]], on=None)
 
 
 async def _job_card(visit: Visit, listed: Row) -> Row:
-    job = await _jobs.get(visit.node, visit.caller, listed["id"])
-    row = await visit.node.database.read(_jobs.load, visit.caller, job["id"])
+    job = await visit.node.jobs.get(visit.caller, listed["id"])
+    row = await visit.node.database.read(load_job, visit.caller, job["id"])
     agents = [agent["name"] for agent in job["agents"]]
-    fits = len(agents) <= _LISTED_AGENTS and not _visibility.is_withheld(
-        {**row, "options": job}, visit.caller
-    )
+    fits = len(agents) <= _LISTED_AGENTS and not visibility.is_withheld({**row, "options": job}, visit.caller)
     actions = [step["action"] for step in job["steps"]]
     return _card(
         visit, "job", row, job_request(job) if fits else None, actions=actions, agents=agents, on=job["on"]
@@ -70,10 +70,10 @@ async def _job_card(visit: Visit, listed: Row) -> Row:
 async def listing(request: Request) -> Response:
     visit = visit_of(request)
     node, caller = visit.node, visit.caller
-    commands = await _history.page(
-        node, caller, _history.HistoryQuery(status="pending_approval", limit=PAGE_ROWS)
+    commands = await page_of_history(
+        node.database, caller, HistoryQuery(status="pending_approval", limit=PAGE_ROWS)
     )
-    jobs = await _jobs.listing(node, caller, status="pending_approval", limit=PAGE_ROWS, before=None)
+    jobs = await node.jobs.listing(caller, status="pending_approval", limit=PAGE_ROWS, before=None)
     cards = [
         *[await _command_card(visit, command) for command in commands["commands"]],
         *[await _job_card(visit, job) for job in jobs["jobs"] if not job["halted"]],
@@ -89,7 +89,7 @@ async def listing(request: Request) -> Response:
 async def reveal(request: Request) -> Response:
     visit, held_id = visit_of(request), named(request, "id")
     what = "job" if request.scope["path"].startswith("/ui/jobs/") else "command"
-    whole = await (_reveal.job if what == "job" else _reveal.command)(visit.node, visit.caller, held_id)
+    whole = await (visit.node.jobs if what == "job" else visit.node.commands).reveal(visit.caller, held_id)
     return await page(request, "revealed.html", what=what, id=held_id, whole=whole)
 
 
@@ -99,11 +99,11 @@ def _approves(request: Request) -> bool:
 
 async def decide_command(request: Request) -> Response:
     visit = visit_of(request)
-    await _commands.decide(visit.node, visit.caller, named(request, "id"), approve=_approves(request))
+    await visit.node.commands.decide(visit.caller, named(request, "id"), approve=_approves(request))
     return redirect(own_page(visit.form.get("next", "")))
 
 
 async def decide_job(request: Request) -> Response:
     visit = visit_of(request)
-    await _jobs.decide(visit.node, visit.caller, named(request, "id"), approve=_approves(request))
+    await visit.node.jobs.decide(visit.caller, named(request, "id"), approve=_approves(request))
     return redirect(own_page(visit.form.get("next", "")))

@@ -9,9 +9,11 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import FINAL, Refused, Status, validate
 
-from .. import _commands, _history, _records, _visibility
+from .._access import visibility
 from .._api.commands import get_blob, get_record
-from .._store.tables import Row
+from .._commands import records
+from .._commands.history import HistoryQuery, page_of_history
+from .._store import Row
 from .approvals import cannot_decide, command_request
 from .output import STREAMS, read_output
 from .preview import Preview, as_dict, as_list, open_payload
@@ -34,11 +36,11 @@ class _Period(BaseModel):
 async def history(request: Request) -> Response:
     visit = visit_of(request)
     given = filters(request)
-    asked: Row = {key: given[key] for key in given.keys() & _history.HistoryQuery.model_fields.keys()}
+    asked: Row = {key: given[key] for key in given.keys() & HistoryQuery.model_fields.keys()}
     asked.pop("limit", None)
     if past := query(request, _Period).past:
         asked["since"] = visit.node.database.now() - _PERIODS[past]
-    found = await _history.page(visit.node, visit.caller, validate(_history.HistoryQuery, asked))
+    found = await page_of_history(visit.node.database, visit.caller, validate(HistoryQuery, asked))
     return await page(request, "history.html", **found, statuses=_STATUSES, periods=_PERIODS)
 
 
@@ -88,8 +90,8 @@ async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
 
 async def detail(request: Request) -> Response:
     visit = visit_of(request)
-    row = await _commands.get(visit.node, visit.caller, named(request, "id"))
-    withheld = _visibility.is_withheld(row, visit.caller)
+    row = await visit.node.commands.get(visit.caller, named(request, "id"))
+    withheld = visibility.is_withheld(row, visit.caller)
     readable = not withheld and not row["erased"]
     blobs = await visit.node.blobs.list_held(("command", row["id"])) if readable else []
     waiting = row["status"] == "pending_approval"
@@ -97,16 +99,16 @@ async def detail(request: Request) -> Response:
     return await page(
         request,
         "command.html",
-        command=_records.summary(row, visit.caller),
+        command=records.summary(row, visit.caller),
         open=row["status"] not in FINAL,
         unsettled=row["unsettled"],
         deadline=row["deadline"],
         withheld=withheld,
-        erased=row["erased"] and Preview().show(_visibility.shown_erasure(row, visit.caller)),
+        erased=row["erased"] and Preview().show(visibility.shown_erasure(row, visit.caller)),
         # An approver has to see all of it. Afterwards a preview will do.
         exact=command_request(row, visit.caller) if readable and waiting else None,
         params=Preview().show(params) if params else None,
-        may_open_files=_visibility.may_open_files(row, visit.caller),
+        may_open_files=visibility.may_open_files(row, visit.caller),
         cannot_decide=cannot_decide(visit.caller, row, "command"),
         evidence=await _evidence(visit, row) if readable else None,
         blobs=[blob for blob in blobs if blob["sha256"] != row["payload_blob"]][:_BLOBS],
@@ -116,8 +118,8 @@ async def detail(request: Request) -> Response:
 async def _captured(request: Request, key: str) -> tuple[str, str]:
     """The command's id, and one part of its capture."""
     visit = visit_of(request)
-    row = await _commands.get(visit.node, visit.caller, named(request, "id"))
-    _visibility.require_content(row, visit.caller, "what it captured")
+    row = await visit.node.commands.get(visit.caller, named(request, "id"))
+    visibility.require_content(row, visit.caller, "what it captured")
     if (payload := await open_payload(visit, row)) is None:
         raise Refused("too_large", "the result is too large to open here; download its record")
     if not isinstance(value := as_dict(payload.get("_capture")).get(key), str):
@@ -151,5 +153,5 @@ async def blob(request: Request) -> Response:
 
 async def cancel(request: Request) -> Response:
     visit = visit_of(request)
-    row = await _commands.cancel(visit.node, visit.caller, named(request, "id"))
+    row = await visit.node.commands.cancel(visit.caller, named(request, "id"))
     return redirect(f"/ui/commands/{row['id']}")

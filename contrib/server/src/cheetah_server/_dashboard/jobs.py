@@ -2,13 +2,13 @@
 
 from typing import Literal, get_args
 
-import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
-from .. import _jobs, _records, _visibility
-from .._api.jobs import JobStatus
-from .._store.tables import commands
+from .._access import visibility
+from .._commands import records
+from .._jobs.request import JobStatus
+from .._store import commands
 from .approvals import cannot_decide, job_request
 from .preview import Preview
 from .render import page, redirect
@@ -25,23 +25,21 @@ class _Members(Paged):
 
 async def listing(request: Request) -> Response:
     visit, wanted = visit_of(request), query(request, _Jobs)
-    found = await _jobs.listing(
-        visit.node, visit.caller, status=wanted.status, limit=PAGE_ROWS, before=wanted.cursor
+    found = await visit.node.jobs.listing(
+        visit.caller, status=wanted.status, limit=PAGE_ROWS, before=wanted.cursor
     )
     return await page(request, "jobs.html", **found, statuses=get_args(JobStatus))
 
 
 async def detail(request: Request) -> Response:
     visit, wanted = visit_of(request), query(request, _Members)
-    job = await _jobs.get(visit.node, visit.caller, named(request, "id"))
+    job = await visit.node.jobs.get(visit.caller, named(request, "id"))
     chosen = [agent for agent in job["agents"] if wanted.state in (None, agent["state"])]
     start = wanted.cursor or 0
     end = start + PAGE_ROWS
     latest = [agent["commands"][-1] for agent in chosen[start:end] if agent["commands"]]
-    rows = await visit.node.database.select(
-        sa.select(*_records.SUMMARY_COLUMNS).where(commands.c.id.in_(latest))
-    )
-    withheld = _visibility.is_withheld({**job, "options": job}, visit.caller)
+    rows = await visit.node.database.read(commands.summaries, latest)
+    withheld = visibility.is_withheld({**job, "options": job}, visit.caller)
     waiting = job["status"] == "pending_approval" and not job["halted"]
     preview = Preview()
     return await page(
@@ -49,7 +47,7 @@ async def detail(request: Request) -> Response:
         "job.html",
         job=job,
         members=chosen[start:end],
-        latest={row["id"]: _records.summary(row, visit.caller) for row in rows},
+        latest={row["id"]: records.summary(row, visit.caller) for row in rows},
         steps=[(step["action"], step["params"] and preview.show(step["params"])) for step in job["steps"]],
         withheld=withheld,
         waiting=waiting,
@@ -61,5 +59,5 @@ async def detail(request: Request) -> Response:
 
 async def cancel(request: Request) -> Response:
     visit, job_id = visit_of(request), named(request, "id")
-    await _jobs.cancel(visit.node, visit.caller, job_id)
+    await visit.node.jobs.cancel(visit.caller, job_id)
     return redirect(f"/ui/jobs/{job_id}")

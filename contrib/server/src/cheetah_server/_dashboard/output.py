@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
 
-import sqlalchemy as sa
-
 from cheetah_core.protocol import Refused, decode
 
-from .. import _commands
-from .._store.tables import Row, progress
+from .._store import Row, progress
 from .preview import as_dict
 from .text import brief
 from .visit import Visit
@@ -50,9 +47,7 @@ def _tail(pieces: list[tuple[str, str]], *, cut: bool) -> Output:
 
 async def read_output(visit: Visit, row: Row, payload: dict[str, Any]) -> Output:
     """From the progress, which has the streams in order, or from the payload once that is dropped."""
-    seq = progress.c.seq
-    newest = sa.select(seq).where(progress.c.command_id == row["id"]).order_by(seq.desc())
-    seqs = [each["seq"] for each in await visit.node.database.select(newest.limit(_TAIL_EVENTS + 1))]
+    seqs = await visit.node.database.read(progress.newest_seqs, row["id"], _TAIL_EVENTS + 1)
     # A seq is a byte offset. The events that are wanted end within reach of the newest.
     older = [
         each
@@ -62,7 +57,7 @@ async def read_output(visit: Visit, row: Row, payload: dict[str, Any]) -> Output
     after, pieces = older[0] if older else -1, list[tuple[str, str]]()
     try:
         while seqs and after < seqs[0]:
-            events, after, _ = await _commands.next_progress(visit.node, visit.caller, row["id"], after, 0)
+            events, after, _ = await visit.node.commands.next_progress(visit.caller, row["id"], after, 0)
             pieces += [_piece(decode(event)) for event in events]
             if not events:
                 break

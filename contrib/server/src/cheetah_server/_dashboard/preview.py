@@ -7,8 +7,8 @@ from typing import Any
 
 from cheetah_core.protocol import Refused, decode, shorten
 
-from .. import _visibility
-from .._store.tables import Row
+from .._access import visibility
+from .._store import Row
 from .visit import Visit
 
 _MAX_OPENED_BYTES = 32 * 1024 * 1024
@@ -100,12 +100,12 @@ def _decode_if_modest(pieces: list[bytes]) -> dict[str, Any] | None:
 async def open_payload(visit: Visit, row: Row) -> dict[str, Any] | None:
     """A command's payload, or None if it is too large to open. Large ones are opened one at a time."""
     node = visit.node
-    if (inline := _visibility.shown_part("payload", row, visit.caller)) or not row["payload_blob"]:
+    if (inline := visibility.shown_part("payload", row, visit.caller)) or not row["payload_blob"]:
         return as_dict(decode(inline or b"{}"))
     blob = await node.blobs.find(("command", row["id"]), row["payload_blob"])
     if blob["size"] > _MAX_OPENED_BYTES:
         return None
-    async with node.parsing:
+    async with node.blobs.opening:
         chunks = node.blobs.objects.get(blob["location"])
-        chunks = chunks if _visibility.is_own(row, visit.caller) else _visibility.shown_stream(chunks)
+        chunks = chunks if visibility.is_own(row, visit.caller) else visibility.shown_stream(chunks)
         return await asyncio.to_thread(_decode_if_modest, [chunk async for chunk in chunks])

@@ -7,16 +7,14 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-import sqlalchemy as sa
 from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from cheetah_core.protocol import CheetahError, Refused
 
-from .._access import Caller
 from .._api.errors import error_response
-from .._store.tables import commands, jobs
+from .._store import commands
 from . import text
 from .visit import filters, link, own_page, visit_of
 
@@ -85,16 +83,6 @@ async def static(request: Request) -> Response:
     return response
 
 
-def _count_held(connection: sa.Connection, caller: Caller) -> int:
-    total = 0
-    for table in (commands, jobs):
-        held = (table.c.status == "pending_approval") & table.c.finished_at.is_(None)
-        if caller.scoped:
-            held &= table.c.caller == caller.name
-        total += connection.scalar(sa.select(sa.func.count()).where(held)) or 0
-    return total
-
-
 def _html(request: Request, template: str, status: int, context: dict[str, Any]) -> Response:
     shared = {"visit": visit_of(request), "filters": filters(request), "link": partial(link, request)}
     body = _templates.get_template(template).render(shared | context)
@@ -103,7 +91,7 @@ def _html(request: Request, template: str, status: int, context: dict[str, Any])
 
 async def page(request: Request, template: str, /, **context: Any) -> Response:
     visit = visit_of(request)
-    held = await visit.node.database.read(_count_held, visit.caller)
+    held = await visit.node.database.read(commands.count_held, visit.caller.confined_to)
     return _html(request, template, 200, {"held": held, "now": visit.node.database.now(), **context})
 
 

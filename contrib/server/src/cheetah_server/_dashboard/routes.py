@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from cheetah_core.protocol import CheetahError, Refused, Unreachable
 
-from . import agents, approvals, audit, commands, jobs, render, sessions
+from . import agents, approvals, audit, commands, jobs, render, sign_in
 
 _ROUTES = (
     Route("/", agents.listing),
@@ -31,8 +31,8 @@ _ROUTES = (
     Route("/ui/jobs/{id}/reveal", approvals.reveal, methods=["POST"]),
     Route("/ui/approvals", approvals.listing),
     Route("/ui/audit", audit.listing),
-    Route(sessions.LOGIN, sessions.login, methods=["GET", "POST"]),
-    Route("/ui/logout", sessions.logout, methods=["POST"]),
+    Route(sign_in.LOGIN, sign_in.login, methods=["GET", "POST"]),
+    Route("/ui/logout", sign_in.logout, methods=["POST"]),
     Route("/ui/static/{name}", render.static),
 )
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +10,7 @@ from markupsafe import Markup
 from cheetah_core.protocol import shorten
 from cheetah_core.support import printable
 
-_GIST_CHARS = 140
+_BRIEF_CHARS = 140
 
 
 def visible(value: Any) -> Any:
@@ -56,20 +55,8 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def brief(value: Any, limit: int = _GIST_CHARS) -> str:
+def brief(value: Any, limit: int = _BRIEF_CHARS) -> str:
     return shorten(value if isinstance(value, str) else compact(value), limit)
 
 
-def gist(params: dict[str, Any] | None) -> str:
-    """What a command was about, on one line."""
-    if not params:
-        return ""
-    if isinstance(argv := params.get("argv"), list):
-        return brief(shlex.join(map(str, argv)))
-    for key in ("command", "url", "path", "selector", "name"):
-        if key in params:
-            return brief(params[key])
-    return brief(params)
-
-
-FILTERS = {each.__name__: each for each in (moment, duration, words, sentence, counted, compact, brief, gist)}
+FILTERS = {each.__name__: each for each in (moment, duration, words, sentence, counted, compact, brief)}

@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from cheetah_core.protocol import Refused, validate
 
-from .._access import Caller
+from .._access.caller import Caller
 from .._node import Node
 
 PAGE_ROWS = 50

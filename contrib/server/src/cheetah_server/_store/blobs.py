@@ -12,11 +12,12 @@ import sqlalchemy as sa
 
 from cheetah_core.protocol import Blob, ConfigError, Refused, Unreachable
 
-from .database import Database, one, rows
-from .engine import insert_new
+from . import settings
 from .objects import CHUNK_BYTES, Objects
 from .space import Space
-from .tables import Row, blob_holders, blobs, condemned, settings
+from .sql.database import Database, one, rows
+from .sql.engine import insert_new
+from .sql.tables import Row, blob_holders, blobs, condemned
 
 STORE_SETTING = "blob_store"
 MARKER_PREFIX = "store-"
@@ -61,6 +62,7 @@ class BlobStore:
         self._database = database
         self._space = space
         self.objects = objects
+        self.opening = asyncio.Lock()  # Large payloads are held in memory one at a time.
 
     async def put(self, holder: Holder, body: AsyncIterator[bytes]) -> Blob:
         """Store a stream. It is durable, and held, on return."""
@@ -118,14 +120,11 @@ class BlobStore:
         async def nothing() -> AsyncIterator[bytes]:
             yield b""
 
-        query = sa.select(settings).where(settings.c.name == STORE_SETTING)
-        if not await self._database.select(query):
-            marker = f"{MARKER_PREFIX}{os.urandom(8).hex()}"
-            await self.objects.put(marker, nothing())
-            await self._database.write(
-                insert_new, settings, {"name": STORE_SETTING, "value": marker.encode()}
-            )
-        marker = (await self._database.select(query))[0]["value"].decode()
+        if (stored := await self._database.read(settings.get, STORE_SETTING)) is None:
+            fresh = f"{MARKER_PREFIX}{os.urandom(8).hex()}"
+            await self.objects.put(fresh, nothing())
+            stored = await self._database.write(settings.get_or_create, STORE_SETTING, fresh.encode)
+        marker = stored.decode()
         try:
             await self.read({"location": marker})
         except Refused:
@@ -155,8 +154,12 @@ class BlobStore:
         """Delete the condemned files, or those of one erasure. Returns how many are left for the next time."""
         mine = sa.true() if erasing is None else condemned.c.command_id == erasing
         query = sa.select(condemned.c.location).where(mine).order_by(condemned.c.location).limit(_BATCH)
+
+        def next_batch(connection: sa.Connection, after: str) -> list[Row]:
+            return rows(connection.execute(query.where(condemned.c.location > after)))
+
         after, failures = "", []
-        while batch := await self._database.select(query.where(condemned.c.location > after)):
+        while batch := await self._database.read(next_batch, after):
             gone, after = [], batch[-1]["location"]
             for row in batch:
                 try:

@@ -6,13 +6,12 @@ import re
 import sqlalchemy as sa
 
 from .blobs import MARKER_PREFIX
-from .database import Database
-from .engine import insert_new
 from .objects import Objects
-from .tables import blobs, settings
+from .sql.database import Database, in_batches
+from .sql.engine import insert_new
+from .sql.tables import blobs, settings
 
 _DAY_MS = 86_400_000  # Between sweeps, and how old a file must be: a newer one may be an upload under way.
-_BATCH = 500
 _SETTING = "orphans_swept_at"
 _OURS = re.compile(r"[0-9a-f]{2}/[0-9a-f]{32}")
 
@@ -28,8 +27,8 @@ def _take_turn(connection: sa.Connection, now: int) -> bool:
 
 def _unknown(connection: sa.Connection, locations: list[str]) -> set[str]:
     unknown = set(locations)
-    for start in range(0, len(locations), _BATCH):
-        among = blobs.c.location.in_(locations[start : start + _BATCH])
+    for batch in in_batches(locations):
+        among = blobs.c.location.in_(batch)
         unknown.difference_update(connection.scalars(sa.select(blobs.c.location).where(among)))
     return unknown
 

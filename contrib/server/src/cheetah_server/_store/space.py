@@ -17,7 +17,7 @@ import sqlalchemy as sa
 
 from cheetah_core.protocol import Unreachable
 
-from .database import Database
+from .sql.database import Database
 
 _MIB = 1024 * 1024
 _RESERVE_BYTES = 512 * _MIB

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from .database import rows
-from .tables import Row, commands, job_steps
+from .sql.database import rows
+from .sql.tables import Row, commands, job_steps
 
 s = job_steps.c
 
@@ -21,8 +21,12 @@ def with_content(connection: sa.Connection, found: list[Row]) -> list[Row]:
     return [row | shared.get(row["step_key"], {}) for row in found]
 
 
-def has_step(connection: sa.Connection, key: str) -> bool:
+def exists(connection: sa.Connection, key: str) -> bool:
     return connection.scalar(sa.select(s.key).where(s.key == key)) is not None
+
+
+def add(connection: sa.Connection, key: str, job_id: str, content: Row) -> None:
+    connection.execute(job_steps.insert(), {"key": key, "job_id": job_id, **content})
 
 
 def erase_secrets(connection: sa.Connection, job_id: str) -> None:

@@ -1,0 +1,132 @@
+"""Central policy: what a token may send, and what must wait for a second person.
+
+It can only narrow. Whatever it lets through still has to pass the agent's local policy.
+"""
+
+import fnmatch
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cheetah_core.protocol import (
+    ACQUIRE_LEASE,
+    CAPTURE,
+    LEASE_ACTIONS,
+    QUERIES,
+    Refused,
+    Work,
+    policy_matches,
+)
+from cheetah_core.support import did_you_mean
+
+from .._config import ServerConfig
+from .._selector import parse_selector
+from .._store import Row
+from .caller import Caller
+
+log = logging.getLogger("cheetah.server")
+
+
+@dataclass(frozen=True)
+class Decision:
+    effect: Literal["allow", "deny", "hold"]
+    rule: str
+    reason: str
+    hold_ms: int = 0
+
+
+ALLOW = Decision("allow", "token.role", "the token's role and scope allow it")
+
+
+def descriptor_for(actions: Mapping[str, Any], action: str, target: Mapping[str, Any] | None) -> Any:
+    descriptor = actions.get(action)
+    if descriptor and target:
+        return descriptor.get("by_target", {}).get(next(iter(target)), descriptor)
+    return descriptor
+
+
+def is_read_only(descriptor: Any) -> bool:
+    return bool(descriptor and descriptor["metadata"].get("read_only") is True)
+
+
+def decide(
+    config: ServerConfig, caller: Caller, agent: Row | None, request: Work, actions: Mapping[str, Any]
+) -> Decision:
+    """``actions`` are the agent's descriptors, by name."""
+    try:
+        descriptor = descriptor_for(actions, request.action, request.target)
+        return _decide(config, caller, agent, request, descriptor)
+    except Exception:
+        log.exception("central policy could not be evaluated")
+        return Decision("deny", "error", "the policy could not be evaluated; see the server's log")
+
+
+def _any(patterns: Iterable[str], name: str) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _decide(
+    config: ServerConfig, caller: Caller, agent: Row | None, request: Work, descriptor: Any
+) -> Decision:
+    # Evidence is an action of its own: being allowed to click does not mean being allowed to look.
+    needed = [request.action, *([CAPTURE] if request.capture and request.action not in QUERIES else [])]
+
+    def covers(patterns: list[str], action: str, *, unknown: bool) -> bool:
+        """``unknown`` is the answer for a plugin's pattern when the agent has not said whose action it is."""
+        plugin = "core" if action == CAPTURE else descriptor and descriptor["metadata"].get("plugin")
+        return any(
+            unknown
+            if pattern.startswith("plugin:") and not plugin
+            else policy_matches(pattern, action, plugin or "")
+            for pattern in patterns
+        )
+
+    if caller.role == "viewer":
+        return Decision("deny", "token.role", f"{caller.name!r} is a viewer, and may not send commands")
+    if agent is None or not caller.sees_agent(agent):
+        return Decision("deny", "token.on", f"the token is only for agents that match {caller.on!r}")
+    for action in needed:
+        # Renewing and releasing need the lease's token, which only a permitted acquire_lease gives.
+        if caller.actions is not None and not covers(
+            caller.actions, ACQUIRE_LEASE if action in LEASE_ACTIONS else action, unknown=False
+        ):
+            return Decision(
+                "deny", "token.actions", f"{action!r} is not among the token's actions {caller.actions}"
+            )
+    if caller.read_only and (not is_read_only(descriptor) or request.action in LEASE_ACTIONS):
+        return Decision("deny", "token.read_only", f"the token is read-only, and {request.action!r} is not")
+    for number, rule in enumerate(config.approvals, start=1):
+        # A rule for everything is not meant to hold up a ping, or to let a lease lapse.
+        held = any(
+            action in rule.actions
+            if action in QUERIES | LEASE_ACTIONS
+            else covers(rule.actions, action, unknown=True)
+            for action in needed
+        )
+        if (
+            held
+            and _any(rule.callers, caller.name)
+            and parse_selector(rule.on).matches(agent["name"], agent["labels"])
+        ):
+            return Decision("hold", f"approvals[{number}]", "a second person has to approve it", rule.expires)
+    return ALLOW
+
+
+def warn_of_typos(config: ServerConfig, actions: Collection[str]) -> None:
+    """A rule may name an action that only other agents have, so only a near miss is worth a word."""
+    for number, rule in enumerate(config.approvals, start=1):
+        for pattern in rule.actions:
+            if not fnmatch.filter(actions, pattern) and (hint := did_you_mean(pattern, actions, cutoff=0.75)):
+                log.warning(
+                    "approvals[%d]: %r matches no action of a connected agent%s", number, pattern, hint
+                )
+
+
+def check_approver(caller: Caller, held: Row, what: str) -> None:
+    """Raises unless ``caller`` may decide on a held command or job."""
+    caller.require("operator", f"deciding on a {what}", unscoped=True)
+    if held["caller"] == caller.name:
+        raise Refused("forbidden", f"{caller.name!r} sent this {what}, so someone else has to approve it")
+    if held["status"] != "pending_approval":
+        raise Refused("conflict", f"the {what} is {held['status']}, and not waiting for approval")

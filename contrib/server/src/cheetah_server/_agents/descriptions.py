@@ -1,0 +1,36 @@
+"""What agents said of themselves when they last connected. A fleet has few distinct descriptions."""
+
+from collections import OrderedDict
+
+from .._store import Database, Row, agents
+
+_CACHED = 256
+
+
+def indexed(body: Row | None) -> Row:
+    """A description with its actions by name. An agent that never connected has none."""
+    body = body or {"actions": [], "capabilities": {}, "version": None, "platform": None}
+    return {**body, "actions": {action["name"]: action for action in body["actions"]}}
+
+
+class Descriptions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cache: OrderedDict[str, Row] = OrderedDict()
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._cache
+
+    def remember(self, digest: str, body: Row | None) -> Row:
+        if digest not in self._cache:
+            self._cache[digest] = indexed(body)
+            if len(self._cache) > _CACHED:
+                self._cache.popitem(last=False)
+        return self._cache[digest]
+
+    async def of(self, agent: Row) -> Row:
+        if (digest := agent["description"]) is None:
+            return indexed(None)
+        return self._cache.get(digest) or self.remember(
+            digest, await self._database.read(agents.description, digest)
+        )

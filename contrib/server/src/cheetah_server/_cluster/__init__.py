@@ -1,0 +1,1 @@
+"""What keeps a node running, and in step with the others: its tasks, signals and metrics."""

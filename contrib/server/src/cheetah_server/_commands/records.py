@@ -1,0 +1,53 @@
+"""How a command's row is shown to callers."""
+
+from typing import Any
+
+from cheetah_core.protocol import Outcome, splice
+
+from .._access import visibility
+from .._access.caller import Caller
+from .._protocol1 import traits_of
+from .._store import Row
+
+_OUTCOME = ["id", *(name for name in Outcome.model_fields if name not in ("id", "runs_program"))]
+_HISTORY = ("caller", "job_id", "approved_by", "created_at", "sent_at", "started_at", "finished_at")
+
+
+def has_succeeded(row: Row) -> bool:
+    """What a job goes on from. Not known to have succeeded is not success."""
+    if row["status"] != "applied":
+        return False
+    return "exit_code" not in traits_of(row) if row["exit_code"] is None else not row["exit_code"]
+
+
+def outcome(row: Row, caller: Caller) -> dict[str, Any]:
+    shown = {key: row[key] for key in _OUTCOME}
+    shown |= {"lost": row["lost"] or [], "runs_program": "exit_code" in traits_of(row)}
+    if row["error"] and visibility.is_withheld(row, caller):
+        shown["error"] = {"code": row["error"]["code"], "message": "withheld, as the command is sensitive"}
+    elif row["error"]:
+        shown["error"] = visibility.shown_value(row["error"], row, caller)
+    return shown
+
+
+def summary(row: Row, caller: Caller) -> dict[str, Any]:
+    options = row["options"]
+    return {
+        **outcome(row, caller),
+        **{key: row[key] for key in _HISTORY},
+        "target": options.get("target"),
+        "timeout_ms": options.get("timeout_ms"),
+        "tags": options.get("tags", []),
+        "sensitive": options.get("sensitive", False),
+    }
+
+
+def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
+    """The record as JSON. It ends with the payload, so that one in a blob can be streamed in its place."""
+    head = {**summary(row, caller), "erased": visibility.shown_erasure(row, caller)}
+    if visibility.is_withheld(row, caller):
+        return splice(head, params=b"{}", payload=b"null")
+    listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]
+    head |= {"capture": row["capture"], "blobs": listed}
+    params, payload = (visibility.shown_part(part, row, caller) for part in ("params", "payload"))
+    return splice(head, params=params or b"{}", payload=payload or b"null")

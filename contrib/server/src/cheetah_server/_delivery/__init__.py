@@ -1,0 +1,1 @@
+"""The server's side of an agent's connection: commands out, and progress and results in."""

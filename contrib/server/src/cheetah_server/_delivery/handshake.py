@@ -1,0 +1,111 @@
+"""How an agent's connection begins and ends: hello, one process per identity, and a new epoch."""
+
+import asyncio
+import hashlib
+import logging
+from dataclasses import dataclass
+
+from cheetah_core.protocol import MAX_DEPTH, PROTOCOL, CheetahError, Refused, Unreachable, encode, frames
+
+from .. import _protocol1
+from .._access import policy
+from .._access.tokens import check_live
+from .._agents.descriptions import Descriptions
+from .._cluster.identity import Identity
+from .._config import ServerConfig
+from .._store import Connection, Row, agents
+from .._store.delivery import Epoch
+from .link import AgentLink, LinkParts
+from .wire import Closed, Socket
+
+_HELLO_S = 30
+_RETRY_S = 1
+_DESCRIPTION = ("actions", "capabilities", "version", "platform")
+
+log = logging.getLogger("cheetah.server")
+
+
+def _read_hello(line: bytes) -> frames.Hello:
+    message = frames.parse(line)
+    protocol = message.get("protocol")
+    if isinstance(protocol, int) and not _protocol1.OLDEST_PROTOCOL <= protocol <= PROTOCOL:
+        older = "agent" if protocol < PROTOCOL else "server"
+        text = f"the agent speaks protocol {protocol} and the server {PROTOCOL}; upgrade the {older}"
+        # An agent that is ahead keeps trying, so that it returns by itself once the server has caught up.
+        raise (
+            Refused("protocol_mismatch", text) if older == "agent" else Unreachable(text, "protocol_mismatch")
+        )
+    hello = frames.read(_protocol1.upgrade(message), {frames.Hello.type: frames.Hello})
+    if hello is None:
+        raise Refused("invalid_request", "the first message must be a hello")
+    return hello
+
+
+@dataclass(frozen=True)
+class Handshake:
+    identity: Identity
+    config: ServerConfig
+    descriptions: Descriptions
+    parts: LinkParts
+
+    async def serve(self, agent: Row, socket: Socket) -> None:
+        """Run an authenticated agent's connection to its end. The caller then closes the socket."""
+        try:
+            try:
+                link = await self._greet(agent, socket)
+            except CheetahError as error:
+                log.warning(
+                    "agent %s is turned away: %s", agent["name"], error, extra={"agent": agent["name"]}
+                )
+                answer = frames.Dismissal if isinstance(error, Refused) else frames.Complaint
+                await socket.send(answer(code=error.code, message=error.message).line())
+                return
+            try:
+                await link.serve()
+            finally:
+                self.parts.tasks.spawn(self._go_offline(link.epoch))
+        except (Closed, TimeoutError):
+            pass
+
+    async def _greet(self, agent: Row, socket: Socket) -> AgentLink:
+        hello = _read_hello(await asyncio.wait_for(socket.receive(), _HELLO_S))
+        description = {key: getattr(hello, key) for key in _DESCRIPTION}
+        digest = hashlib.sha256(encode(description, max_depth=MAX_DEPTH)).hexdigest()
+        is_known, database, node = digest in self.descriptions, self.parts.database, self.identity
+        if not is_known:
+            policy.warn_of_typos(self.config, [each["name"] for each in hello.actions])
+
+        rival = self.parts.connected.by_id.get(agent["id"])
+        if rival and rival.epoch.boot_id != hello.boot_id and await rival.answers():
+            raise Refused("identity_in_use", f"another process is already connected as {agent['name']}")
+
+        def begin(connection: Connection) -> Row:
+            now = database.now()
+            stored = check_live(agents.by_id(connection, agent["id"], lock=True), "agent's credential", now)
+            # An agent of another realm comes only to hand in what a dead embedded run left.
+            elsewhere = stored["node"] not in (None, node.id) and stored["realm"] == node.realm
+            if elsewhere and stored["boot_id"] != hello.boot_id:
+                # That node will notice within a few heartbeats if its process is gone.
+                raise Unreachable(
+                    f"another process is connected as {agent['name']} to another node", "identity_in_use"
+                )
+            if not is_known:
+                agents.add_description(connection, digest, description)
+            values = {"epoch": stored["epoch"] + 1, "node": node.id, "boot_id": hello.boot_id}
+            values |= {"description": digest, "seen_at": now}
+            agents.update(connection, agent["id"], values)
+            return stored | values
+
+        agent = await asyncio.shield(database.write(begin))
+        self.descriptions.remember(digest, description)
+        return AgentLink(self.parts, agent, hello, socket)
+
+    async def _go_offline(self, epoch: Epoch) -> None:
+        database = self.parts.database
+        while True:
+            try:
+                await database.write_bulk(agents.mark_offline, (epoch.agent_id, epoch.number, database.now()))
+            except Unreachable:
+                await asyncio.sleep(_RETRY_S)
+            else:
+                return

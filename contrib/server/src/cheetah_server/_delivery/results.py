@@ -1,0 +1,111 @@
+"""An agent's result as columns. Nothing in it is trusted to have the shape that it claims."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from cheetah_core.protocol import (
+    MAX_DEPTH,
+    MAX_PAYLOAD_BYTES,
+    Loss,
+    Refused,
+    Result,
+    decode,
+    encode,
+    mask_params,
+)
+
+from .. import _protocol1
+from .._access.policy import descriptor_for
+from .._access.vault import Vault
+from .._agents.descriptions import Descriptions
+from .._config import Retention
+from .._store import Database, Row, commands
+from .._store.blobs import BlobStore
+from .._store.outline import outline
+
+# Past this, a program's progress is a second copy of its output blobs, kept only for late followers.
+_BULKY_PROGRESS_BYTES = 8 * 1024 * 1024
+_BULKY_PROGRESS_KEPT_MS = 3_600_000
+
+log = logging.getLogger("cheetah.server")
+
+
+@dataclass(frozen=True)
+class Results:
+    database: Database
+    blobs: BlobStore
+    vault: Vault
+    descriptions: Descriptions
+    retention: Retention
+
+    async def columns(self, agent: Row, row: Row, result: Result) -> Row:
+        # A command may have been queued before its agent had said what the action is.
+        descriptor = await self._descriptor(agent, row)
+        traits = (descriptor or {}).get("traits", row["traits"])
+        exit_key = _protocol1.traits_of({**row, "traits": traits}).get("exit_code")
+        payload, blob, lost = result.payload, None, list(result.lost)
+        if named := result.payload_blob:
+            keys = [exit_key, _protocol1.OUTPUT_LOST] if exit_key else []
+            try:
+                payload, blob = await self._inspect(result.id, named.sha256, keys), named.sha256
+            except Refused as refusal:
+                log.error("command %s: its payload is lost: %s", result.id, refusal)
+                payload = None
+                lost.append(
+                    Loss(what="payload", **dict(named), reason=f"the server has no use of it: {refusal}")
+                )
+        exit_code = result.exit_code
+        if exit_code is None and exit_key and payload:
+            exit_code = payload.get(exit_key)
+        has_output = exit_key and payload and not (lost or payload.get(_protocol1.OUTPUT_LOST))
+        now, erase_at = self.database.now(), None
+        if row["options"].get("sensitive"):
+            erase_at = now + self.retention.sensitive
+        elif has_output and row.get("progress_bytes", 0) > _BULKY_PROGRESS_BYTES:
+            erase_at = now + _BULKY_PROGRESS_KEPT_MS
+        error = result.error and result.error.model_dump(exclude_none=True)
+        encode(error, max_depth=MAX_DEPTH + 1)
+        return {
+            "command_id": result.id,
+            "status": result.status,
+            "unsettled": False,
+            "started": result.started,
+            "sealed": None,
+            "error": error,
+            "exit_code": exit_code if type(exit_code) is int and abs(exit_code) < 2**31 else None,
+            "payload": None if payload is None or blob else encode(payload, max_depth=MAX_DEPTH),
+            "payload_blob": blob,
+            "payload_lost": result.payload_lost or bool(named and not blob),
+            "lost": [loss.model_dump() for loss in lost] or None,
+            "has_blobs": row["has_blobs"] or result.has_blobs,
+            "cancel_requested": result.cancel_requested or row["cancel_requested"],
+            "traits": traits,
+            "lease_lost": result.lease_lost,
+            "erase_at": erase_at,
+            "started_at": row["started_at"],
+            "finished_at": now,
+        }
+
+    async def cleared_columns(self, agent: Row, command_id: str) -> Row:
+        """The params to show, now that the handler has said that those which might have been secret were not."""
+        row = await self.database.read(commands.load, command_id)
+        if not (row and row["sealed"]):
+            return {}
+        shown = mask_params(
+            decode(self.vault.real_params(row)), await self._descriptor(agent, row), cleared=True
+        )
+        return {"params": encode(shown), "capture": row["capture"], "step_key": None}
+
+    async def _descriptor(self, agent: Row, row: Row) -> Any:
+        actions = (await self.descriptions.of(agent))["actions"]
+        return descriptor_for(actions, row["action"], row["options"].get("target"))
+
+    async def _inspect(self, command_id: str, sha256: str, keys: list[str]) -> dict[str, Any]:
+        """A payload is spliced into records, so it has to be one JSON object."""
+        blob = await self.blobs.find(("command", command_id), sha256)
+        if blob["size"] > MAX_PAYLOAD_BYTES:
+            raise Refused("too_large", f"it is over {MAX_PAYLOAD_BYTES:,} bytes")
+        async with self.blobs.opening:
+            return await asyncio.to_thread(outline, await self.blobs.read(blob), keys)

@@ -1,0 +1,163 @@
+"""Hands commands and cancels to one connected agent, in order and within its credits.
+
+A command is committed as ``sent`` before its frame is written. It is stored that way at once if
+nothing is ahead of it, and otherwise claimed from the queue when there is room.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from cheetah_core.protocol import Capture, Error, Result, Unreachable, frames, splice
+
+from .._access.vault import Vault
+from .._cluster.tasks import Tasks
+from .._store import Database, Row, delivery
+from .._store.delivery import Epoch
+from .wire import Outbox
+
+REPLACED = "a newer connection has taken over"
+
+_MIN_TRANSIT_MS = 2000
+
+
+class Sender:
+    """``fail`` is told when it is in doubt whether a command was stored as sent.
+
+    ``answer`` takes the result of a command that the agent would not understand, as if from the agent.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        vault: Vault,
+        tasks: Tasks,
+        epoch: Epoch,
+        hello: frames.Hello,
+        outbox: Outbox,
+        *,
+        fail: Callable[[BaseException], None],
+        answer: Callable[[Row, Result], None],
+    ) -> None:
+        self.with_agent: dict[str, Row] = {}  # The only commands that the connection may speak of.
+        self.credits = hello.credits
+        self.features = frames.FEATURES.intersection(hello.features)
+        self.ready = False
+        self._database = database
+        self._vault = vault
+        self._tasks = tasks
+        self._epoch = epoch
+        self._outbox = outbox
+        self._fail = fail
+        self._answer = answer
+        self._loop = asyncio.get_running_loop()
+        self._agent_clock = (hello.clock_ms, self._loop.time())
+        self._waiting: set[str] = set()  # For their targets, on the agent. They take no credit.
+        self._reserved = 0
+        self._being_queued = 0
+        self._backlog = True  # Whether commands may be queued that a new one must not overtake.
+        self._woken = False
+        self._pumping = False
+
+    def note_clock(self, reading_ms: int) -> None:
+        self._agent_clock = (reading_ms, self._loop.time())
+
+    def begin(self, held: list[Row], *, has_news: bool) -> None:
+        """Reconciling is over, and the agent has ``held``."""
+        self.with_agent = {row["id"]: row for row in held}
+        self.ready = True
+        self._backlog = self._woken or has_news
+        if self._backlog:
+            self.wake()
+
+    def settle(self, command_id: str) -> bool:
+        """A command's result is committed, which frees its credit. Returns False for a repeat."""
+        was_held = self.with_agent.pop(command_id, None) is not None
+        self._waiting.discard(command_id)
+        if self._backlog:
+            self.wake()
+        return was_held
+
+    def note_waiting(self, command_id: str) -> None:
+        self._waiting.add(command_id)
+        if self._backlog:
+            self.wake()
+
+    @property
+    def _in_use(self) -> int:
+        return len(self.with_agent) - len(self._waiting) + self._reserved
+
+    @property
+    def _room(self) -> int:
+        return 0 if self._outbox.budget.full else max(self.credits - self._in_use, 0)
+
+    def reserve(self) -> Epoch | None:
+        """The epoch to store a new command under if it can go out at once, else None."""
+        if self.ready and self._room and not (self._backlog or self._being_queued):
+            self._reserved += 1
+            return self._epoch
+        self._being_queued += 1
+        return None
+
+    def reservation_settled(self, epoch: Epoch | None, row: Row | None, error: BaseException | None) -> None:
+        if epoch is None:
+            self._being_queued -= 1
+            return
+        self._reserved -= 1
+        if row and row["status"] == "sent":
+            self._deliver(row)
+        elif row or isinstance(error, Unreachable):
+            self._fail(error or Unreachable(REPLACED))
+
+    def wake(self) -> None:
+        """There may be something queued or cancelled for this agent."""
+        self._backlog = self._woken = True
+        if self.ready and not self._pumping:
+            self._pumping = True
+            self._tasks.spawn(self._pump())
+
+    async def _pump(self) -> None:
+        try:
+            while self._woken and self.ready:
+                self._woken = False
+                await self._claim(self._room)
+        except Exception as error:
+            self._fail(error)
+        self._pumping = False
+
+    async def _claim(self, room: int) -> None:
+        database = self._database
+        spare = max(2 * self.credits - self._in_use - room, 0)  # An agent takes twice its credits.
+        if (
+            claimed := await database.write(delivery.claim, self._epoch, room, spare, database.now())
+        ) is None:
+            raise Unreachable(REPLACED)
+        deliveries, cancelled = claimed
+        for row in deliveries:
+            self._deliver(row)
+        for command_id in cancelled:
+            self._outbox.put(frames.Cancel(id=command_id))
+            self.with_agent.get(command_id, {})["cancel_requested"] = True
+        self._backlog = self._woken or len(deliveries) >= room
+
+    def _deliver(self, row: Row) -> None:
+        shared = (
+            {"params": b"", "capture": None} if row["step_key"] else {}
+        )  # No copy for each of a job's agents.
+        self.with_agent[row["id"]] = kept = {**row, **shared, "sealed": None}
+        asked = {**row["options"], "action": row["action"]}
+        if row["capture"]:  # An option that is left at its default must not trouble an older agent.
+            asked["capture"] = Capture.model_validate(row["capture"]).model_dump(exclude_defaults=True)
+        order = {name: asked[name] for name in frames.ORDER_FEATURES if name in asked}
+        if missed := [name for name in order if frames.ORDER_FEATURES[name] not in self.features]:
+            message = f"{row['agent']} would not understand the command's {missed[0]!r}; upgrade that agent"
+            error = Error(code="agent_too_old", message=message)
+            self._answer(kept, Result(id=row["id"], status="failed", started=False, error=error))
+            return
+        # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
+        reading_ms, read_at = self._agent_clock
+        agent_now_ms = reading_ms + int((self._loop.time() - read_at) * 1000)
+        window_ms = max(row["deadline"] - self._database.now(), _MIN_TRANSIT_MS)
+        # All of it was checked when it arrived, and the params stay the bytes that they were stored as.
+        head = {"type": frames.Command.type, "id": row["id"], "caller": row["caller"], **order}
+        head |= {"deliver_by_ms": agent_now_ms + window_ms, "definitions": asked.get("definitions", {})}
+        self._outbox.put(splice(head, params=self._vault.real_params(row)))

@@ -1,0 +1,1 @@
+"""Rollouts: steps on every agent that a selector matches."""

@@ -1,0 +1,55 @@
+"""What central and local policy would each say of a job, with nothing run."""
+
+import asyncio
+from typing import Any
+
+from cheetah_core.protocol import CHECK_POLICY, CommandRequest, decode, encode
+
+from .._access import policy
+from .._access.caller import Caller
+from .._commands.commands import Commands
+from .._store import Row
+from .._store.commands import delete_ended
+from .request import JobRequest
+
+_ANSWER_S = 10
+_AT_ONCE = 200
+_BYTES_AT_ONCE = 4 * 1024 * 1024
+
+
+async def dry_run(commands: Commands, caller: Caller, request: JobRequest) -> list[dict[str, Any]]:
+    caller.require("operator", "a dry run")
+    largest = max(len(encode(step.params)) for step in request.steps)
+    limit = asyncio.Semaphore(min(_AT_ONCE, _BYTES_AT_ONCE // largest + 1))
+
+    async def examine(agent: Row) -> dict[str, Any]:
+        actions = (await commands.agents.descriptions.of(agent))["actions"]
+        steps = []
+        for number in range(len(request.steps)):
+            command = request.command(number, agent["name"])
+            central = policy.decide(commands.config, caller, agent, command, actions)
+            async with limit:
+                local = await _ask(commands, caller, command)
+            verdict = {"decision": central.effect, "rule": central.rule, "reason": central.reason}
+            steps.append({"action": command.action, "central": verdict, "local": local})
+        return {"name": agent["name"], "online": agent["node"] is not None, "steps": steps}
+
+    return await asyncio.gather(*map(examine, await commands.agents.select(caller, request.on)))
+
+
+async def _ask(commands: Commands, caller: Caller, command: CommandRequest) -> dict[str, Any]:
+    """Only the agent knows its policy. The question travels as a command, and leaves no record."""
+    params = command.model_dump(include={"action", "params", "target", "capture"})
+    question = CommandRequest(agent=command.agent, action=CHECK_POLICY, params=params)
+    sent = await commands.submit(caller, question, decision=policy.ALLOW)
+    row = await commands.wait(caller, sent["id"], _ANSWER_S)
+    await commands.database.write(delete_ended, row["id"])
+    if row["status"] != "applied" or row["payload"] is None:
+        offline = row["error"] and row["error"]["code"] == "agent_offline"
+        return {
+            "decision": "unknown",
+            "reason": "the agent is offline" if offline else "the agent did not answer",
+        }
+    answer = decode(row["payload"])
+    refusal = "deny" if answer.get("code") == "policy_denied" else "fail"
+    return {"decision": "allow" if answer.get("allowed") else refusal, "reason": str(answer.get("reason"))}

@@ -1,0 +1,206 @@
+"""Starting, following, cancelling, approving and retrying a job."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from cheetah_core.protocol import MASK, Refused, Step, decode, encode, new_command_id, validate
+
+from .._access import policy
+from .._access.caller import Caller
+from .._access.vault import Vault
+from .._agents.registry import Agents
+from .._cluster.signals import Signals
+from .._commands.intake import Intake, check_request_size
+from .._commands.records import has_succeeded
+from .._config import ServerConfig
+from .._store import Conflict, Connection, Database, Row, audit, jobs, transitions
+from .._store.blobs import BlobStore, hold
+from .._store.space import Space
+from .request import JobRequest
+from .views import masked_step, view
+
+_POLL_S = 2
+
+
+def load(connection: Connection, caller: Caller, job_id: str, *, lock: bool = False) -> Row:
+    job = jobs.load(connection, job_id, lock=lock)
+    if job is None or not caller.sees(job):
+        raise Refused("not_found", f"there is no job {job_id}")
+    return job
+
+
+def _view(connection: Connection, caller: Caller, job: Row) -> dict[str, Any]:
+    return view(job, jobs.count_states(connection, job["id"]), caller)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    config: ServerConfig
+    database: Database
+    blobs: BlobStore
+    space: Space
+    signals: Signals
+    vault: Vault
+    agents: Agents
+    intake: Intake
+
+    async def create(self, caller: Caller, request: JobRequest, *, only: set[str] | None = None) -> str:
+        """Fix the job's agents and store it. Returns its id."""
+        caller.require("operator", "starting a job")
+        if not await self.database.read(jobs.load, request.id, whole=False):
+            self.space.require_for_new_work()
+        members = await self.agents.select(caller, "*" if only else request.on)
+        if only and not (members := [agent for agent in members if agent["name"] in only]):
+            raise Refused("agent_not_found", "none of the job's failed agents is still enrolled")
+        holds, described = [], []
+        for step in request.steps:
+            check_request_size(step)
+            for digest in step.blobs:
+                await self.blobs.find(("caller", caller.name), digest)
+            descriptors = {}
+            for agent in members:
+                actions = (await self.agents.descriptions.of(agent))["actions"]
+                if step.action in actions:
+                    descriptors[agent["description"]] = policy.descriptor_for(
+                        actions, step.action, step.target
+                    )
+                decision = policy.decide(self.config, caller, agent, step, actions)
+                holds += [decision.hold_ms] if decision.effect == "hold" else []
+            described.append(list(descriptors.values()))
+        shown = [masked_step(*each, held=bool(holds)) for each in zip(request.steps, described, strict=True)]
+        now, job_id = self.database.now(), request.id or new_command_id()
+        job = {
+            "id": job_id,
+            "caller": caller.name,
+            "token_id": caller.token_id,
+            "status": "pending_approval" if holds else "running",
+            "plan": {**request.model_dump(exclude={"id", "steps"}), "steps": shown},
+            "sealed": self.vault.seal(encode(request.model_dump(exclude_defaults=True))),
+            "request_mac": self.intake.request_mac(caller, request),
+            "version": 1,
+            "deadline": now + min(holds) if holds else None,
+            "created_at": now,
+        }
+
+        def store(connection: Connection) -> None:
+            jobs.add(connection, job, members)
+            hold(
+                connection, ("job", job_id), {digest for step in request.steps for digest in step.blobs}, now
+            )
+            audit.note(connection, now, caller.name, "job.create", job_id, on=request.on, agents=len(members))
+
+        try:
+            await self.database.write(store)
+        except Conflict:
+            earlier = await self.database.read(jobs.load, job_id, whole=False)
+            if not earlier or earlier["request_mac"] != job["request_mac"]:
+                raise Refused("conflict", "that id was already used for a different job") from None
+        self.signals.fire_here("job_due", job_id)
+        return job_id
+
+    async def get(
+        self, caller: Caller, job_id: str, *, since: int = 0, timeout_s: float = 0
+    ) -> dict[str, Any]:
+        """The job, with the agents that changed after version ``since``. Waits a while for a newer version."""
+
+        def read(connection: Connection) -> dict[str, Any]:
+            shown = _view(connection, caller, load(connection, caller, job_id))
+            changed = jobs.changed_members(connection, job_id, since)
+            return {**shown, "agents": sorted(changed, key=lambda agent: agent["name"])}
+
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + timeout_s
+        while True:
+            with self.signals.listen("job", job_id) as changed:
+                job = await self.database.read(read)
+                if job["version"] > since or job["finished_at"] or clock() >= deadline:
+                    return job
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed, min(_POLL_S, deadline - clock()))
+
+    async def listing(
+        self, caller: Caller, *, status: str | None, limit: int, before: int | None
+    ) -> dict[str, Any]:
+        def read(connection: Connection) -> dict[str, Any]:
+            found = jobs.listing(
+                connection, caller=caller.confined_to, status=status, before=before, limit=limit + 1
+            )
+            cursor = found[limit - 1]["seq"] if len(found) > limit else None
+            return {"jobs": [_view(connection, caller, job) for job in found[:limit]], "next_cursor": cursor}
+
+        return await self.database.read(read)
+
+    async def cancel(self, caller: Caller, job_id: str) -> None:
+        """Cancel what is running, and start nothing more."""
+        caller.require("operator", "cancelling")
+        now = self.database.now()
+
+        def change(connection: Connection) -> transitions.Cancelled:
+            if load(connection, caller, job_id, lock=True)["finished_at"]:
+                return [], set()
+            halted = {
+                "status": "cancelled",
+                "code": "cancelled",
+                "message": f"{caller.name} cancelled the job",
+            }
+            jobs.update(connection, job_id, {"halted": halted})
+            audit.note(connection, now, caller.name, "job.cancel", job_id)
+            return transitions.cancel_job(connection, job_id, caller.name, now)
+
+        self.signals.announce(*await self.database.write(change))
+        self.signals.fire_here("job_due", job_id)
+
+    async def decide(self, caller: Caller, job_id: str, *, approve: bool) -> None:
+        caller.require("operator", "deciding on a job", unscoped=True)
+        now = self.database.now()
+
+        def change(connection: Connection) -> None:
+            job = load(connection, caller, job_id, lock=True)
+            policy.check_approver(caller, job, "job")
+            if job["halted"] or job["deadline"] < now:
+                raise Refused("conflict", "the job was cancelled, or the time for approving it has run out")
+            rejection = {"status": "denied", "code": "rejected", "message": f"{caller.name} rejected the job"}
+            values: Row = (
+                {"status": "running", "approved_by": caller.name} if approve else {"halted": rejection}
+            )
+            jobs.update(connection, job_id, values)
+            audit.note(connection, now, caller.name, "job.approve" if approve else "job.reject", job_id)
+
+        await self.database.write(change)
+        self.signals.fire_here("job_due", job_id)
+
+    async def reveal(self, caller: Caller, job_id: str) -> dict[str, Any]:
+        """Show an approver the secret params of what it is to decide on, and note that in the audit trail."""
+        job = await self.database.read(load, caller, job_id)
+        policy.check_approver(caller, job, "job")
+        await self.database.write(audit.note, self.database.now(), caller.name, "job.reveal", job_id)
+        return {"steps": decode(self.vault.unseal(job["sealed"]))["steps"]}
+
+    async def retry(self, caller: Caller, job_id: str, *, skipped: bool, steps: list[Step] | None) -> str:
+        """A new job, from the first step, for the agents that failed and perhaps those never started."""
+        job = await self.get(caller, job_id)
+        if job["finished_at"] is None:
+            raise Refused("conflict", "the job has not ended")
+        names = {
+            agent["name"]
+            for agent in job["agents"]
+            if agent["state"] in ("failed", "skipped" if skipped else "")
+        }
+        # A last step that was unknown may since have turned out to have succeeded.
+        last = {
+            a["commands"][-1]: a["name"] for a in job["agents"] if len(a["commands"]) == len(job["steps"])
+        }
+        applied = await self.database.read(jobs.applied_commands, job_id)
+        names -= {last.get(row["id"]) for row in applied if has_succeeded(row)}
+        if not names:
+            raise Refused("conflict", "no agent of the job failed")
+        if steps is None and (job["sensitive"] or MASK.encode() in encode(job["steps"])):
+            raise Refused(
+                "conflict", "the job's secret params were erased when it ended; give its steps again"
+            )
+        plan = {key: job[key] for key in JobRequest.model_fields if key != "id"}
+        return await self.create(
+            caller, validate(JobRequest, {**plan, "steps": steps or job["steps"]}), only=names
+        )

@@ -1,0 +1,266 @@
+"""Moves jobs forward. Any node may do it for any job: each move is one transaction under the job's lock.
+
+A move stores only so many commands, and only while few bytes are on their way to agents that have yet to
+start. So a job for thousands holds up no other caller, and fills no memory.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from cheetah_core.protocol import FINAL, CommandRequest, Refused, Unreachable, decode, encode, validate
+
+from .._access import policy
+from .._access.caller import Caller
+from .._access.tokens import caller_by_id
+from .._access.vault import Vault
+from .._agents.descriptions import indexed
+from .._cluster.signals import Signals
+from .._commands.intake import Content, Intake
+from .._commands.records import has_succeeded
+from .._config import ServerConfig
+from .._store import Connection, Database, Row, agents, commands, delivery, jobs, parsers, steps, transitions
+from .._store.space import Space
+from .request import JobRequest
+
+_COMMANDS_PER_MOVE = 200
+_STARTING_BYTES = 8 * 1024 * 1024
+_STARTING_MS = 2000  # An agent that takes longer to start holds no others back.
+_CACHED_PLANS = 32
+
+log = logging.getLogger("cheetah.server")
+
+
+class _Plan:
+    """A job's request, which never changes, and so is unsealed once and not at each move."""
+
+    def __init__(self, request: bytes) -> None:
+        self.request = validate(JobRequest, decode(request))
+        self.commands = [self.request.command(number, "-") for number in range(len(self.request.steps))]
+        self.largest = max(len(encode(step.model_dump())) for step in self.request.steps)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    config: ServerConfig
+    database: Database
+    space: Space
+    signals: Signals
+    vault: Vault
+    intake: Intake
+    plans: dict[str, _Plan] = field(default_factory=dict)
+
+    async def serve(self) -> None:
+        due: set[str] = set()
+        filled = asyncio.Event()
+
+        def on_due(job_id: str) -> None:
+            due.add(job_id)
+            filled.set()
+
+        self.signals.handlers["job_due"] = on_due
+        while True:
+            await filled.wait()
+            filled.clear()
+            batch = sorted(due)  # Every node locks them in the same order.
+            due.clear()
+            await asyncio.gather(*map(self._advance, batch))
+            for job_id in list(self.plans)[:-_CACHED_PLANS]:
+                del self.plans[job_id]
+
+    async def _advance(self, job_id: str) -> None:
+        try:
+            move = await self.database.write(lambda connection: _Move(self, connection, job_id).make())
+        except Unreachable:
+            return  # The sweeper brings every open job round again.
+        except Exception:
+            log.exception("job %s cannot go on", job_id)
+            with suppress(Unreachable):
+                self.signals.announce(*await self.database.write(_give_up, job_id, self.database.now()))
+            self.signals.fire("job", job_id)
+            return
+        if move is not None:
+            ended = [row for row in move.stored if row["status"] in FINAL]
+            self.signals.announce(
+                ended, {row["agent_id"] for row in move.stored if row["status"] == "queued"}
+            )
+            self.signals.fire("job", job_id)
+            if len(move.stored) == _COMMANDS_PER_MOVE:
+                self.signals.fire_here("job_due", job_id)
+
+
+def _give_up(connection: Connection, job_id: str, now: int) -> transitions.Cancelled:
+    halted = {"status": "failed", "code": "internal_error", "message": "the server's log has the traceback"}
+    jobs.update(
+        connection, job_id, {"status": "failed", "halted": halted, "sealed": None, "finished_at": now}
+    )
+    steps.erase_secrets(connection, job_id)
+    # Without their secrets, those that have not started must never be sent.
+    return transitions.cancel_job(connection, job_id, "the server", now, running_too=False)
+
+
+@dataclass
+class _Move:
+    rollout: Rollout
+    connection: Connection
+    job_id: str
+    job: Row = field(init=False)
+    plan: _Plan = field(init=False)
+    caller: Caller = field(init=False)
+    counts: dict[str, int] = field(init=False)
+    allowance: int = field(init=False)  # How many commands this move may store.
+    arrivals: list[delivery.Arrival] = field(default_factory=list)
+    members: list[Row] = field(default_factory=list)
+    stored: list[Row] = field(default_factory=list)
+    _actions: dict[str | None, Mapping[str, Any]] = field(default_factory=dict)
+    _definitions: dict[str, Mapping[str, str]] = field(default_factory=dict)  # Of the steps known stored.
+
+    def make(self) -> "_Move | None":
+        """Returns None if nothing changed."""
+        job, plans = jobs.load(self.connection, self.job_id, lock=True, whole=False), self.rollout.plans
+        if job is None or job["finished_at"]:
+            plans.pop(self.job_id, None)
+            return None
+        self.job, now = dict(job), self.rollout.database.now()
+        if job["status"] == "pending_approval" and not job["halted"]:
+            if job["deadline"] >= now:
+                return None
+            self._halt("expired", "approval_expired", "nobody approved the job in time")
+        if self.job_id not in plans:
+            plans[self.job_id] = _Plan(self.rollout.vault.unseal(self._stored("sealed")))
+        self.plan = plans[self.job_id]
+        try:
+            self.caller = caller_by_id(self.connection, job["token_id"], now)
+        except Refused as error:
+            self.caller = Caller(job["token_id"], job["caller"], "viewer")
+            self._halt("cancelled", "token_revoked", f"the job lost its authority: {error}")
+
+        self.counts, limit = jobs.count_states(self.connection, self.job_id), self.plan.request.max_failures
+        self.allowance = self._allowance(now)
+        self._follow_up()
+        if limit and self.counts["failed"] >= limit:
+            self._halt("failed", "job_stopped", f"the job stopped after {limit} failed")
+        self._start_more()
+
+        if not (self.counts["waiting"] or self.counts["running"]):
+            self._conclude(now)
+        changed = {key: value for key, value in self.job.items() if key not in job or value != job[key]}
+        if not (changed or self.members):
+            return None
+        jobs.update(self.connection, self.job_id, {**changed, "version": job["version"] + 1})
+        if self.members:
+            jobs.update_members(self.connection, self.job_id, self.members)
+        if self.arrivals:
+            self._refuse_the_overloaded(now)
+            self.stored = delivery.insert(self.connection, self.arrivals)
+        return self
+
+    def _stored(self, column: str) -> Any:
+        return (jobs.load(self.connection, self.job_id) or {})[column]
+
+    def _halt(self, status: str, code: str, message: str) -> None:
+        self.job["halted"] = self.job["halted"] or {"status": status, "code": code, "message": message}
+
+    def _allowance(self, now: int) -> int:
+        room = _STARTING_BYTES // self.plan.largest
+        if room >= sum(self.counts.values()):
+            return _COMMANDS_PER_MOVE
+        return min(
+            room - jobs.count_starting(self.connection, self.job_id, now - _STARTING_MS), _COMMANDS_PER_MOVE
+        )
+
+    def _follow_up(self) -> None:
+        """Take each agent whose step has ended to its next step, or to its end."""
+        # Past the threshold an agent still finishes its steps, so that none is left half changed.
+        halted = self.job["halted"] if (self.job["halted"] or {}).get("code") != "job_stopped" else None
+        for agent in jobs.members_between_steps(self.connection, self.job_id):
+            if not has_succeeded(agent):
+                self._set(agent, "failed", was="running")
+            elif len(agent["commands"]) == len(self.plan.commands):
+                self._set(agent, "succeeded", was="running")
+            elif len(self.arrivals) < self.allowance:
+                command = self._next_command(agent, halted)
+                self._set(agent, "failed" if halted else "running", was="running", command=command)
+
+    def _start_more(self) -> None:
+        halted, counts, batch = self.job["halted"], self.counts, self.plan.request.batch
+        count = (_COMMANDS_PER_MOVE if halted else self.allowance) - len(self.arrivals)
+        if batch and not halted:
+            rest_of_batch = -(counts["running"] + counts["succeeded"] + counts["failed"]) % batch
+            count = min(count, rest_of_batch or (0 if counts["running"] else batch))
+        if count <= 0 or not counts["waiting"] or (self.rollout.space.is_low and not halted):
+            return
+        for agent in jobs.waiting_members(self.connection, self.job_id, count):
+            command = self._next_command(agent, halted)
+            self._set(agent, "skipped" if halted else "running", was="waiting", command=command)
+
+    def _set(self, agent: Row, state: str, *, was: str, command: str | None = None) -> None:
+        self.counts[was] -= 1
+        self.counts[state] += 1
+        ids = [*agent["commands"], command] if command else agent["commands"]
+        change = {"state": state, "commands": ids, "current": ids[-1], "version": self.job["version"] + 1}
+        self.members.append({"name": agent["name"], **change})
+
+    def _next_command(self, agent: Row, halted: Row | None) -> str:
+        """Store the agent's next step. In a halted job that is a record of its not being started."""
+        number = len(agent["commands"])
+        request = self.plan.commands[number].model_copy(update={"agent": agent["name"]})
+        actions = self._actions_of(agent)
+        decision = policy.decide(self.rollout.config, self.caller, agent, request, actions)
+        if decision.effect == "hold" and self.job["approved_by"]:
+            decision = policy.ALLOW
+        held = decision.effect == "hold"  # Its labels have changed since the job was made.
+        # What is masked depends on the last two.
+        key = f"{self.job_id}:{number}:{agent['description']}:{held:d}"
+        definitions = self._store_step(key, request, actions, held=held)
+        row = self.rollout.intake.new_row(
+            self.caller, request, Content(), agent, actions, decision, definitions
+        )
+        row |= {"job_id": self.job_id, "step_key": key, "approved_by": self.job["approved_by"]}
+        if halted:
+            status = "cancelled" if halted["status"] == "failed" else halted["status"]
+            row |= transitions.ending(status, halted["code"], halted["message"], row["created_at"])
+        elif agent["revoked_at"]:
+            row |= transitions.ending(
+                "cancelled", "agent_revoked", f"{agent['name']} was revoked", row["created_at"]
+            )
+        blobs = {*request.blobs, *definitions.values()} if row["unsettled"] else ()
+        self.arrivals.append(delivery.Arrival(row, blobs))
+        return str(row["id"])
+
+    def _store_step(
+        self, key: str, request: CommandRequest, actions: Mapping[str, Any], *, held: bool
+    ) -> Mapping[str, str]:
+        """Returns the registry's definitions for it."""
+        if key not in self._definitions:
+            self._definitions[key] = parsers.digests(self.connection, request.capture)
+            if not steps.exists(self.connection, key):
+                content = self.rollout.intake.content_of(request, actions, held=held)
+                steps.add(self.connection, key, self.job_id, vars(content))
+        return self._definitions[key]
+
+    def _refuse_the_overloaded(self, now: int) -> None:
+        most = self.rollout.config.max_queued
+        open_rows = {each.row["agent_id"]: each.row for each in self.arrivals if each.row["unsettled"]}
+        for agent_id in commands.overloaded(self.connection, open_rows, most):
+            message = f"{open_rows[agent_id]['agent']} already has {most:,} unfinished commands"
+            open_rows[agent_id] |= transitions.ending("expired", "queue_full", message, now)
+
+    def _actions_of(self, agent: Row) -> Mapping[str, Any]:
+        key = agent["description"]
+        if key not in self._actions:
+            self._actions[key] = indexed(agents.description(self.connection, key))["actions"]
+        return self._actions[key]
+
+    def _conclude(self, now: int) -> None:
+        halted = self.job["halted"]
+        status = halted["status"] if halted else "failed" if self.counts["failed"] else "succeeded"
+        self.job |= {"status": status, "finished_at": now, "sealed": None}
+        if self.plan.request.sensitive:
+            plan = self._stored("plan")
+            self.job["plan"] = {**plan, "steps": [{**step, "params": {}} for step in plan["steps"]]}
+        steps.erase_secrets(self.connection, self.job_id)
+        del self.rollout.plans[self.job_id]

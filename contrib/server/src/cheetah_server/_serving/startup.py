@@ -1,0 +1,113 @@
+"""Builds a node's parts from the bottom up, and starts and stops its background work."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from cheetah_core.protocol import Unreachable
+from cheetah_core.support import private_dir
+
+from .._access.authority import Authority
+from .._access.tokens import Tokens
+from .._access.vault import Vault
+from .._agents.connected import Connected
+from .._agents.descriptions import Descriptions
+from .._agents.registry import Agents
+from .._cluster.identity import Identity
+from .._cluster.metrics import Metrics
+from .._cluster.signals import Signals
+from .._cluster.tasks import Tasks
+from .._commands.commands import Commands
+from .._commands.erasure import Erasure
+from .._commands.intake import Intake
+from .._commands.parsers import Parsers
+from .._config import ServerConfig
+from .._delivery.handshake import Handshake
+from .._delivery.link import AgentLink, LinkParts
+from .._delivery.results import Results
+from .._jobs.jobs import Jobs
+from .._jobs.rollout import Rollout
+from .._node import Node
+from .._store import Connection, Database, nodes, open_engine, settings, sqlite_url
+from .._store.blobs import BlobStore
+from .._store.objects import open_objects
+from .._store.space import Space
+from .._upkeep.retention import Cleaner
+from .._upkeep.sweeper import Sweeper
+
+
+def store_locations(config: ServerConfig, state_dir: Path) -> tuple[str, str]:
+    """The database's URL and the blob store's."""
+    private_dir(state_dir)
+    return config.database or sqlite_url(state_dir / "cheetah.db"), config.blobs or str(state_dir / "blobs")
+
+
+@asynccontextmanager
+async def open_node(
+    config: ServerConfig, state_dir: Path, public_url: str, realm: str = ""
+) -> AsyncIterator[Node]:
+    """All of a server but its port."""
+    database_url, blobs_url = store_locations(config, state_dir)
+    identity = Identity(realm)
+    async with AsyncExitStack() as stack:
+        database = Database(stack.enter_context(open_engine(database_url, alone=not realm)))
+        stack.push_async_callback(database.aclose)
+        objects = open_objects(blobs_url)
+        # An embedded run has one user, who may be running it to free some space.
+        space = Space(database.file, objects.folder, 0 if realm else config.reserve_mb)
+        blobs = BlobStore(database, objects, space)
+        await blobs.check_identity()
+
+        def join(connection: Connection) -> tuple[Vault, Authority | None]:
+            settings.get_or_create(connection, settings.ACCESS_VERSION, bytes)
+            nodes.register(connection, identity.id, realm, database.read_clock(connection))
+            return Vault(connection), Authority.load(connection) if config.pins_own_ca else None
+
+        async def leave() -> None:
+            with suppress(Unreachable):
+                await database.write(nodes.unregister, identity.id, database.now())
+
+        vault, authority = await database.write(join)
+        stack.push_async_callback(leave)
+        metrics, connected = Metrics(), Connected[AgentLink](realm)
+        metrics.disk_low.set_function(lambda: space.is_low)
+        metrics.agents.set_function(lambda: len(connected.by_id))
+        signals, tasks = Signals(database, identity.id, metrics), Tasks(metrics.restarts.inc)
+        stack.push_async_callback(tasks.aclose)
+
+        descriptions, erasure = Descriptions(database), Erasure(database, blobs)
+        agents = Agents(realm, database, signals, vault, authority, descriptions, connected)
+        results = Results(database, blobs, vault, descriptions, config.retention)
+        link_parts = LinkParts(config.heartbeat, database, space, signals, tasks, vault, results, connected)
+        intake = Intake(vault, config.retention, database.now)
+        cleaner = Cleaner(config.retention, database, blobs, space, erasure, metrics)
+
+        tasks.keep_running(lambda: space.serve(database))
+        tasks.keep_running(Rollout(config, database, space, signals, vault, intake).serve)
+        tasks.keep_running(
+            Sweeper(identity, config.agent_lost_after, database, signals, tasks, metrics, connected).serve
+        )
+        tasks.keep_running(cleaner.serve)
+        if not realm:  # An embedded run is over too soon to get through a store.
+            tasks.keep_running(cleaner.serve_orphans)
+        if database.file is None:
+            signals.has_peers = True  # Until the first sweep knows better.
+            tasks.keep_running(signals.serve_peers)
+        yield Node(
+            public_url=public_url,
+            database=database,
+            blobs=blobs,
+            space=space,
+            signals=signals,
+            tasks=tasks,
+            metrics=metrics,
+            vault=vault,
+            authority=authority,
+            tokens=Tokens(database, signals, authority, public_url),
+            agents=agents,
+            handshake=Handshake(identity, config, descriptions, link_parts),
+            commands=Commands(config, database, blobs, space, signals, vault, agents, connected, intake),
+            erasure=erasure,
+            parsers=Parsers(database, blobs),
+            jobs=Jobs(config, database, blobs, space, signals, vault, agents, intake),
+        )

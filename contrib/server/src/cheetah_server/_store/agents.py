@@ -1,0 +1,84 @@
+"""Enrolled agents, where each is connected, and what they say of themselves."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from .sql.database import one, rows
+from .sql.engine import insert_new
+from .sql.tables import Row, agents, descriptions
+
+a = agents.c
+
+SUMMARY = [column for column in a if column.name not in ("hash", "targets")]
+
+_MARK_OFFLINE = agents.update().where(a.id == sa.bindparam("agent_id"), a.epoch == sa.bindparam("last_epoch"))
+
+
+def _enrolled(realm: str) -> sa.ColumnElement[bool]:
+    return (a.realm == realm) & a.revoked_at.is_(None)
+
+
+def _select(*, with_targets: bool = False) -> sa.Select[Any]:
+    return sa.select(*SUMMARY, *([a.targets] if with_targets else []))
+
+
+def by_hash(connection: sa.Connection, hashed: str) -> Row | None:
+    return one(connection.execute(_select().where(a.hash == hashed)))
+
+
+def by_name(
+    connection: sa.Connection, realm: str, name: str, *, with_targets: bool = False, lock: bool = False
+) -> Row | None:
+    query = _select(with_targets=with_targets).where(_enrolled(realm), a.name == name)
+    return one(connection.execute(query.with_for_update() if lock else query))
+
+
+def by_id(connection: sa.Connection, agent_id: str, *, lock: bool = False) -> Row | None:
+    query = _select().where(a.id == agent_id)
+    return one(connection.execute(query.with_for_update() if lock else query))
+
+
+def enrolled(connection: sa.Connection, realm: str, *, with_targets: bool) -> list[Row]:
+    return rows(connection.execute(_select(with_targets=with_targets).where(_enrolled(realm))))
+
+
+def on_node(connection: sa.Connection, node_id: str) -> list[Row]:
+    return rows(connection.execute(_select().where(a.node == node_id)))
+
+
+def add(connection: sa.Connection, row: Row) -> None:
+    connection.execute(agents.insert(), row)
+
+
+def update(connection: sa.Connection, agent_id: str, values: Row) -> None:
+    connection.execute(agents.update().where(a.id == agent_id).values(values))
+
+
+def set_targets(connection: sa.Connection, agent_id: str, epoch: int, targets: Row) -> None:
+    connection.execute(agents.update().where(a.id == agent_id, a.epoch == epoch).values(targets=targets))
+
+
+def mark_offline(connection: sa.Connection, leavers: list[tuple[str, int, int]]) -> list[None]:
+    """Each is an agent's id, the epoch that has ended, and when."""
+    changes = [
+        {"agent_id": agent_id, "last_epoch": epoch, "node": None, "seen_at": now}
+        for agent_id, epoch, now in leavers
+    ]
+    connection.execute(_MARK_OFFLINE, changes)
+    return [None] * len(leavers)
+
+
+def delete(connection: sa.Connection, hashed: str) -> None:
+    connection.execute(agents.delete().where(a.hash == hashed))
+
+
+def description(connection: sa.Connection, digest: str | None) -> Row | None:
+    body: Row | None = connection.scalar(
+        sa.select(descriptions.c.body).where(descriptions.c.digest == digest)
+    )
+    return body
+
+
+def add_description(connection: sa.Connection, digest: str, body: Row) -> None:
+    insert_new(connection, descriptions, {"digest": digest, "body": body})

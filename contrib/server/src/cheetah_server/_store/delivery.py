@@ -1,0 +1,234 @@
+"""A command's way to its agent and back: stored, claimed, reconciled, started and finished.
+
+What an agent's connection writes is guarded by its `Epoch`, so a replaced connection changes nothing.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from cheetah_core.protocol import QUERIES, RENEW_LEASE, Refused
+
+from .blobs import hold
+from .sql.database import in_batches, rows
+from .sql.engine import insert_new
+from .sql.prepared import Prepared
+from .sql.tables import Row, agents, commands, progress, tags
+from .steps import with_content
+from .transitions import QUEUED, WITH_AGENT, end, lost_its_token
+
+c = commands.c
+
+BLANK: Row = {column.name: None if column.nullable else False for column in c if column.name != "seq"}
+UNKNOWN_CALLER = "(unknown)"  # No token can have this name.
+
+_INSERT = Prepared(commands.insert().inline())
+_FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT))
+_START = commands.update().where(c.id == sa.bindparam("command_id"), c.status == "sent")
+_EPOCHS = sa.select(agents.c.id, agents.c.epoch).order_by(agents.c.id).with_for_update(read=True)
+_EPOCH_OF_ONE = Prepared(_EPOCHS.where(agents.c.id == sa.bindparam("id")))
+_EPOCH_OF_MANY = _EPOCHS.where(agents.c.id.in_(sa.bindparam("ids", expanding=True)))
+
+
+@dataclass(slots=True)
+class Epoch:
+    """One connection of one agent."""
+
+    agent_id: str
+    number: int
+    journal_id: str
+    boot_id: str
+    failed: bool = False  # One of its writes was lost, so those behind it must not be stored either.
+
+    def sent(self, now: int) -> Row:
+        return {
+            "status": "sent",
+            "started": None,
+            "journal_id": self.journal_id,
+            "boot_id": self.boot_id,
+            "sent_at": now,
+        }
+
+
+@dataclass(slots=True)
+class Arrival:
+    """A new command. With an ``epoch``, it is stored as already sent if that is still the agent's latest."""
+
+    row: Row
+    blobs: Collection[str] = ()
+    epoch: Epoch | None = None
+    max_queued: int | None = None
+
+
+def _current(connection: sa.Connection, epochs: Iterable[Epoch | None]) -> set[tuple[str, int]]:
+    """The live epochs. The lock keeps a new connection from reconciling until this transaction ends."""
+    ids = list({epoch.agent_id for epoch in epochs if epoch})
+    if len(ids) > 1:
+        return {(agent_id, number) for agent_id, number in connection.execute(_EPOCH_OF_MANY, {"ids": ids})}
+    return set(_EPOCH_OF_ONE.run(connection, [{"id": ids[0]}]).fetchall()) if ids else set()
+
+
+def _is_current(connection: sa.Connection, epoch: Epoch) -> bool:
+    return (epoch.agent_id, epoch.number) in _current(connection, [epoch])
+
+
+def insert(connection: sa.Connection, arrivals: list[Arrival]) -> list[Row]:
+    """Returns each row as stored."""
+    current = _current(connection, (arrival.epoch for arrival in arrivals))
+    queued: Counter[str] = Counter()
+    stored = []
+    for arrival in arrivals:
+        row, epoch = arrival.row, arrival.epoch
+        if epoch and (epoch.agent_id, epoch.number) in current:
+            row = {**row, **epoch.sent(row["created_at"])}
+        elif row["unsettled"] and arrival.max_queued:
+            if row["agent_id"] not in queued:
+                waiting = sa.select(sa.func.count()).where(c.agent_id == row["agent_id"], c.unsettled)
+                queued[row["agent_id"]] = connection.scalar(waiting) or 0
+            queued[row["agent_id"]] += 1
+            if queued[row["agent_id"]] > arrival.max_queued:
+                raise Refused(
+                    "queue_full", f"{row['agent']} already has {arrival.max_queued:,} unfinished commands"
+                )
+        stored.append(row)
+    _INSERT.run(connection, stored)
+    for arrival, row in zip(arrivals, stored, strict=True):
+        if arrival.blobs:
+            hold(connection, ("command", row["id"]), arrival.blobs, row["created_at"])
+        for tag in row["options"].get("tags", ()):
+            source = sa.select(sa.literal(tag), c.created_at, c.seq).where(c.id == row["id"])
+            connection.execute(tags.insert().from_select(["tag", "created_at", "seq"], source))
+    return stored
+
+
+def claim(
+    connection: sa.Connection, epoch: Epoch, room: int, spare: int, now: int
+) -> tuple[list[Row], list[str]] | None:
+    """Mark the oldest queued commands as sent, and ``spare`` renewals more.
+
+    Those go ahead of the queue, since a lease runs out whatever else the agent has to do.
+    Returns them, and the ids to cancel; None if the connection has been replaced.
+    """
+    if not _is_current(connection, epoch):
+        return None
+    mine = c.agent_id == epoch.agent_id
+    sendable = QUEUED & (c.deadline >= now) & ~lost_its_token(now)
+
+    def send(which: sa.ColumnElement[bool]) -> list[Row]:
+        change = commands.update().where(which, sendable).values(epoch.sent(now)).returning(commands)
+        return sorted(rows(connection.execute(change)), key=lambda row: row["seq"])
+
+    oldest = sa.select(c.seq).where(mine, sendable).order_by(c.seq).limit(room)
+    claimed = send(c.seq.in_(oldest)) if room > 0 else []
+    news = sa.select(c.id, c.status).where(mine, c.unsettled, c.cancel_requested | (c.action == RENEW_LEASE))
+    urgent = rows(connection.execute(news.add_columns(c.cancel_requested)))
+    if renewals := [row["id"] for row in urgent if row["status"] == "queued"][:spare]:
+        claimed += send(c.id.in_(renewals))
+    return with_content(connection, claimed), [row["id"] for row in urgent if row["cancel_requested"]]
+
+
+def reconcile(
+    connection: sa.Connection, epoch: Epoch, inventory: Mapping[str, str], now: int
+) -> tuple[list[Row], list[Row], bool] | None:
+    """Settle what the agent does not have, and record what only it has. ``inventory`` has actions by id.
+
+    Returns the commands that it has, those just ended, and whether there is anything to `claim`.
+    """
+    if not _is_current(connection, epoch):
+        return None
+    query = sa.select(commands).where(c.agent_id == epoch.agent_id, WITH_AGENT).with_for_update()
+    held, ended = [], []
+    for row in rows(connection.execute(query)):
+        this = c.id == row["id"]
+        # The agent journals a start before the handler runs, unless the action is read-only.
+        would_remember = row["journal_id"] == epoch.journal_id and (
+            row["boot_id"] == epoch.boot_id or not row["read_only"]
+        )
+        if row["id"] in inventory:
+            held.append(row)
+        elif row["started"] or not would_remember:
+            message = "the agent came back with no memory of the command, so it may have run"
+            ended += end(connection, this, "unknown", "interrupted", message, now)
+        elif row["cancel_requested"]:
+            ended += end(
+                connection,
+                this,
+                "cancelled",
+                "cancelled",
+                "it was cancelled before it reached the agent",
+                now,
+            )
+        elif row["status"] == "unknown" or row["deadline"] < now:  # Once ended, its secrets are gone.
+            ended += end(connection, this, "expired", "not_delivered", "it never reached the agent", now)
+        else:
+            connection.execute(
+                commands.update().where(this).values(status="queued", started=False, sent_at=None)
+            )
+    if strangers := inventory.keys() - {row["id"] for row in held}:
+        held += _recover(connection, epoch, {each: inventory[each] for each in strangers}, now)
+    news = sa.select(c.id).where(
+        c.agent_id == epoch.agent_id, c.unsettled, (c.status == "queued") | c.cancel_requested
+    )
+    return held, ended, connection.scalar(news.limit(1)) is not None
+
+
+def _recover(connection: sa.Connection, epoch: Epoch, actions: dict[str, str], now: int) -> list[Row]:
+    """Record commands that the database has never heard of, as after a restore. Who sent them is not known."""
+    ids = sorted(each for each in actions if actions[each] not in QUERIES)
+    known = {
+        each
+        for batch in in_batches(ids)
+        for each in connection.scalars(sa.select(c.id).where(c.id.in_(batch)))
+    }
+    row = {
+        **BLANK,
+        **epoch.sent(now),
+        "agent_id": epoch.agent_id,
+        "agent": connection.scalar(sa.select(agents.c.name).where(agents.c.id == epoch.agent_id)),
+        "caller": UNKNOWN_CALLER,
+        "unsettled": True,
+        "params": b"{}",
+        "options": {"recovered": True, "tags": ["recovered"]},
+        # With no params it must never be sent again, and no journal can prove that it did not run.
+        "journal_id": None,
+        "deadline": 0,
+        "created_at": now,
+    }
+    found = [Arrival({**row, "id": each, "action": actions[each]}) for each in ids if each not in known]
+    return insert(connection, found) if found else []
+
+
+def start(connection: sa.Connection, starts: list[tuple[Epoch, str, int]]) -> list[None]:
+    current = _current(connection, (epoch for epoch, _, _ in starts))
+    changes = [
+        {"command_id": command_id, "status": "running", "started": True, "started_at": now}
+        for epoch, command_id, now in starts
+        if (epoch.agent_id, epoch.number) in current
+    ]
+    if changes:
+        connection.execute(_START, changes)
+    return [None] * len(starts)
+
+
+def add_progress(connection: sa.Connection, frames: list[tuple[Epoch, list[Row]]]) -> list[None]:
+    if events := [event for epoch, frame in frames if not epoch.failed for event in frame]:
+        insert_new(connection, progress, events)
+    return [None] * len(frames)
+
+
+def finish(connection: sa.Connection, results: list[tuple[Epoch, Row, Row]]) -> list[bool]:
+    """Store agents' results: the columns that all have, and any that only a few do.
+
+    False means that the connection was replaced, and must not acknowledge.
+    """
+    current = _current(connection, (epoch for epoch, _, _ in results))
+    accepted = [(each.agent_id, each.number) in current and not each.failed for each, _, _ in results]
+    live = [result for result, is_live in zip(results, accepted, strict=True) if is_live]
+    for _, change, more in live:
+        if more:
+            connection.execute(commands.update().where(c.id == change["command_id"], WITH_AGENT).values(more))
+    if live:
+        _FINISH.run(connection, [change for _, change, _ in live])
+    return accepted

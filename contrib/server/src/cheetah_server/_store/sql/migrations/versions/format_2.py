@@ -1,0 +1,72 @@
+"""Format 2: a command's token, traits and losses, shared job steps, suspended tokens, and files yet to be deleted."""
+
+import json
+import time
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "2"
+down_revision = "1"
+
+_SENSITIVE_KEPT_MS = 7 * 86_400_000
+
+# Format 1 kept only the name. Of that name's tokens of the time, one that is still good gets the benefit of the doubt.
+_GUESS_TOKENS = """
+UPDATE commands SET token_id = coalesce(
+    (SELECT token_id FROM jobs WHERE jobs.id = commands.job_id),
+    (SELECT id FROM tokens
+     WHERE kind = 'caller' AND name = commands.caller AND tokens.created_at <= commands.created_at
+     ORDER BY revoked_at IS NOT NULL, expires_at IS NOT NULL, expires_at DESC LIMIT 1)
+) WHERE unsettled
+"""
+
+
+def upgrade() -> None:
+    op.add_column("tokens", sa.Column("suspended_at", sa.BigInteger()))
+    op.add_column("commands", sa.Column("token_id", sa.Text()))
+    op.add_column("commands", sa.Column("step_key", sa.Text()))
+    op.add_column("commands", sa.Column("lost", sa.LargeBinary()))
+    op.add_column("commands", sa.Column("traits", sa.LargeBinary()))
+    op.drop_index("commands_to_tidy", "commands")
+    op.execute("ALTER TABLE commands RENAME COLUMN tidy_at TO erase_at")
+    is_due = sa.text("erase_at IS NOT NULL")
+    op.create_index(
+        "commands_to_erase", "commands", ["erase_at"], sqlite_where=is_due, postgresql_where=is_due
+    )
+    has_step = sa.text("step_key IS NOT NULL")
+    op.create_index(
+        "commands_by_step", "commands", ["step_key"], sqlite_where=has_step, postgresql_where=has_step
+    )
+    op.create_index("blobs_by_location", "blobs", ["location"])
+    op.create_table(
+        "condemned",
+        sa.Column("location", sa.Text(), nullable=False),
+        sa.Column("command_id", sa.Text()),
+        sa.PrimaryKeyConstraint("location"),
+    )
+    op.create_table(
+        "job_steps",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("params", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed", sa.LargeBinary()),
+        sa.Column("capture", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("job_steps_by_job", "job_steps", ["job_id"])
+    op.execute(_GUESS_TOKENS)
+    _date_unread_secrets(op.get_bind())
+
+
+def _date_unread_secrets(connection: sa.Connection) -> None:
+    """Sensitive commands that nobody has read get their whole term, from now."""
+    unerased = sa.text("SELECT seq, options FROM commands WHERE erased IS NULL AND erase_at IS NULL")
+    due = time.time_ns() // 1_000_000 + _SENSITIVE_KEPT_MS
+    changes = [
+        {"seq": seq, "due": due}
+        for seq, options in connection.execute(unerased.execution_options(yield_per=10_000))
+        if b"sensitive" in options and json.loads(options).get("sensitive")
+    ]
+    if changes:
+        connection.execute(sa.text("UPDATE commands SET erase_at = :due WHERE seq = :seq"), changes)
