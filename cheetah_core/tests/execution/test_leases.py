@@ -151,7 +151,7 @@ async def test_each_spelling_of_an_id_is_one_target_with_one_lease(open_workshop
         commands = [harness.send("work", target={"box_id": each}) for each in (2, "2", 2.0)]
         assert [(await command.wait()).payload for command in commands] == [{"on": "box 2"}] * 3
         assert [edge for edge, _ in events] == ["begin", "end"] * 3
-        for wrong, code in (("02", "target_not_found"), (" 2", "target_not_found"), (2.5, "invalid_request")):
+        for wrong, code in (("02", "target_not_found"), (" 2", "target_not_found"), (2.5, "agent_too_old")):
             assert (await harness.run("work", target={"box_id": wrong})).code == code
 
 

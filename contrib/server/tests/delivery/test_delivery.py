@@ -304,7 +304,8 @@ def test_an_agent_cannot_speak_for_another(api):
     intruder.finish(command, payload={"forged": True})
     intruder.expect("error")
     intruder.say("state", agent=victim.name, targets={"tab_id": [{"id": 1}]})
-    intruder.expect("error")
+    until(lambda: api("GET", f"/v1/agents/{intruder.name}")["targets"])
+    assert api("GET", f"/v1/agents/{victim.name}")["targets"] == {}
     intruder.disconnect()
     intruder.connect([command]).finish(command)
     blobs = f"/v1/agent/commands/{command['id']}/blobs"
