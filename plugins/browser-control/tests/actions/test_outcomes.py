@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+import trio
 
 from cheetah_browser_control import cheetah_register_actions
 
@@ -52,6 +53,16 @@ def test_input_that_a_pause_cuts_off_is_unknown(chrome, person, share, site, eve
     person.press("#pause")
     eventually(lambda: chrome.do("list_tabs", target={})["extension"] == "connected")
     assert (result.status, result.code, result.lease_lost) == ("unknown", "lease_lost", True)
+
+
+async def test_input_that_the_agents_shutdown_cuts_off_is_unknown(open_agent, site):
+    with order_page(site) as (html, posted):
+        async with open_agent() as agent:
+            await agent.run("navigate", {"url": site.serve(html)})
+            click = agent.send("click", {"selector": "button"})
+            assert await trio.to_thread.run_sync(posted.wait, 10)
+        result = await click.wait()
+    assert (result.status, result.code) == ("unknown", "agent_stopping")
 
 
 def test_no_default_limit_cuts_a_wait_that_the_caller_asked_for(tabbed, site, monkeypatch):

@@ -62,3 +62,16 @@ def test_a_secret_is_not_read_back_wherever_the_page_copies_it(show, site):
     assert [word for word in ("hunter", "zq", '"pre"') if word in str(seen)] == []
     assert 'value="public"' in seen[0]["_capture"]["dom_content"]
     assert seen[-1]["url"].endswith("?q=********")
+
+
+def test_a_secret_is_not_read_back_from_a_popup_or_a_download_that_its_form_starts(tabbed, site):
+    file = site.serve(lambda request: request.reply(b"x", Content_Disposition="attachment; filename=x.txt"))
+    form = f"""<form action={site.serve("sent")}><input name=q type=password>
+        <button id=popup formtarget=_blank>a</button><button id=file formaction={file}>b</button></form>"""
+    tabbed.do("navigate", url=site.serve(form))
+    tabbed.do("type", selector="input", text="hunter2")
+    (item,) = tabbed.do("click", selector="#file", download=True, suggested_dir="forms")["items"]
+    (popup,) = tabbed.do("click", selector="#popup")["opened_tab_ids"]
+    tabbed.do("wait_settled", target={"tab_id": popup})
+    shown = tabbed.do("get_page_info", target={"tab_id": popup})
+    assert [url.partition("?")[2] for url in (item["final_url"], shown["url"])] == ["q=********"] * 2

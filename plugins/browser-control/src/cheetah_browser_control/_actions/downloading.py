@@ -2,7 +2,7 @@
 
 import trio
 
-from cheetah_core import ActionContext, ActionError, Files, Params, Payload, action
+from cheetah_core import ActionContext, ActionError, Params, Payload, action
 from cheetah_core.support.downloads import Batch, DownloadFields, SaveFields, Wanted, choose_name
 
 from .._interface.driver import Download, Downloaded
@@ -21,29 +21,31 @@ async def begin_batch(ctx: ActionContext, params: SaveFields, wanted: list[Wante
     return Batch(wanted, folder, overwrite=params.overwrite)
 
 
-async def save(files: Files, batch: Batch, file: Wanted, download: Download, max_bytes: int | None) -> None:
+async def save(
+    ctx: ActionContext, batch: Batch, file: Wanted, download: Download, max_bytes: int | None
+) -> None:
     """The outcome, good or bad, is left in ``batch``."""
     try:
         with trio.move_on_after(_BEGIN_S) as waiting:
             await download.begun()
         if waiting.cancelled_caught:
             raise ActionError("download_failed", f"no download began within {_BEGIN_S} s")
-        await trio.to_thread.run_sync(_copy, files, batch, file, await download.finished(max_bytes))
+        await trio.to_thread.run_sync(_copy, ctx, batch, file, await download.finished(max_bytes))
     except ActionError as error:
         batch.fail(file, error)
 
 
-def _copy(files: Files, batch: Batch, file: Wanted, got: Downloaded) -> None:
+def _copy(ctx: ActionContext, batch: Batch, file: Wanted, got: Downloaded) -> None:
     name = choose_name(file, got.name)
     with (
         batch.writing(file, name) as path,
-        files.stage(path, follow=False) as staged,
+        ctx.files.stage(path, follow=False) as staged,
         got.file.open("rb") as source,
     ):
         while chunk := source.read(1 << 20):
             trio.from_thread.check_cancelled()
             staged.write(chunk)
-        batch.publish(file, name, staged, final_url=got.url)
+        batch.publish(file, name, staged, final_url=ctx.target.secrets.hide(got.url))
 
 
 @action(summary="Download URLs with a tab's cookies.", target="tab_id", default_target=True, timeout_s=None)
@@ -58,7 +60,7 @@ async def download_files(ctx: ActionContext, params: DownloadParams) -> Payload:
             try:
                 ctx.origins.check(file.url)
                 async with tab.page.download(file.url) as download:
-                    await save(ctx.files, batch, file, download, params.max_bytes)
+                    await save(ctx, batch, file, download, params.max_bytes)
             except ActionError as error:
                 batch.fail(file, error)
             await ctx.progress({"index": file.index, "item": batch.items[file.index]})

@@ -124,7 +124,7 @@ async def click(ctx: ActionContext, params: ClickParams) -> Payload:
                 tab.limit.deadline = math.inf  # A transfer is limited by its silence.
                 file = Wanted(0, "", params.filename, None)
                 batch = await begin_batch(ctx, params, [file])
-                await save(ctx.files, batch, file, download, params.max_bytes)
+                await save(ctx, batch, file, download, params.max_bytes)
                 payload |= batch.finish()
             if wanted and not await wait_until(
                 tab, params.frames, wanted.selector, wanted.state, wanted.timeout_ms, before

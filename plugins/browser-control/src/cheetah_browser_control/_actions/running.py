@@ -48,8 +48,8 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
                 raise failure("timeout", f"it took over {limit_s:g} s; give the command a longer timeout_ms")
     except trio.Cancelled:
         stop = ctx.stop_reason
-        doubtful = ("lease_lost",) if isinstance(params, LoadParams) else ("lease_lost", "timeout")
-        if tab.touched and stop and stop.code in doubtful:
+        plain = ("cancelled", "timeout") if isinstance(params, LoadParams) else ("cancelled",)
+        if tab.touched and stop and stop.code not in plain:
             raise maybe_done(stop) from None
         raise
     except ActionError as error:

@@ -75,6 +75,7 @@ class Tabs:
         tab.next_reference = next_reference
         self.open[tab.id] = tab
         if opener and isinstance(opener.listener, Tab):
+            tab.secrets = opener.listener.secrets  # A form may have been sent to the new tab.
             opener.listener.note("opened_tab_ids", tab.id)
         self.changed()
         return tab
