@@ -47,8 +47,8 @@ from ._outcomes import (
     Record,
 )
 from ._paths import path_from_text, path_to_text
-from ._schemas import schema_branches
 from ._requests import ChosenId, CommandRequest, Handling, Order, Step, Tag, Target, TargetId, Work
+from ._schemas import schema_branches
 from ._status import FINAL, TRANSITIONS, FinalStatus, Status, sources
 from ._url_secrets import MASK, mask_urls, url_secrets, without_echoes
 from ._wording import explain, shorten

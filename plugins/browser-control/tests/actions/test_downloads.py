@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import trio
 
 from cheetah_core.testing import open_harness
 
@@ -111,3 +112,27 @@ async def test_the_console_answers_when_no_tab_is_named():
         descriptor = harness.descriptors["download_files"]
     assert descriptor["metadata"]["plugin"] == "console-download"
     assert descriptor["by_target"]["tab_id"]["metadata"]["plugin"] == "browser-control"
+
+
+@pytest.mark.parametrize("after_s", [0.005, 0.02])
+def test_a_download_that_is_cancelled_as_it_begins_is_closed(tabbed, site, folder, after_s):
+    answered, hung_up = threading.Event(), threading.Event()
+
+    def endless(request):
+        try:
+            request.reply(b"x" * 5000, Content_Length=10**9)
+            answered.set()
+            request.rfile.read(1)
+        finally:
+            hung_up.set()
+
+    async def download():
+        params = {"url": site.serve(endless), "suggested_dir": str(folder)}
+        pending = tabbed.harness.send("download_files", params)
+        assert await trio.to_thread.run_sync(answered.wait, 20)
+        await trio.sleep(after_s)
+        pending.cancel()
+        return await pending.wait()
+
+    assert tabbed.call(download).status == "cancelled"
+    assert hung_up.wait(10)

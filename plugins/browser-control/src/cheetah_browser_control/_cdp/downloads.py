@@ -6,7 +6,7 @@ so has the browser's cookies, and each hop meets the same policy as any navigati
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from .connection import Session
 from .page import CdpPage
 
 _IDLE_S = 60
+_CLAIM_S = 3
 _MAX_HOPS = 10
 
 OpenHidden = Callable[[], AbstractAsyncContextManager[CdpPage]]
@@ -37,6 +38,7 @@ class Transfer:
         self.asker = page
         self.guid = self.url = self.name = ""
         self.size = self.hops = 0
+        self.let_through = False  # Whether the browser has been given its response to save.
         self.file: Path | None = None  # Set once it is whole.
         self.error: ActionError | None = None
         self.changes = Changes()
@@ -87,6 +89,9 @@ class Downloads(ABC):
         try:
             yield transfer
         finally:
+            if transfer.let_through:  # It would outlive its tab, and cannot be stopped until it has an id.
+                with trio.move_on_after(_CLAIM_S, shield=True), suppress(ActionError):
+                    await transfer.begun()
             self._transfers.remove(transfer)
             if transfer.guid:
                 self._discard(transfer.guid)
@@ -148,6 +153,7 @@ class Downloads(ABC):
         else:
             kind, _, rest = headers.get("content-disposition", "").partition(";")
             headers["content-disposition"] = f"attachment;{kind + ';' if '=' in kind else ''}{rest}"
+            transfer.let_through = True
             listed = [{"name": name, "value": value} for name, value in headers.items()]
             session.tell(
                 "Fetch.continueResponse", requestId=request, responseCode=status, responseHeaders=listed
