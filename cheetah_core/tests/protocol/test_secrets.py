@@ -21,10 +21,16 @@ from cheetah_core.testing import open_harness
         "https://app.test/back#access_token=<ey.J-a_b>&state=1",
         "https://app.test/?Token=<a>&user[password]=<b>&apiKey=<c>&client_secret=<d>",
         "https://maps.test/?key=<AIzaSyA1234567890abc>&code=US&sort_key=name",
-        "curl -O 'https://me:<p@ss$w:rd>@files.test/a@b' && psql postgresql://:<x>@db/app",
+        "curl -O 'https://me:<p@ss>$<w:rd>@files.test/a@b' && psql postgresql://:<x>@db/app",
         "git clone https://<ghp_0123456789abcdefghij>@git.test/a ssh://git@git.test/b",
-        '<<a href="/get?a=1&amp;token=<abc>">>',
-        '{"next": "/page?a=1\\u0026token=<abc>"}',
+        '<<a href="https://a.test/get?a=1&amp;token=<abc>">>',
+        '{"next": "https://a.test/page?a=1\\u0026token=<abc>"}',
+        "postgresql://app:<a^b>&<ä>(<c/d>@db:5432/shop",
+        "https://a.test/?password=<a!b@c>$<d>|<e>&page=2",
+        "jdbc:sqlserver://db:1433;user=app;password=<a!b>;encrypt=true",
+        "https://a.test/in?next=https%3A%2F%2Fb.test%2F%3Ftoken%3D<abc>%26page%3D2",
+        "https://a.test:8443/people/@someone http://[::1]:80/a@b",
+        "curl https://a.test/?token=<abc>;reboot && curl https://a.test/&&pass=/srv /tmp/a?token=/../srv",
         "http://localhost:8000/a?design=1&tokens_left=3&author=me&bypass=1 me@example.com",
     ],
 )
@@ -36,6 +42,10 @@ def test_just_the_secrets_are_masked(text):
         {0: "<", 1: ">"}
     )
     assert mask_urls(real) == mask_urls(shown) == shown
+
+
+def test_output_is_masked_also_where_a_query_has_no_host_before_it():
+    assert mask_urls("GET /a?b=1&token=abc HTTP/1.1", anywhere=True) == f"GET /a?b=1&token={MASK} HTTP/1.1"
 
 
 @seed(1)

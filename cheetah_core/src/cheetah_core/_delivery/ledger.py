@@ -115,7 +115,7 @@ class Ledger:
         elif self._is_overrun():
             refusal = ActionError("agent_busy", "the server sent more commands than max_commands allows")
         execution = self._add(command.id, command.action)
-        execution.size = len(line)
+        execution.size, execution.sensitive = len(line), command.sensitive
         if command.params and not command.sensitive:
             execution.url_secrets = url_secrets(line.decode())
         self._nursery.start_soon(

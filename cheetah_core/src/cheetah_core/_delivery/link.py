@@ -184,7 +184,8 @@ class _Conversation:
         inventory: dict[str, list[str]] = {}
         for execution in self._ledger.table.values():
             inventory.setdefault(execution.action, []).append(execution.id)
-        self.send(frames.Inventory(commands=inventory))
+        sensitive = [execution.id for execution in self._ledger.table.values() if execution.sensitive]
+        self.send(frames.Inventory(commands=inventory, sensitive=sensitive))
         self._link.conversation = self
         self._nursery.start_soon(self._report_state)
         self._nursery.start_soon(self._report_starts)

@@ -152,7 +152,7 @@ class RenewParams(ReleaseParams, AcquireParams):
 @action(
     summary="Hold the command's target until released, for the commands that carry the token.",
     read_only=True,
-    traits={"private": "payload.token"},
+    traits={"private": ["payload.token"]},
 )
 async def acquire_lease(ctx: ActionContext, params: AcquireParams) -> Payload:
     execution = ctx.state.executions[ctx.command.id]

@@ -45,6 +45,7 @@ class Execution:
         self.kept: Payload | None = None
 
         self.url_secrets: set[str] = set()  # Those that the command came with.
+        self.sensitive = True  # Unless its command says otherwise. The journal does not.
         self.size = 0  # Of its message.
 
         self.waited = False  # For its target. It then takes no credit from the commands that could run.

@@ -14,7 +14,7 @@ from ._wording import shorten
 _GIST_CHARS = 140
 
 _Key = Annotated[str, Field(max_length=64, pattern=r"^\w+$")]
-_Place = Annotated[str, Field(max_length=72, pattern=r"^(params|payload)\.\w+$")]
+_Places = Annotated[list[Annotated[str, Field(pattern=r"^(params|payload)\.\w{1,64}$")]], Field(max_length=8)]
 _open = with_config(ConfigDict(extra="allow", strict=True))
 
 
@@ -26,8 +26,11 @@ class Traits(TypedDict, total=False):
     gist: Annotated[
         list[_Key], Field(max_length=8, description="Params. The first that is given sums a command up.")
     ]
-    file: Annotated[_Place, Field(description="Where a file's content is, such as `payload.content`.")]
-    private: Annotated[_Place, Field(description="What only the caller may see, such as `payload.token`.")]
+    partial: Annotated[_Key, Field(description="The payload's key that is true if some of the work failed.")]
+    file: Annotated[
+        _Places, Field(description="Where a file's content or digest is, such as `payload.content`.")
+    ]
+    private: Annotated[_Places, Field(description="What only the caller may see, such as `payload.token`.")]
 
 
 @_open

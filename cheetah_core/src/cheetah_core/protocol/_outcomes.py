@@ -58,6 +58,9 @@ class Outcome(Ending):
     action: str = Field(description="Its action's name.")
     status: Status = Field(description="See [Outcomes](../outcomes.md).")
     started: bool | None = Field(description="Whether the handler began; null while that is not known.")
+    partial: bool = Field(
+        default=False, description="It was applied, but some of its work failed or may have."
+    )
     runs_program: bool = Field(default=False, description="It has succeeded only with an `exit_code` of 0.")
 
 

@@ -73,6 +73,7 @@ class Inventory(Frame):
     commands: dict[ActionName, list[CommandId]] = Field(
         description="The ids of all that it holds, running or finished, by action."
     )
+    sensitive: list[CommandId] = Field(default=[], description="Those of them that are sensitive, or may be.")
 
 
 class Waiting(AboutCommand):

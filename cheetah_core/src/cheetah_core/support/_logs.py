@@ -11,7 +11,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mess
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return mask_urls(super().format(record))
+        return mask_urls(super().format(record), anywhere=True)
 
 
 class _JsonLines(logging.Formatter):
@@ -25,7 +25,7 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
-        return mask_urls(json.dumps(entry, default=str))
+        return mask_urls(json.dumps(entry, default=str), anywhere=True)
 
 
 def log_to_stderr(*, verbose: bool = False, as_json: bool = False) -> None:

@@ -40,7 +40,7 @@ async def _list(on: str | None, as_json: bool) -> None:
     rows = [
         (
             agent.name,
-            "online" if agent.online else "offline",
+            ("online" if agent.online else "offline") + (" (suspended)" if agent.suspended else ""),
             _show.when_briefly(agent.seen_at) or "never connected",
             agent.version,
             _show.pairs(agent.labels),
@@ -76,6 +76,16 @@ async def revoke(name: str) -> None:
     async with AsyncClient() as client:
         await client.request("DELETE", f"/v1/agents/{path_segment(name)}")
     click.echo(f"Revoked {name}.")
+
+
+@agents.command()
+@click.argument("selector")
+@asynchronous
+async def resume(selector: str) -> None:
+    """Let agents take commands again after a restore. First revoke any that were revoked since the backup."""
+    async with AsyncClient() as client:
+        answer = await client.request("POST", "/v1/agents/resume", {"on": selector})
+    click.echo(f"Resumed {_show.count(len(answer['agents']), 'agent')}.")
 
 
 @click.command()

@@ -48,6 +48,8 @@ async def _with_files(client: AsyncClient, record: Record, folder: Path) -> dict
     if isinstance(html := record.evidence.get("dom_content"), str):
         place("dom_content", "dom.html").write_bytes(html.encode("utf-8" if html.isascii() else "utf-8-sig"))
         del record.evidence["dom_content"]
+    for loss in record.lost:
+        _show.say(f"{record.id}: {_show.what_was_lost(loss)}")
     for blob in record.blobs:
         path = place(blob.sha256, blob.sha256)
         try:
@@ -56,10 +58,9 @@ async def _with_files(client: AsyncClient, record: Record, folder: Path) -> dict
                     record.id, blob.sha256, lambda chunk: asyncio.to_thread(file.write, chunk)
                 )
         except Refused as error:
-            if error.code != "forbidden":
+            if error.code not in ("forbidden", "not_found"):
                 raise
             path.unlink()
             del files[blob.sha256]
-            _show.say(f"left out the files of {record.id}: {error}")
-            break
+            _show.say(f"left out a file of {record.id}: {error}")
     return {**record.model_dump(), "files": files}

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from cheetah_core.protocol import MAX_MESSAGE_BYTES, ConfigError, Refused, decode, path_to_text, shorten
+from cheetah_core.protocol import (
+    MAX_MESSAGE_BYTES,
+    ConfigError,
+    Refused,
+    decode,
+    path_to_text,
+    schema_branches,
+    shorten,
+)
 
 _ARGUMENT = re.compile(r"([^=:]+)(:=|=)(.*)", re.DOTALL)
 _JSON_TYPES = {
@@ -68,15 +76,12 @@ def read_text(path: str) -> str:
         raise ConfigError(f"{path} is not UTF-8 text; copy it with `cheetah cp`") from None
 
 
-def _types(schema: Any, root: Mapping[str, Any], depth: int = 0) -> Iterator[str]:
-    if not isinstance(schema, dict) or depth > 8:
-        return
-    kind = schema.get("type", [])
-    yield from [kind] if isinstance(kind, str) else kind
-    yield from (_JSON_TYPES.get(type(value), "string") for value in schema.get("enum", ()))
-    referred = root.get("$defs", {}).get(str(schema.get("$ref")).rpartition("/")[2])
-    for branch in (referred, *schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())):
-        yield from _types(branch, root, depth + 1)
+def _types(schema: Any, root: Mapping[str, Any]) -> Iterator[str]:
+    with suppress(KeyError, TypeError):
+        for branch in schema_branches(schema, root):
+            kind = branch.get("type", [])
+            yield from [kind] if isinstance(kind, str) else kind
+            yield from (_JSON_TYPES.get(type(value), "string") for value in branch.get("enum", ()))
 
 
 def _convert(text: str, types: set[str]) -> Any:

@@ -101,7 +101,8 @@ async def run(
             click.echo(text)
         if verdict(record) != "applied":
             _show.say(verdict(record))
-        return int(record.status != "applied" or lacks_exit_code(record) or not saved_all)
+        falls_short = record.partial or record.payload_lost or lacks_exit_code(record) or not saved_all
+        return int(record.status != "applied" or falls_short)
 
     client, on = sending.connect()
     async with client:

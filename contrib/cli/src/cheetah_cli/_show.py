@@ -127,6 +127,7 @@ def verdict(record: Record) -> str:
     flags = {
         "though a cancel was on its way": record.cancel_requested and record.status == "applied",
         "though its lease was lost": record.lease_lost and record.status == "applied",
+        "but only in part": record.partial,
         "but its payload is no longer available": record.payload_lost and not record.lost,
         **{f"but {what_was_lost(loss)}": True for loss in record.lost},
     }

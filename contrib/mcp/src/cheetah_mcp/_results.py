@@ -26,7 +26,8 @@ def present(record: Record, *, max_chars: int, history: str) -> types.CallToolRe
         payload = payload | {"_capture": {k: v for k, v in record.evidence.items() if k != "screenshot"}}
     head = record.model_dump(include={"id", "agent", "action", "status", "started"})
     head |= record.model_dump(
-        include={"exit_code", "cancel_requested", "lease_lost", "payload_lost"}, exclude_defaults=True
+        include={"exit_code", "cancel_requested", "lease_lost", "partial", "payload_lost", "lost"},
+        exclude_defaults=True,
     )
     if image and len(image) > _MAX_IMAGE_BYTES:
         head["image"] = f"The screenshot is too large to show ({len(image):,} bytes); `{history}` has it."
@@ -44,7 +45,7 @@ def present(record: Record, *, max_chars: int, history: str) -> types.CallToolRe
     if image:
         data = base64.b64encode(image).decode()
         content.append(types.ImageContent(type="image", data=data, mime_type="image/png"))
-    return types.CallToolResult(content=content, is_error=record.status != "applied")
+    return types.CallToolResult(content=content, is_error=record.status != "applied" or record.payload_lost)
 
 
 def refusal(error: CheetahError) -> types.CallToolResult:

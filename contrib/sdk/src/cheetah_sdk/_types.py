@@ -50,8 +50,8 @@ class Record(protocol.Record):
     """All that history keeps of a command, with its payload whole."""
 
     def raise_for_status(self) -> Self:
-        """Raise `CommandError` unless the command was applied. A program's exit code is not looked at."""
-        if self.status != "applied":
+        """Raise `CommandError` unless the command was applied and its payload kept. An exit code is not looked at."""
+        if self.status != "applied" or any(loss.what == "payload" for loss in self.lost):
             raise CommandError(self)
         return self
 
@@ -77,6 +77,8 @@ class CommandError(CheetahError):
     def __init__(self, record: Record) -> None:
         code = record.error.code if record.error else record.status
         why = f": {record.error.message}" if record.error else ""
+        if record.status == "applied":
+            code, why = "payload_lost", f": {record.lost[0].reason}"
         super().__init__(code, f"{record.action} on {record.agent} ended as {record.status} ({code}){why}")
         self.record = record
 
@@ -88,6 +90,7 @@ class AgentInfo(Model):
 
     name: str
     online: bool
+    suspended: bool = False
     labels: dict[str, str]
     enrolled_at: int
     seen_at: int | None

@@ -144,8 +144,8 @@ def backup(ctx: click.Context, /, folder: Path, **options: Any) -> None:
 def restore(ctx: click.Context, /, folder: Path, **options: Any) -> None:
     """Fill a new database and blob store from a backup, and print a new admin token.
 
-    Unfinished commands become unknown. Every token and join string is suspended, since it may have been
-    revoked after the backup: `cheetah token resume NAME` brings one back.
+    Unfinished commands become unknown. Every token, join string and agent is suspended, since it may have
+    been revoked after the backup: `cheetah token resume NAME` and `cheetah agents resume SELECTOR` bring them back.
     """
     from ._access.recovery import admin_token
     from ._store.backup import restore
@@ -154,7 +154,9 @@ def restore(ctx: click.Context, /, folder: Path, **options: Any) -> None:
     missing = asyncio.run(restore(database, blobs, folder, scratch_in=_draft_login().parent))
     secret = admin_token(config, database, "admin")
     Credential("http://127.0.0.1", secret).save(_draft_login())  # The next start knows the address.
-    click.echo(f"Restored from {folder}. All its tokens are suspended; this is a new admin's:", err=True)
+    click.echo(
+        f"Restored from {folder}. All its tokens and agents are suspended; this is a new admin's:", err=True
+    )
     click.echo(secret)
     _exit_for(missing)
 

@@ -20,9 +20,12 @@ _FEATURES = [
 ]
 _TRAITS: Mapping[str, Traits] = {
     "exec": {"exit_code": "exit_code", "gist": ["argv", "command"]},
-    "read_file": {"file": "payload.content", "gist": ["path"]},
-    "write_file": {"file": "params.content", "gist": ["path"]},
-    "acquire_lease": {"private": "payload.token"},
+    "read_file": {"file": ["payload.content", "payload.sha256"], "gist": ["path"]},
+    "write_file": {"file": ["params.content", "params.if_sha256", "payload.sha256"], "gist": ["path"]},
+    "send_file": {"file": ["payload.sha256"], "gist": ["path"]},
+    "receive_file": {"file": ["params.sha256", "payload.sha256"], "gist": ["path"]},
+    "download_files": {"partial": "partial"},
+    "acquire_lease": {"private": ["payload.token"]},
 }
 
 
@@ -32,7 +35,7 @@ def upgrade(message: dict[str, Any]) -> dict[str, Any]:
         case {"type": frames.Hello.type, "protocol": 1}:
             return {**message, "features": _FEATURES}
         case {"type": frames.Inventory.type, "ids": ids}:
-            return {"commands": {"unknown": ids}, **message}
+            return {"commands": {"unknown": ids}, "sensitive": ids, **message}
         case {"type": frames.Result.type, "started": False, "error": {"message": str(text)} as error} if (
             text.startswith(_UNREADABLE)
         ):

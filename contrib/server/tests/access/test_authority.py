@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from support.deployment import Deployment
-from support.scripted import Api
+from support.deployment import Deployment, until
+from support.scripted import Api, ScriptedAgent
 
 from cheetah_core import Credential
 from cheetah_core.protocol import new_command_id
@@ -125,3 +125,41 @@ def test_a_command_that_only_its_agent_knows_enters_history_and_can_be_cancelled
     agent.disconnect()
     agent.connect().assert_idle()
     assert api.final(gone) == ("unknown", "interrupted")
+
+
+@pytest.mark.parametrize("how", ["expiry", "labels"])
+def test_what_waits_on_an_agent_is_cancelled_when_its_authority_ends(api, how):
+    agent = api.agent(zone="a")
+    user = api.user(on="zone=a", **({"ttl_ms": 2000} if how == "expiry" else {}))
+    running, waiting = user.send(agent), user.send(agent)
+    agent.say("started", id=running["id"])
+    until(lambda: api.outcome(running)["status"] == "running")
+    if how == "labels":
+        api("PATCH", f"/v1/agents/{agent.name}", {"labels": {"zone": "b"}})
+    while (message := agent.next())["type"] != "cancel":
+        pass
+    assert (message["id"], api.outcome(running)["cancel_requested"]) == (waiting["id"], False)
+
+
+def test_a_restore_suspends_agents_settles_jobs_and_keeps_sensitive_commands_so(api, restore):
+    agent = api.agent()
+    job = api(
+        "POST",
+        "/v1/jobs",
+        {"on": agent.name, "steps": [{"action": "change", "params": {"text": "a"}}], "sensitive": True},
+    )
+    agent.expect("command")
+    _, admin = restore()(api)
+    job = admin("GET", f"/v1/jobs/{job['id']}")
+    assert (job["status"], job["counts"]["failed"], job["steps"][0]["params"]) == ("cancelled", 1, {})
+
+    back, later = ScriptedAgent(agent.name, admin.as_(agent.api.token), admin), {"id": "a" * 24}
+    back.hello()
+    back.say("inventory", commands={"change": [later["id"]]}, sensitive=[later["id"]])
+    back.expect("ready")
+    back.finish(later, payload={"text": "secret"})
+    assert (admin.record(later)["sensitive"], admin.record(later)["payload"]) == (True, None)
+
+    assert admin.send(back)["error"]["details"]["rule"] == "agent.suspended"
+    assert admin("POST", "/v1/agents/resume", {"on": agent.name}) == {"agents": [agent.name]}
+    assert admin.send(back)["status"] == "sent"

@@ -62,7 +62,7 @@ def test_so_is_a_file_that_is_read_inline(api, large):
     blob = agent.upload(agent.expect("command"), json.dumps(payload).encode())
     agent.finish(command, **({"payload_blob": blob} if large else {"payload": payload}))
     assert owner.record(command)["payload"] == api.record(command)["payload"] == payload
-    assert (viewer := api.user("viewer")).record(command)["payload"] == {"content": MASK}
+    assert (viewer := api.user("viewer")).record(command)["payload"] == {"content": MASK, "sha256": MASK}
     assert "private bytes" not in everything_shown(viewer, command)
 
 

@@ -69,7 +69,7 @@ def test_what_a_caller_writes_stays_strict(api, message):
 
 
 def test_a_descriptor_tells_the_server_all_that_it_needs_of_a_new_action(api):
-    traits = {"exit_code": "rc", "gist": ["tool"], "file": "payload.log", "private": "payload.key"}
+    traits = {"exit_code": "rc", "gist": ["tool"], "file": ["payload.log"], "private": ["payload.key"]}
     action = {
         "name": "build",
         "summary": "",

@@ -225,3 +225,20 @@ def test_each_command_of_a_job_has_its_params_until_it_is_erased(api, fleet):
         assert api("GET", f"/v1/history/{command['id']}", keep=True)["params"] == shown
         api("POST", f"/v1/commands/{command['id']}/received")
         assert api.record(command)["params"] == {}
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ({"payload": {"partial": False}}, "succeeded"),
+        ({"payload": {"partial": True}}, "failed"),
+        ({"payload_lost": True}, "failed"),
+    ],
+)
+def test_a_step_that_did_only_part_of_its_work_has_failed(api, result, status):
+    agent = api.agent()
+    job = api("POST", "/v1/jobs", {"on": agent.name, "steps": [{"action": "download_files"}]})
+    command = agent.serve(**result)
+    while not job["finished_at"]:
+        job = api("GET", f"/v1/jobs/{job['id']}", since=job["version"], wait_ms=30_000)
+    assert (job["status"], api.outcome(command)["partial"]) == (status, status == "failed")

@@ -12,7 +12,8 @@ from cheetah_sdk import Client
 # Dies just before or just after the nth time that it saves a login.
 DOOMED = """
 import itertools, os, signal, sys
-from cheetah_core import Credential, main
+from cheetah_core import Credential
+from cheetah_core.cli import main
 fatal, moments, save = int(sys.argv.pop(1)), itertools.count(), Credential.save
 def moment():
     if next(moments) == fatal:

@@ -51,6 +51,7 @@ class Web:
     target="flow_id",
     timeout_s=None,
     log_params=["suggested_dir"],  # A URL may hold a password, so each is logged without it as it ends.
+    traits={"partial": "partial"},
 )
 async def download_files(ctx: ActionContext, params: DownloadParams) -> Payload:
     tls = await ctx.state.load()

@@ -20,6 +20,7 @@ from cheetah_core import (
     hookimpl,
     path_from_text,
 )
+from cheetah_core.protocol import mask_urls
 from cheetah_core.support.processes import (
     Child,
     Mark,
@@ -191,7 +192,7 @@ async def _conclude(
     status = process.status
     killed = status is not None and status < 0
     payload = {
-        "command": params.command or shlex.join(params.argv or ()),
+        "command": mask_urls(params.command or shlex.join(params.argv or ())),
         **summary,
         "exit_code": 128 - status if status and killed else status,
         "signal": signal_name(-status) if status and killed else None,

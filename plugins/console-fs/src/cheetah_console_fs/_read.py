@@ -26,7 +26,7 @@ class ReadParams(PathParams):
     read_only=True,
     target="flow_id",
     log_params=["path"],
-    traits={"gist": ["path"], "file": "payload.content"},
+    traits={"gist": ["path"], "file": ["payload.content", "payload.sha256"]},
 )
 def read_file(ctx: ActionContext, params: ReadParams) -> Payload:
     path = ctx.files.resolve(params.path)

@@ -68,6 +68,7 @@ class _Meter:
     target="flow_id",
     timeout_s=None,
     log_params=["path"],
+    traits={"gist": ["path"], "file": ["payload.sha256"]},
 )
 async def send_file(ctx: ActionContext, params: SendParams) -> Payload:
     path = await trio.to_thread.run_sync(ctx.files.resolve, params.path)
@@ -120,6 +121,7 @@ async def _digest(file: IO[bytes], size: int) -> bytes:
     target="flow_id",
     timeout_s=None,
     log_params=["path", "name"],
+    traits={"gist": ["path"], "file": ["params.sha256", "payload.sha256"]},
 )
 async def receive_file(ctx: ActionContext, params: ReceiveParams) -> Payload:
     path = await trio.to_thread.run_sync(_destination, ctx.files, params)

@@ -44,7 +44,7 @@ class WriteParams(PathParams):
     summary="Replace a file's content, or append to it.",
     target="flow_id",
     log_params=["path"],
-    traits={"gist": ["path"], "file": "params.content"},
+    traits={"gist": ["path"], "file": ["params.content", "params.if_sha256", "payload.sha256"]},
 )
 def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
     path = ctx.files.resolve(params.path, write=True)

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 
+from ...protocol import url_secrets
 from .._text import printable
 
 # Addressed to the agent's own process, by its owner or by systemd.
 _OWN = re.compile(r"CHEETAH_.*|NOTIFY_SOCKET|LISTEN_(PID|FDS|FDNAMES)|WATCHDOG_(PID|USEC)", re.DOTALL)
 _SECRET_NAME = re.compile(
-    r"(SECRETS?|TOKEN|PASSWORDS?|PASSWD|PASSPHRASE|(API|ACCESS|PRIVATE|SECRET)_?KEYS?)(_|$)"
-    r"|(^|_)(CREDENTIALS?|PASS|SSHPASS)(_|$)|_(KEY|PWD|PAT|AUTH)$"
+    r"(SECRETS?|TOKENS?|PASSWORDS?|PASSWD|PASSPHRASE|JWT|AUTHORIZATION|AUTH_CONFIG|(API|ACCESS|PRIVATE|SECRET)_?KEYS?)(_|$)"
+    r"|(^|_)(CREDENTIALS?|(DB|SSH|PG|SMTP|ADMIN)?PASS)(_|$)|_(KEY|PWD|PAT|AUTH)$"
 )
 _SECRET_VALUE = re.compile(
-    r"://[^\s/:]*:(?!\d+/)[^\s@]+@|(^|[\s?&;])(password|passwd)=[^\s&;]|-----BEGIN [A-Z ]*PRIVATE KEY",
+    r":[^\s@]+@(tcp|unix)\(|(^|[\s?&;])(password|passwd|pwd|accountkey)=[^\s&;]|-----BEGIN [A-Z ]*PRIVATE KEY",
     re.IGNORECASE,
 )
 _LOGIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -30,7 +31,7 @@ def _passes(name: str, value: str, inherit: tuple[str, ...]) -> bool:
     if _OWN.fullmatch(name):
         return False
     secret = _SECRET_NAME.search(re.sub("[^A-Z]+", "_", name.upper())) or _SECRET_VALUE.search(value)
-    return not secret or any(fnmatchcase(name, pattern) for pattern in inherit)
+    return not (secret or url_secrets(value)) or any(fnmatchcase(name, pattern) for pattern in inherit)
 
 
 @cache

@@ -86,6 +86,9 @@ def _decide(
         return Decision("deny", "token.role", f"{caller.name!r} is a viewer, and may not send commands")
     if agent is None or not caller.sees_agent(agent):
         return Decision("deny", "token.on", f"the token is only for agents that match {caller.on!r}")
+    if agent.get("restored_at") and request.action not in QUERIES:
+        reason = f"the agent is suspended since a restore; an admin can run `cheetah agents resume {agent['name']}`"
+        return Decision("deny", "agent.suspended", reason)
     for action in needed:
         # Renewing and releasing need the lease's token, which only a permitted acquire_lease gives.
         if caller.actions is not None and not covers(

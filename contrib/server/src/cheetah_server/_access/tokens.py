@@ -52,7 +52,7 @@ class TokenRequest(Model):
 
 class JoinRequest(Model):
     labels: dict[LabelKey, LabelValue] = Field(default={}, max_length=64)
-    uses: int = Field(default=1, ge=1, le=1_000_000)
+    uses: Annotated[int, WHOLE] = Field(default=1, ge=1, le=1_000_000)
     ttl_ms: _Lifetime = 3_600_000
 
 
@@ -153,7 +153,7 @@ class Tokens:
             ids = [row["id"] for row in revoked]
             jobs.deny_held(connection, ids)
             denied = transitions.deny_unauthorized(connection, now)
-            return revoked, denied, transitions.cancel_unstarted(connection, ids, by, now)[1]
+            return revoked, denied, transitions.cancel_unstarted(connection, ids, now)
 
         revoked, denied, agent_ids = await self.database.write(change)
         if not revoked:

@@ -3,7 +3,7 @@
 | Part | Seen by |
 |---|---|
 | The content of a sensitive command | Its caller, and operators while it awaits approval |
-| The content of a command that was recovered from its agent, and so may be anyone's | Admins |
+| The content of a command that was recovered from its agent, and so may be anyone's | Admins, unless it is sensitive |
 | Files: blobs, and what is read or written inline | Its caller, admins, and operators while it awaits approval |
 | Private fields such as a lease's token, the secrets of URLs, and the hashes of what was erased | Its caller |
 """
@@ -30,14 +30,18 @@ def _may_approve(row: Row, caller: Caller) -> bool:
 
 
 def is_withheld(row: Row, caller: Caller) -> bool:
-    if row["options"].get("recovered"):
+    if row["options"].get("recovered") and not row["options"].get("sensitive"):
         return caller.role != "admin"
     return bool(row["options"].get("sensitive")) and not (is_own(row, caller) or _may_approve(row, caller))
 
 
 def require_content(row: Row, caller: Caller, part: str) -> None:
     if is_withheld(row, caller):
-        raise Refused("forbidden", f"the command is sensitive, so only its caller sees {part}")
+        if row["options"].get("sensitive"):
+            raise Refused("forbidden", f"the command is sensitive, so only its caller sees {part}")
+        raise Refused(
+            "forbidden", f"the server has no record of who sent the command, so only admins see {part}"
+        )
 
 
 def may_open_files(row: Row, caller: Caller) -> bool:
@@ -51,7 +55,7 @@ def shown(data: bytes, row: Row, caller: Caller) -> bytes:
 
 
 def _masked(data: bytes) -> bytes:
-    return mask_urls(data.decode("latin-1")).encode("latin-1")
+    return mask_urls(data.decode("latin-1"), anywhere=True).encode("latin-1")
 
 
 def hidden_fields(part: str, row: Row, caller: Caller) -> list[str]:
@@ -59,7 +63,7 @@ def hidden_fields(part: str, row: Row, caller: Caller) -> list[str]:
     if is_own(row, caller):
         return []
     traits = traits_of(row)
-    places = [traits.get("private", ""), "" if may_open_files(row, caller) else traits.get("file", "")]
+    places = [*traits.get("private", ()), *([] if may_open_files(row, caller) else traits.get("file", ()))]
     return [place.partition(".")[2] for place in places if place.startswith(f"{part}.")]
 
 

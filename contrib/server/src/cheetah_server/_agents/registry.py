@@ -123,6 +123,7 @@ class Agents:
         return {
             "name": agent["name"],
             "online": agent["node"] is not None,
+            "suspended": agent["restored_at"] is not None,
             **{key: agent[key] for key in ("labels", "enrolled_at", "seen_at")},
             **{key: description[key] for key in ("version", "platform", "capabilities")},
             "description": agent["description"],
@@ -131,10 +132,10 @@ class Agents:
         }
 
     async def relabel(self, by: Caller, name: str, changes: Mapping[str, str | None]) -> dict[str, str]:
-        """Set labels. None removes one. Unsent commands whose token no longer covers the agent are denied."""
+        """Set labels. None removes one. A command whose token no longer covers the agent does not start."""
         now = self.database.now()
 
-        def change(connection: Connection) -> tuple[dict[str, str], list[Row]] | None:
+        def change(connection: Connection) -> tuple[dict[str, str], transitions.Cancelled] | None:
             if (agent := agents.by_name(connection, self.realm, name, lock=True)) is None:
                 return None
             labels = {
@@ -145,18 +146,40 @@ class Agents:
             agents.update(connection, agent["id"], {"labels": labels})
             audit.note(connection, now, by.name, "agent.label", name, changes=dict(changes))
             settings.note_access_change(connection)
-            senders = map(Caller.of, commands.tokens_of_unsent(connection, agent["id"]))
+            senders = map(Caller.of, commands.tokens_of_unstarted(connection, agent["id"]))
             outside = [each.token_id for each in senders if not each.sees_agent({**agent, "labels": labels})]
-            return labels, transitions.deny_out_of_scope(connection, agent["id"], outside, now)
+            denied = transitions.deny_out_of_scope(connection, agent["id"], outside, now)
+            return labels, (
+                denied,
+                transitions.cancel_unstarted(connection, outside, now, agent_id=agent["id"]),
+            )
 
         if (changed := await self.database.write(change)) is None:
             raise await self.not_found(by, name)
-        labels, denied = changed
-        self.signals.announce(denied)
+        labels, stopped = changed
+        self.signals.announce(*stopped)
         if link := self.connected.by_name.get(name):
             link.agent["labels"] = labels
         self.signals.fire("access", "")
         return labels
+
+    async def resume(self, by: Caller, selector: str) -> list[str]:
+        """Let agents that a restore has suspended take commands again. Returns their names."""
+        found = [agent for agent in await self.select(by, selector) if agent["restored_at"]]
+        now = self.database.now()
+
+        def change(connection: Connection) -> None:
+            for agent in found:
+                agents.update(connection, agent["id"], {"restored_at": None})
+                audit.note(connection, now, by.name, "agent.resume", agent["name"])
+            settings.note_access_change(connection)
+
+        await self.database.write(change)
+        for agent in found:
+            if link := self.connected.by_id.get(agent["id"]):
+                link.agent["restored_at"] = None
+        self.signals.fire("access", "")
+        return [agent["name"] for agent in found]
 
     async def revoke(self, by: Caller, name: str) -> None:
         """Void an agent's credential and free its name. What it was running ends as ``unknown``."""

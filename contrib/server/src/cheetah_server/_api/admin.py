@@ -20,6 +20,10 @@ from .responses import json_response
 router = new_router("administration")
 
 
+class Chosen(Model):
+    on: SelectorText
+
+
 class LabelChanges(Model):
     labels: dict[LabelKey, LabelValue | None] = Field(description="Null removes a label.")
 
@@ -65,6 +69,13 @@ async def label_agent(node: ThisNode, caller: TheCaller, name: Name, changes: La
     """Set or remove labels, and return them all."""
     caller.require("admin", "editing labels")
     return json_response({"labels": await node.agents.relabel(caller, name, changes.labels)})
+
+
+@router.post("/v1/agents/resume")
+async def resume_agents(node: ThisNode, caller: TheCaller, which: Chosen) -> Response:
+    """Let `agents` that a restore has suspended take commands again."""
+    caller.require("admin", "resuming agents")
+    return json_response({"agents": await node.agents.resume(caller, which.on)})
 
 
 @router.delete("/v1/agents/{name}", status_code=204)

@@ -105,14 +105,26 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
         then = BackgroundTask(node.erasure.note_received, caller, row, with_blobs=False, certain=small)
     is_shown = not (visibility.is_withheld(row, caller) or visibility.hidden_fields("payload", row, caller))
     for blob in (blob for blob in blobs if is_shown and blob["sha256"] == row["payload_blob"]):
-        return await blob_response(
-            node,
-            blob,
-            around=(record.removesuffix(b"null}"), b"}"),
-            media_type="application/json",
-            then=then,
-            masked=not visibility.is_own(row, caller),
-        )
+        around = record.removesuffix(b"null}"), b"}"
+        try:
+            return await blob_response(
+                node,
+                blob,
+                around=around,
+                media_type="application/json",
+                then=then,
+                masked=not visibility.is_own(row, caller),
+            )
+        except Refused as error:
+            loss = {
+                "what": "payload",
+                "sha256": blob["sha256"],
+                "size": blob["size"],
+                "reason": error.message,
+            }
+            record = records.record(
+                row | {"payload_lost": True, "lost": [loss, *(row["lost"] or ())]}, caller, blobs
+            )
     return Response(record, media_type="application/json", background=then)
 
 

@@ -15,14 +15,18 @@ _HISTORY = ("caller", "job_id", "approved_by", "created_at", "sent_at", "started
 
 def has_succeeded(row: Row) -> bool:
     """What a job goes on from. Not known to have succeeded is not success."""
-    if row["status"] != "applied":
+    if row["status"] != "applied" or row["partial"]:
         return False
     return "exit_code" not in traits_of(row) if row["exit_code"] is None else not row["exit_code"]
 
 
 def outcome(row: Row, caller: Caller) -> dict[str, Any]:
     shown = {key: row[key] for key in _OUTCOME}
-    shown |= {"lost": row["lost"] or [], "runs_program": "exit_code" in traits_of(row)}
+    shown |= {
+        "lost": row["lost"] or [],
+        "partial": bool(row["partial"]),
+        "runs_program": "exit_code" in traits_of(row),
+    }
     if row["error"] and visibility.is_withheld(row, caller):
         shown["error"] = {"code": row["error"]["code"], "message": "withheld, as the command is sensitive"}
     elif row["error"]:
@@ -48,6 +52,7 @@ def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     if visibility.is_withheld(row, caller):
         return splice(head, params=b"{}", payload=b"null")
     listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]
-    head |= {"capture": row["capture"], "blobs": listed}
+    # A digest would confirm a guess at a short file.
+    head |= {"capture": row["capture"], "blobs": listed if visibility.may_open_files(row, caller) else []}
     params, payload = (visibility.shown_part(part, row, caller) for part in ("params", "payload"))
     return splice(head, params=params or b"{}", payload=payload or b"null")

@@ -162,9 +162,7 @@ class AgentLink:
                 self.sender.note_clock(message.clock_ms)
                 self._outbox.put(frames.HeartbeatAnswer())
             case frames.Inventory() if not self.sender.ready:
-                await self._reconcile(
-                    {each: action for action, ids in message.commands.items() for each in ids}
-                )
+                await self._reconcile(message)
             case frames.State():
                 self._store_targets(message.targets, size)
             case frames.Draining():
@@ -177,11 +175,13 @@ class AgentLink:
             raise Refused("not_found", f"this agent has no unfinished command {str(command_id)[:24]}")
         return self.sender.with_agent[command_id]
 
-    async def _reconcile(self, inventory: dict[str, str]) -> None:
+    async def _reconcile(self, inventory: frames.Inventory) -> None:
         database = self._parts.database
-        if (
-            settled := await database.write(delivery.reconcile, self.epoch, inventory, database.now())
-        ) is None:
+        actions = {each: action for action, ids in inventory.commands.items() for each in ids}
+        settled = await database.write(
+            delivery.reconcile, self.epoch, actions, inventory.sensitive, database.now()
+        )
+        if settled is None:
             raise Unreachable(REPLACED)
         held, ended, waiting = settled
         for row in ended:

@@ -44,10 +44,11 @@ class Results:
         # A command may have been queued before its agent had said what the action is.
         descriptor = await self._descriptor(agent, row)
         traits = (descriptor or {}).get("traits", row["traits"])
-        exit_key = _protocol1.traits_of({**row, "traits": traits}).get("exit_code")
+        known = _protocol1.traits_of({**row, "traits": traits})
+        exit_key, partial_key = known.get("exit_code"), known.get("partial")
         payload, blob, lost = result.payload, None, list(result.lost)
         if named := result.payload_blob:
-            keys = [exit_key, _protocol1.OUTPUT_LOST] if exit_key else []
+            keys = [key for key in (exit_key, partial_key, _protocol1.OUTPUT_LOST) if key]
             try:
                 payload, blob = await self._inspect(result.id, named.sha256, keys), named.sha256
             except Refused as refusal:
@@ -71,7 +72,7 @@ class Results:
             "command_id": result.id,
             "status": result.status,
             "unsettled": False,
-            "started": result.started,
+            "started": result.started or (None if result.status == "unknown" else False),
             "sealed": None,
             "error": error,
             "exit_code": exit_code if type(exit_code) is int and abs(exit_code) < 2**31 else None,
@@ -82,6 +83,9 @@ class Results:
             "has_blobs": row["has_blobs"] or result.has_blobs,
             "cancel_requested": result.cancel_requested or row["cancel_requested"],
             "traits": traits,
+            "partial": bool(
+                partial_key and result.status == "applied" and (not payload or payload.get(partial_key))
+            ),
             "lease_lost": result.lease_lost,
             "erase_at": erase_at,
             "started_at": row["started_at"],

@@ -94,10 +94,7 @@ class Rollout:
 
 def _give_up(connection: Connection, job_id: str, now: int) -> transitions.Cancelled:
     halted = {"status": "failed", "code": "internal_error", "message": "the server's log has the traceback"}
-    jobs.update(
-        connection, job_id, {"status": "failed", "halted": halted, "sealed": None, "finished_at": now}
-    )
-    steps.erase_secrets(connection, job_id)
+    jobs.abandon(connection, job_id, halted, now)
     # Without their secrets, those that have not started must never be sent.
     return transitions.cancel_job(connection, job_id, "the server", now, running_too=False)
 
@@ -257,10 +254,15 @@ class _Move:
 
     def _conclude(self, now: int) -> None:
         halted = self.job["halted"]
+        if (
+            halted
+            and halted["code"] == "token_revoked"
+            and self.counts["succeeded"] == sum(self.counts.values())
+        ):
+            halted = self.job["halted"] = None  # It came too late to stop anything.
         status = halted["status"] if halted else "failed" if self.counts["failed"] else "succeeded"
         self.job |= {"status": status, "finished_at": now, "sealed": None}
         if self.plan.request.sensitive:
-            plan = self._stored("plan")
-            self.job["plan"] = {**plan, "steps": [{**step, "params": {}} for step in plan["steps"]]}
+            self.job["plan"] = jobs.ended_plan(self._stored("plan"))
         steps.erase_secrets(self.connection, self.job_id)
         del self.rollout.plans[self.job_id]

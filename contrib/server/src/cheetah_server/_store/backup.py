@@ -12,6 +12,7 @@ from cheetah_core.support import private_dir, write_private
 
 from . import audit
 from .blobs import STORE_SETTING
+from .jobs import abandon
 from .objects import Objects, open_objects
 from .sql.engine import clock_ms, database_errors, is_sqlite, open_engine, snapshot, sqlite_url, transaction
 from .sql.tables import (
@@ -113,13 +114,10 @@ def _settle(connection: sa.Connection) -> None:
     }
     connection.execute(commands.update().where(c.unsettled).values(unknown))
     halted = {"status": "cancelled", "code": "restored", "message": "the server was restored from a backup"}
-    connection.execute(
-        jobs.update()
-        .where(jobs.c.finished_at.is_(None))
-        .values(status="cancelled", halted=halted, finished_at=now)
-    )
-    connection.execute(agents.update().values(node=None))
+    for job_id in connection.scalars(sa.select(jobs.c.id).where(jobs.c.finished_at.is_(None))).all():
+        abandon(connection, job_id, halted, now)
     # Any of them may have been revoked or used up since.
+    connection.execute(agents.update().values(node=None, restored_at=now))
     connection.execute(tokens.delete().where(tokens.c.kind == "session"))
     connection.execute(tokens.update().where(tokens.c.revoked_at.is_(None)).values(suspended_at=now))
     connection.execute(settings.delete().where(settings.c.name == STORE_SETTING))

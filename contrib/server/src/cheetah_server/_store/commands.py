@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from .sql.database import in_batches, one, rows
 from .sql.tables import Row, agents, commands, job_steps, jobs, tags, tokens
 from .steps import with_content
-from .transitions import UNSENT, WITH_AGENT
+from .transitions import WITH_AGENT
 
 OPEN = ("pending_approval", "queued", "sent", "running")
 
@@ -98,8 +98,8 @@ def any_unsettled(connection: sa.Connection, agent_hash: str) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
-def tokens_of_unsent(connection: sa.Connection, agent_id: str) -> list[Row]:
-    senders = sa.select(c.token_id).where(c.agent_id == agent_id, UNSENT)
+def tokens_of_unstarted(connection: sa.Connection, agent_id: str) -> list[Row]:
+    senders = sa.select(c.token_id).where(c.agent_id == agent_id, c.unsettled, c.started.is_not(True))
     return rows(connection.execute(sa.select(tokens).where(tokens.c.id.in_(senders))))
 
 

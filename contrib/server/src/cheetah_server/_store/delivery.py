@@ -130,7 +130,11 @@ def claim(
 
 
 def reconcile(
-    connection: sa.Connection, epoch: Epoch, inventory: Mapping[str, str], now: int
+    connection: sa.Connection,
+    epoch: Epoch,
+    inventory: Mapping[str, str],
+    sensitive: Collection[str],
+    now: int,
 ) -> tuple[list[Row], list[Row], bool] | None:
     """Settle what the agent does not have, and record what only it has. ``inventory`` has actions by id.
 
@@ -167,14 +171,18 @@ def reconcile(
                 commands.update().where(this).values(status="queued", started=False, sent_at=None)
             )
     if strangers := inventory.keys() - {row["id"] for row in held}:
-        held += _recover(connection, epoch, {each: inventory[each] for each in strangers}, now)
+        held += _recover(
+            connection, epoch, {each: inventory[each] for each in strangers}, set(sensitive), now
+        )
     news = sa.select(c.id).where(
         c.agent_id == epoch.agent_id, c.unsettled, (c.status == "queued") | c.cancel_requested
     )
     return held, ended, connection.scalar(news.limit(1)) is not None
 
 
-def _recover(connection: sa.Connection, epoch: Epoch, actions: dict[str, str], now: int) -> list[Row]:
+def _recover(
+    connection: sa.Connection, epoch: Epoch, actions: dict[str, str], sensitive: set[str], now: int
+) -> list[Row]:
     """Record commands that the database has never heard of, as after a restore. Who sent them is not known."""
     ids = sorted(each for each in actions if actions[each] not in QUERIES)
     known = {
@@ -190,13 +198,24 @@ def _recover(connection: sa.Connection, epoch: Epoch, actions: dict[str, str], n
         "caller": UNKNOWN_CALLER,
         "unsettled": True,
         "params": b"{}",
-        "options": {"recovered": True, "tags": ["recovered"]},
         # With no params it must never be sent again, and no journal can prove that it did not run.
         "journal_id": None,
         "deadline": 0,
         "created_at": now,
     }
-    found = [Arrival({**row, "id": each, "action": actions[each]}) for each in ids if each not in known]
+    options = {"recovered": True, "tags": ["recovered"]}
+    found = [
+        Arrival(
+            {
+                **row,
+                "id": each,
+                "action": actions[each],
+                "options": {**options, "sensitive": each in sensitive},
+            }
+        )
+        for each in ids
+        if each not in known
+    ]
     return insert(connection, found) if found else []
 
 

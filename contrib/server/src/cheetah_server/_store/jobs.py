@@ -8,13 +8,14 @@ import sqlalchemy as sa
 from .agents import SUMMARY
 from .sql.database import one, rows
 from .sql.tables import Row, agents, commands, job_agents, jobs
+from .steps import erase_secrets
 
 STATES = ("waiting", "running", "succeeded", "failed", "skipped")
 
 c, j, m = commands.c, jobs.c, job_agents.c
 _UPDATE_MEMBER = job_agents.update().where(m.job_id == sa.bindparam("job"), m.agent == sa.bindparam("name"))
 _STANDING = [column for column in j if column.name not in ("plan", "sealed")]
-_VERDICT = (c.action, c.traits, c.status, c.exit_code)
+_VERDICT = (c.action, c.traits, c.status, c.exit_code, c.partial)
 
 
 def add(connection: sa.Connection, job: Row, members: Sequence[Row]) -> None:
@@ -60,6 +61,31 @@ def deny_held(connection: sa.Connection, token_ids: Collection[str]) -> None:
     halted = {"status": "denied", "code": "token_revoked", "message": "the job's token was revoked"}
     held = j.finished_at.is_(None) & (j.status == "pending_approval") & j.halted.is_(None)
     connection.execute(jobs.update().where(held, j.token_id.in_(token_ids)).values(halted=halted))
+
+
+def abandon(connection: sa.Connection, job_id: str, halted: Row, now: int) -> None:
+    """End a job that cannot be taken to its own end. Agents that were under way count as failed."""
+    job = load(connection, job_id, lock=True) or {}
+    plan, version = job["plan"], job["version"] + 1
+    for was, state in (("running", "failed"), ("waiting", "skipped")):
+        change = job_agents.update().where(m.job_id == job_id, m.state == was)
+        connection.execute(change.values(state=state, version=version))
+    ended = {
+        "status": halted["status"],
+        "halted": halted,
+        "sealed": None,
+        "finished_at": now,
+        "version": version,
+    }
+    update(connection, job_id, {**ended, "plan": ended_plan(plan)})
+    erase_secrets(connection, job_id)
+
+
+def ended_plan(plan: Row) -> Row:
+    """A sensitive job's params go when it ends."""
+    return (
+        {**plan, "steps": [{**step, "params": {}} for step in plan["steps"]]} if plan["sensitive"] else plan
+    )
 
 
 def count_states(connection: sa.Connection, job_id: str) -> dict[str, int]:

@@ -128,9 +128,16 @@ def cancel_job(
     return _cancel(connection, which if running_too else which & (c.status != "running"), by, now)
 
 
-def cancel_unstarted(connection: sa.Connection, token_ids: Collection[str], by: str, now: int) -> Cancelled:
-    """Those of the tokens' commands that an agent has, and has not begun."""
-    return _cancel(connection, c.token_id.in_(token_ids) & c.started.is_(None), by, now)
+def cancel_unstarted(
+    connection: sa.Connection, token_ids: Collection[str] | None, now: int, *, agent_id: str | None = None
+) -> set[str]:
+    """Cancel what an agent has and has not begun, of these tokens or else of all that are dead.
+
+    Returns the ids of the agents that have yet to be told.
+    """
+    which = lost_its_token(now) if token_ids is None else c.token_id.in_(token_ids)
+    which &= (c.status == "sent") & ~c.cancel_requested
+    return _cancel(connection, which if agent_id is None else which & (c.agent_id == agent_id), "", now)[1]
 
 
 def _cancel(connection: sa.Connection, which: sa.ColumnElement[bool], by: str, now: int) -> Cancelled:

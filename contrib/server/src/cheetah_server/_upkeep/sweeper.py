@@ -76,6 +76,7 @@ class Sweeper:
             *transitions.deny_unauthorized(connection, now),
             *transitions.expire_overdue(connection, now),
         ]
+        transitions.cancel_unstarted(connection, None, now)  # The poll that follows tells their agents.
         if listening_ms > self.agent_lost_ms:
             ended += transitions.give_up_on_absent(connection, now - self.agent_lost_ms, now)
         return was_alive, ended
@@ -107,6 +108,6 @@ class Sweeper:
             return
         for agent_id, link in links.items():
             if agent_id in mine:
-                link.agent["labels"] = mine[agent_id]["labels"]
+                link.agent |= {key: mine[agent_id][key] for key in ("labels", "restored_at")}
             else:
                 link.close("it was revoked, or has moved to another node")

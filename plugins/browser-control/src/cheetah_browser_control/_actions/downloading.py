@@ -48,7 +48,13 @@ def _copy(ctx: ActionContext, batch: Batch, file: Wanted, got: Downloaded) -> No
         batch.publish(file, name, staged, final_url=ctx.target.secrets.hide(got.url))
 
 
-@action(summary="Download URLs with a tab's cookies.", target="tab_id", default_target=True, timeout_s=None)
+@action(
+    summary="Download URLs with a tab's cookies.",
+    target="tab_id",
+    default_target=True,
+    timeout_s=None,
+    traits={"partial": "partial"},
+)
 async def download_files(ctx: ActionContext, params: DownloadParams) -> Payload:
     tab: Tab = ctx.target
     tab.command_id = ctx.command.id

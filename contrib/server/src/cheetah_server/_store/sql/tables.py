@@ -90,6 +90,7 @@ agents = sa.Table(
     _required("enrolled_at", sa.BigInteger),
     sa.Column("seen_at", sa.BigInteger),  # When it last connected or disconnected.
     sa.Column("revoked_at", sa.BigInteger),
+    sa.Column("restored_at", sa.BigInteger),  # While set, it is suspended: it gets no commands.
     _partial("agents_by_name", "realm", "name", where="revoked_at IS NULL", unique=True),
 )
 
@@ -141,6 +142,7 @@ commands = sa.Table(
     sa.Column("token_id", sa.Text),  # Its caller's. The command is not sent once that is dead.
     sa.Column("step_key", sa.Text),  # If set, that row of job_steps has its params, sealed and capture.
     sa.Column("lost", Json),
+    sa.Column("partial", sa.Boolean),
     sa.Column("traits", Json),  # Its descriptor's. Null if that had none to give.
     sa.Index("commands_by_time", "created_at", "seq"),
     sa.Index("commands_by_agent", "agent", "created_at", "seq"),

@@ -1,4 +1,4 @@
-"""Format 2: a command's token, traits and losses, shared job steps, suspended tokens, and files yet to be deleted."""
+"""Format 2: a command's token, traits and losses, shared job steps, suspensions, and files yet to be deleted."""
 
 import json
 import time
@@ -28,6 +28,8 @@ def upgrade() -> None:
     op.add_column("commands", sa.Column("step_key", sa.Text()))
     op.add_column("commands", sa.Column("lost", sa.LargeBinary()))
     op.add_column("commands", sa.Column("traits", sa.LargeBinary()))
+    op.add_column("commands", sa.Column("partial", sa.Boolean()))
+    op.add_column("agents", sa.Column("restored_at", sa.BigInteger()))
     op.drop_index("commands_to_tidy", "commands")
     op.execute("ALTER TABLE commands RENAME COLUMN tidy_at TO erase_at")
     is_due = sa.text("erase_at IS NOT NULL")
