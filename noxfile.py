@@ -187,6 +187,7 @@ def lowest(session: nox.Session) -> None:
 def release(session: nox.Session) -> None:
     """Upgrade a deployment of the last release, and mix its programs with today's."""
     _install(session, "test")
+    _need_chromium(session)
     _need_postgres(session)
     with tempfile.TemporaryDirectory(prefix="cheetah-release-") as folder:
         archive, source, venv = (Path(folder, name) for name in ("source.tar", "source", "venv"))
@@ -197,7 +198,9 @@ def release(session: nox.Session) -> None:
         flags = ("--no-sources", "--compile-bytecode", "-c", source / CONSTRAINTS.relative_to(ROOT))
         session.run("uv", "pip", "install", "--python", venv, *flags, *_packages(source), silent=True)
         env = {"RELEASE_BIN": str(venv / "bin"), "PYTHONDONTWRITEBYTECODE": None}
-        session.run("pytest", "-ra", "tests/release", *session.posargs, env=env)
+        session.run(
+            "pytest", "-n", "2", "--dist", "loadfile", "-ra", "tests/release", *session.posargs, env=env
+        )
 
 
 @nox.session

@@ -177,16 +177,23 @@ def upgraded(new_database, shop, tmp_path_factory):
         )
 
 
-def as_the_changelog_says(upgraded, endings):
+def in_todays_form(upgraded, endings, *, suspended=False):
     """The release's answers, with the new fields, ada's secrets masked, and ``endings`` for those commands."""
     lease = upgraded.before[f"/v1/history/{upgraded.ids['lease']}?keep=true"]["payload"]["token"]
     answers = json.loads(re.sub(f"{lease}|in-a-param|in-a-result", MASK, json.dumps(upgraded.before)))
     for token in answers["/v1/tokens"]["tokens"]:
-        token["suspended_at"] = None
+        token["suspended_at"] = ANY if suspended else None
+    for listed in answers["/v1/agents"]["agents"]:
+        listed["suspended"] = answers[f"/v1/agents/{listed['name']}"]["suspended"] = suspended
+    for listed in answers["/v1/jobs"]["jobs"]:
+        gists = [step["params"]["command"] for step in listed["steps"]]
+        listed["gists"] = answers[f"/v1/jobs/{listed['id']}"]["gists"] = gists
     for listed in answers["/v1/history?limit=200"]["commands"]:
         command = listed["id"]
+        listed["gist"] = listed["params"].get("command", ANY)
         for record in (listed, answers[f"/v1/history/{command}?keep=true"]):
-            record |= {"lost": [], **endings.get(command, {})}
+            record |= {"lost": [], "partial": False, "runs_program": record["action"] == "exec"}
+            record |= endings.get(command, {})
         if command in endings:
             answers[f"/v1/commands/{command}/progress"]["done"] = True
     return answers
@@ -204,7 +211,7 @@ def assert_same(found, expected):
 
 def test_the_server_answers_as_the_release_did(upgraded):
     denied = ending("denied", "token_revoked", details={"by": "central_policy", "rule": "token"})
-    assert_same(upgraded.after, as_the_changelog_says(upgraded, {upgraded.ids["revoked"]: denied}))
+    assert_same(upgraded.after, in_todays_form(upgraded, {upgraded.ids["revoked"]: denied}))
 
 
 def test_history_has_its_progress_blobs_and_evidence(upgraded):
@@ -302,26 +309,33 @@ def restored(upgraded, new_database, tmp_path_factory):
 
 def test_a_backup_restores_whole_with_its_open_work_ended(upgraded, restored):
     ids, unknown = upgraded.ids, ending("unknown", "restored") | {"started": None}
-    expected = as_the_changelog_says(
-        upgraded, {ids[name]: unknown for name in ("step", "revoked", "queued", "held")}
+    expected = in_todays_form(
+        upgraded, {ids[name]: unknown for name in ("step", "revoked", "queued", "held")}, suspended=True
     )
     halted = {"status": "cancelled", "code": "restored", "message": ANY}
     for job in (expected["/v1/jobs"]["jobs"][0], expected[f"/v1/jobs/{ids['job']}"]):
-        job |= {"status": "cancelled", "halted": halted, "finished_at": ANY}
+        job |= {"status": "cancelled", "halted": halted, "finished_at": ANY, "version": ANY}
+        job["counts"] |= {"running": 0, "failed": 1}
+    expected[f"/v1/jobs/{ids['job']}"]["agents"][0]["state"] = "failed"
     for agent in (expected["/v1/agents"]["agents"][1], expected["/v1/agents/web-1"]):
         agent |= {"online": False, "targets": {}}
-    for token in expected["/v1/tokens"]["tokens"]:
-        token["suspended_at"] = ANY
     # The restore's own admin token, and its entries in the audit trail.
     expected["/v1/tokens"]["tokens"].append(ANY)
     expected["/v1/audit?limit=200"]["events"][:0] = [ANY, ANY]
     assert_same(restored.answers, expected)
 
 
-def test_after_a_restore_tokens_wait_to_be_resumed_and_agents_connect(upgraded, restored):
+def test_after_a_restore_tokens_and_agents_work_once_they_are_resumed(upgraded, restored, shop):
     site, token = restored.site, upgraded.tokens["ada"]
     with pytest.raises(Refused, match="suspended"):
         site.client(token).agents()
     site.cli("token", "resume", "ada")
     upgraded.site.restart(RELEASED, "shop", "--server", site.url)
-    assert site.client(token).call("shop", "ping").status == "applied"
+    ada = site.client(token)
+    call(ada, "shop", "navigate", {"url": shop}, status="denied")
+    site.cli("agents", "resume", "shop")
+    visit = call(ada, "shop", "navigate", {"url": shop}, capture=VISIT)
+    now, then = (
+        ada.history.get(each).evidence["parsers"]["product"] for each in (visit, upgraded.ids["visit"])
+    )
+    assert now["data"] == then["data"]
