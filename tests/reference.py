@@ -15,7 +15,7 @@ import trio
 
 from cheetah_core import AgentConfig
 from cheetah_core._api.hookspecs import Hooks
-from cheetah_core.protocol import Capture, frames
+from cheetah_core.protocol import Capture, frames, streams
 from cheetah_core.testing import open_harness
 from cheetah_server import ServerConfig
 from cheetah_server._api.app import ROUTERS
@@ -200,7 +200,16 @@ def messages():
             f"## {heading}",
             *(section(f"`{name}`", each.model_json_schema()) for name, each in models.items()),
         ]
-    parts += ["## To a caller", section("Reply", frames.Reply.model_json_schema()), "## Shared shapes"]
+    parts += ["## To a caller", section("Reply", frames.Reply.model_json_schema())]
+    names = ", ".join(f"{number} is `{name}`" for number, name in enumerate(streams.NAMES))
+    kinds = [(str(kind.value), f"`{kind.name}`", streams.MEANINGS[kind]) for kind in streams.Kind]
+    parts += [
+        "## On a stream's connection",
+        f"A frame is a byte for its kind, a byte for its `stream` ({names}), eight bytes of big-endian `offset`, "
+        f"and up to {streams.PIECE_BYTES:,} bytes of data. An unknown kind is ignored.",
+        _table(["Kind", "Name", "Meaning"], kinds),
+        "## Shared shapes",
+    ]
     parts += [section(name, shared[name]) for name in sorted(shared)]
     features = ", ".join(f"`{name}`" for name in sorted(frames.FEATURES))
     lead = f"Protocol {frames.PROTOCOL}, with the features {features}. [The guide](../protocol.md) has the rules."

@@ -193,6 +193,7 @@ def in_todays_form(upgraded, endings, *, suspended=False):
         listed["gist"] = listed["params"].get("command", ANY)
         for record in (listed, answers[f"/v1/history/{command}?keep=true"]):
             record |= {"lost": [], "partial": False, "runs_program": record["action"] == "exec"}
+            record |= {"input": False, "pass_output": False, "streams": {}}
             record |= endings.get(command, {})
         if command in endings:
             answers[f"/v1/commands/{command}/progress"]["done"] = True

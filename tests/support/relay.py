@@ -2,12 +2,16 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 
 class Relay:
-    """With ``proxy``, it is an HTTP proxy that tunnels every CONNECT to its one server."""
+    """With ``proxy``, it is an HTTP proxy that tunnels every CONNECT to its one server.
+
+    All connections share ``bytes_per_s`` in each direction, if it is set.
+    """
 
     def __init__(self, url, *, proxy=False):
         parts = urlsplit(url)
@@ -17,6 +21,8 @@ class Relay:
         self._sockets, self._clients, self._frozen = set(), set(), set()
         self.url = f"{'http' if proxy else parts.scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
         self.refusing = False
+        self.bytes_per_s = None
+        self._lines = {True: threading.Lock(), False: threading.Lock()}
         self.tunnels = []
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -69,7 +75,10 @@ class Relay:
     def _pump(self, source, sink):
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(65536):
+            while data := source.recv(16384 if self.bytes_per_s else 65536):
+                if rate := self.bytes_per_s:
+                    with self._lines[source in self._clients]:
+                        time.sleep(len(data) / rate)
                 if source not in self._frozen:
                     sink.sendall(data)
         if source not in self._frozen:

@@ -134,7 +134,10 @@ class ScriptedAgent:
 
     def next(self):
         self._unread = self._unread or self.socket.recv(PATIENCE_S, decode=True).split("\n")
-        return json.loads(self._unread.pop(0))
+        if "mark" not in (message := json.loads(self._unread.pop(0))) or message["mark"] is None:
+            return message
+        self.say("heartbeat", clock_ms=0, mark=message["mark"])
+        return self.next()
 
     def expect(self, kind):
         """The next message of a kind. Repeated cancels and acknowledgements of progress may come first."""

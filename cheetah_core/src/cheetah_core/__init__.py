@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from ._api.providers import TargetProvider as TargetProvider
     from ._api.providers import Transport as Transport
     from ._api.providers import Write as Write
+    from ._api.streams import Input as Input
+    from ._api.streams import Output as Output
     from ._plugins.config import AgentConfig as AgentConfig
     from ._policy.files import Files as Files
     from ._policy.origins import Origin as Origin
@@ -74,6 +76,7 @@ else:
                 "Transport",
                 "Write",
             ],
+            "._api.streams": ["Input", "Output"],
             "._plugins.config": ["AgentConfig"],
             "._policy.files": ["Files"],
             "._policy.origins": ["Origin", "Origins", "is_public"],

@@ -1,6 +1,5 @@
-"""What only an agent in a process of its own can show: its terminal, its memory and its death."""
+"""What only an agent in a process of its own can show: its terminal and its death."""
 
-import hashlib
 import json
 import os
 import subprocess
@@ -8,32 +7,18 @@ import sys
 
 import pytest
 
-# Runs one exec and prints its result. Its server end counts progress, and keeps only the start of a blob.
+# Runs one exec and prints its result.
 AGENT = """
-import hashlib, json, os, re, sys, trio
+import hashlib, json, os, sys, trio
 from pathlib import Path
-from cheetah_core import Agent, AgentConfig, Blob
+from cheetah_core import Agent, AgentConfig
 from cheetah_core.testing import MemoryTransport
 
-uploads, forks = [], []
+forks = []
 os.register_at_fork(before=lambda: forks.append(1))
 
-class Forgetful(MemoryTransport):
-    async def upload(self, command_id, read):
-        digest, size, head = hashlib.sha256(), 0, b""
-        while chunk := await read():
-            digest.update(chunk)
-            size += len(chunk)
-            head += chunk[: 2_000_000 - len(head)]
-        uploads.append({"sha256": digest.hexdigest(), "size": size})
-        self.blobs[digest.hexdigest()] = head
-        return Blob(**uploads[-1])
-
-def peak_mb():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
 async def main(state, line):
-    transport = Forgetful()
+    transport = MemoryTransport()
     config = AgentConfig(enable=["console-exec"]).allowing(allow=["exec"])
     agent = Agent(config, plugins=[transport], state_dir=Path(state), credential=transport.credential)
     async with trio.open_nursery() as nursery:
@@ -41,17 +26,11 @@ async def main(state, line):
         server = await transport.accept()
         await server.next_message()
         server.send_nowait({"type": "welcome", "name": "test", "heartbeat_ms": 10**9})
-        before, streamed, id_ = peak_mb(), 0, hashlib.sha256(line.encode()).hexdigest()[:24]
+        id_ = hashlib.sha256(line.encode()).hexdigest()[:24]
         server.send_nowait({"type": "command", "id": id_, "action": "exec", "params": {"command": line}})
         while (message := await server.next_message())["type"] != "result":
-            if message["type"] == "progress":
-                streamed += len(message["event"]["text"])
-                server.send_nowait({"type": "progress_ack", "id": id_, "seq": message["seq"]})
-        growth = peak_mb() - before
-        if blob := message.get("payload_blob"):
-            message["payload"] = json.loads(transport.blobs[blob["sha256"]])
-        counts = {"growth_mb": growth, "streamed": streamed, "forks": len(forks)}
-        print(json.dumps({**message, **counts, "uploads": uploads}))
+            pass
+        print(json.dumps({**message, "forks": len(forks)}))
         nursery.cancel_scope.cancel()
 
 if len(sys.argv) > 3:
@@ -91,20 +70,6 @@ def test_signals_are_reset_and_only_that_costs_a_copy_of_the_agent(agent, signal
         ["env", "--default-signal", *signals, *agent, "kill -HUP $$" if "HUP" in str(signals) else "kill $$"]
     )
     assert (result["payload"]["exit_code"] > 128, result["forks"]) == (True, forks)
-
-
-def test_200_megabytes_of_output_are_kept_whole_in_flat_memory(agent):
-    line, size = "x" * 99, 200_000_000
-    result = run([*agent, f"yes {line} | head -c {size}; echo the end >&2"])
-    digest = hashlib.sha256()
-    for _ in range(200):
-        digest.update(f"{line}\n".encode() * 10_000)
-    payload = result["payload"]
-    assert (result["status"], payload["truncated"], payload["stderr"]) == ("applied", True, "the end")
-    assert payload["stdout_blob"] == {"sha256": digest.hexdigest(), "size": size}
-    assert payload["stdout_blob"] in result["uploads"]
-    assert result["streamed"] == size + len("the end\n")
-    assert result["growth_mb"] < 30
 
 
 async def test_a_restarted_agent_ends_what_its_crash_left_running(agent, sleepers):

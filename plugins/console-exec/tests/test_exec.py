@@ -1,7 +1,6 @@
 """Starting a program, and what comes back."""
 
 import base64
-import errno
 import os
 import shutil
 import sys
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from cheetah_core import BlobWriter
 from cheetah_core.protocol import MASK, mask_params
 from cheetah_core.testing import check_actions, check_descriptors
 
@@ -199,7 +197,7 @@ async def test_output_that_follows_the_exit_is_kept(harness):
     assert (payload["stdout"], "output_open" in payload) == ("one", False)
 
 
-@pytest.mark.parametrize("size", [144_000, 900_000])
+@pytest.mark.parametrize("size", [144_000, 800_000])
 async def test_a_line_longer_than_one_argument_runs_as_a_short_one_does(harness, size):
     text = "é$'\"" * (size // 5)
     line = f"echo $# $0; cat; wc -c <<'END'\n{text}\nEND\nexit 3"
@@ -232,20 +230,6 @@ async def test_a_binary_that_cannot_be_loaded_is_an_exec_error(harness, tmp_path
 async def test_a_binary_that_is_still_being_written_is_an_exec_error(harness, tmp_path):
     with open(shutil.copy("/bin/true", tmp_path), "ab"):
         assert "busy" in (await harness.run("exec", {"argv": ["./true"]})).error.message
-
-
-async def test_a_blob_that_cannot_be_stored_is_named_with_its_size(harness, monkeypatch):
-    def full(self):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(BlobWriter, "commit", full)
-    payload = (await harness.run("exec", {"command": r"printf 'a\377'; echo fine >&2"})).payload
-    assert (payload["output_lost"], "stdout_blob" in payload, "stderr_lost" in payload) == (
-        True,
-        False,
-        False,
-    )
-    assert "2 bytes: No space left" in payload["stdout_lost"]
 
 
 async def test_exec_declares_that_its_exit_code_is_part_of_the_outcome(harness):

@@ -1,6 +1,7 @@
 """What a handler is given."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from typing import Any, Protocol
 
 import trio
@@ -18,7 +19,9 @@ from ..protocol import (
     encode,
     without_echoes,
 )
+from ..protocol.streams import NAMES, STDIN
 from .blobs import Blobs
+from .streams import Input, Lanes, Output
 
 MAX_EVENT_BYTES = 512 * 1024
 
@@ -32,6 +35,9 @@ class Running(Protocol):
     stopped: ActionError | None
     kept: Payload | None
     url_secrets: set[str]
+
+    @property
+    def lanes(self) -> Lanes: ...
 
     async def report(self, event: bytes) -> None: ...
 
@@ -65,6 +71,17 @@ class ActionContext:
     def target(self) -> Any:
         """The handle of the leased target, or None if the command has no target."""
         return self._execution.target
+
+    @cached_property
+    def input(self) -> Input:
+        """What the caller writes to the command."""
+        return Input(self._execution.lanes)
+
+    def output(self, name: str = "stdout") -> Output:
+        """One of the command's outputs: ``stdout``, ``stderr``, or ``data`` for a file's content and the like."""
+        if name not in NAMES or name == STDIN:
+            raise ValueError(f"there is no output named {name!r}; use stdout, stderr or data")
+        return Output(self._execution.lanes, name)
 
     @property
     def cancelled(self) -> bool:

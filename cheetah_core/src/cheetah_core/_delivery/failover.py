@@ -19,11 +19,13 @@ class _Failover:
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Connection]:
+        endpoint = self._endpoints[0]
         try:
-            async with self._endpoints[0].connect() as connection:
+            async with endpoint.connect() as connection:
                 yield connection
         except Unreachable:
-            self._endpoints.rotate(-1)
+            if self._endpoints[0] is endpoint:  # Several connections may fail together.
+                self._endpoints.rotate(-1)
             raise
 
     async def upload(self, command_id: str, read: Read) -> Blob:

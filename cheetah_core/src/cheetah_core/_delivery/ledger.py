@@ -16,18 +16,21 @@ from .._api.blobs import Blobs
 from .._api.providers import Endpoint
 from .._execution.core_actions import Runtime
 from .._execution.dispatch import Attempt, Dispatcher
-from .._execution.execution import Execution, Signal
+from .._execution.execution import Execution
 from .._execution.results import Verdict, seal, with_loss
+from .._execution.signal import Signal
 from ..protocol import (
     QUERIES,
     ActionError,
     Command,
     OutcomeUnknown,
     Refused,
+    decode,
     mask_params,
     shorten,
     url_secrets,
 )
+from ..protocol.streams import STDIN
 from ..support import printable
 from .journal import REMEMBERED, SHARING_S, Journal, JournalError
 
@@ -35,6 +38,7 @@ from .journal import REMEMBERED, SHARING_S, Journal, JournalError
 _READ_ONLY_JOURNAL_DELAY_S = 0.1
 # A query's answer is worth nothing after a crash, and a busy server must not make a whole fleet sync its disks.
 _QUERY_JOURNAL_DELAY_S = 10
+_OUTPUT_JOURNAL_DELAY_S = 1  # Output that is on its way would have to go to disk with it.
 _RECOVERY_LIMIT_S = 30
 
 log = logging.getLogger("cheetah.agent")
@@ -43,6 +47,11 @@ log = logging.getLogger("cheetah.agent")
 def clock_ms() -> int:
     """The reading that delivery deadlines are stated against. It means nothing outside this run."""
     return int(trio.current_time() * 1000)
+
+
+def _output_size(result: bytes) -> int:
+    streams = decode(result).get("streams", {})
+    return sum(summary["size"] for name, summary in streams.items() if name != STDIN)
 
 
 class Ledger:
@@ -86,6 +95,8 @@ class Ledger:
                 )
                 result = Verdict(command_id, True, error).result().line()
                 log.warning("command %s: %s was interrupted", command_id, action)
+            elif result and (size := _output_size(result)):
+                execution.lanes.reopen(size)
             execution.result = result
         async with trio.open_nursery() as nursery:
             for execution in interrupted:
@@ -116,6 +127,7 @@ class Ledger:
             refusal = ActionError("agent_busy", "the server sent more commands than max_commands allows")
         execution = self._add(command.id, command.action)
         execution.size, execution.sensitive = len(line), command.sensitive
+        execution.has_input, execution.passes_output = bool(command.input), command.pass_output
         if command.params and not command.sensitive:
             execution.url_secrets = url_secrets(line.decode())
         self._nursery.start_soon(
@@ -138,9 +150,8 @@ class Ledger:
         del self.table[command_id]
         self._waited.discard(execution)
         execution.acknowledged.set()
-        if execution.progress:
-            execution.progress.close()
-        if execution.blobs.spooled:
+        execution.close()
+        if execution.is_spooled:
             self._nursery.start_soon(self._clear_spool, command_id)
         if execution.journalled:
             self._journal.acknowledge(command_id)
@@ -159,8 +170,7 @@ class Ledger:
 
     def close(self) -> None:
         for execution in self.table.values():
-            if execution.progress:
-                execution.progress.close()
+            execution.close()
 
     def _add(self, command_id: str, action: str) -> Execution:
         blobs = Blobs(command_id, self.spool, self._endpoint)
@@ -199,6 +209,8 @@ class Ledger:
         self.changed.notify()
         delay_s = _QUERY_JOURNAL_DELAY_S if execution.action in QUERIES else _READ_ONLY_JOURNAL_DELAY_S
         due = trio.current_time() + (SHARING_S if execution.journalled else delay_s)
+        if execution.streams and not execution.streams.is_settled:
+            due += _OUTPUT_JOURNAL_DELAY_S
         try:
             with trio.move_on_at(due):
                 await execution.acknowledged.wait()
@@ -218,6 +230,13 @@ class Ledger:
 
     async def _keep(self, execution: Execution, result: bytes, verdict: Verdict) -> None:
         execution.journalled = True
+        if execution.streams:
+            try:
+                with trio.CancelScope(shield=True):
+                    await execution.streams.keep()
+            except (OSError, ValueError) as error:  # The server says what is missing, if it comes to that.
+                if not execution.acknowledged.is_set():
+                    log.error("command %s: cannot keep its output: %s", execution.id, error)
         # If the whole result does not fit on the disk, its status still does. Memory keeps the whole.
         for _ in range(2):
             try:

@@ -1,7 +1,7 @@
 """The agent's side of the protocol: one connection at a time, and another whenever it breaks.
 
 Reading never waits on anything but the connection. Small messages share frames and go ahead of
-progress. A result is sent only after its progress and blobs, and again on each new connection.
+progress. A result is sent only after its progress, output and blobs, and again on each new connection.
 """
 
 import logging
@@ -15,8 +15,9 @@ import trio
 
 from .._api.providers import Connection, Endpoint
 from .._execution.core_actions import CORE, Runtime
-from .._execution.execution import Execution, Signal
+from .._execution.execution import Execution
 from .._execution.results import with_loss
+from .._execution.signal import Signal
 from ..protocol import (
     Refused,
     Unreachable,
@@ -29,6 +30,7 @@ from ..protocol import (
     validate,
 )
 from ..support import backoff, printable
+from .carrier import carry
 from .ledger import Ledger, clock_ms
 
 _HANDSHAKE_S = 30
@@ -96,8 +98,10 @@ class _Conversation:
         self._sending = trio.Lock()
         self._sending_progress = trio.Lock()  # So that at most one progress frame waits ahead of the outbox.
         self._uploads = trio.Semaphore(4)
-        self._streams: set[Execution] = set()
+        self._reporting: set[Execution] = set()
+        self._carried: set[Execution] = set()
         self._silence_s: float = _HANDSHAKE_S
+        self._quick_s = 0.0
         self._state_due = trio.Event()
         self._starting: list[Execution] = []
         self._has_starting = trio.Event()
@@ -111,11 +115,16 @@ class _Conversation:
 
     def offer(self, execution: Execution) -> None:
         """Send whatever is new about ``execution``."""
-        if execution in self._streams:
+        streams = execution.streams
+        is_streaming = streams is not None and streams.needs_link and not streams.is_settled
+        if is_streaming and execution not in self._carried:
+            self._carried.add(execution)
+            self._nursery.start_soon(self._carry, execution)
+        if execution in self._reporting:
             execution.changed.notify()
-        elif execution.progress or (execution.result and execution.blobs.spooled):
-            self._streams.add(execution)
-            self._nursery.start_soon(self._stream, execution)
+        elif execution.progress or (execution.result and (execution.blobs.spooled or is_streaming)):
+            self._reporting.add(execution)
+            self._nursery.start_soon(self._report, execution)
         elif execution.result:
             self.send(execution.result)
         elif execution.started or execution.waited:
@@ -166,9 +175,10 @@ class _Conversation:
                     execution.progress.acknowledge(message.seq)
                     execution.changed.notify()
             case frames.Probe():
-                self.send(frames.Heartbeat(clock_ms=clock_ms()))
+                self.send(frames.Heartbeat(clock_ms=clock_ms(), mark=message.mark))
             case frames.Welcome():
                 self._features = frames.FEATURES.intersection(message.features)
+                self._quick_s = message.attach_after_ms / 1000
                 self._begin(max(message.heartbeat_ms, 10) / 1000)
                 log.info("connected as %s", printable(message.name))
             case frames.Dismissal():
@@ -229,15 +239,25 @@ class _Conversation:
             await self._state_due.wait()
             self._state_due = trio.Event()
 
-    async def _stream(self, execution: Execution) -> None:
-        execution.streaming = True
+    async def _carry(self, execution: Execution) -> None:
+        await carry(
+            self._link.endpoint,
+            execution.id,
+            execution.lanes,
+            quick_s=self._quick_s,
+            silence_s=self._silence_s,
+        )
+        self._carried.discard(execution)
+
+    async def _report(self, execution: Execution) -> None:
+        execution.is_reporting = True
         try:
             while not execution.acknowledged.is_set():
                 if execution.progress and execution.progress.has_unsent:
                     async with self._sending_progress, self._sending:
                         if not execution.acknowledged.is_set():
                             await self._connection.send(execution.progress.next_frame())
-                elif execution.result:
+                elif execution.result and (execution.streams is None or execution.streams.is_settled):
                     if execution.blobs.spooled:
                         await self._upload_spool(execution)
                     self.send(execution.result)
@@ -245,8 +265,8 @@ class _Conversation:
                 else:
                     await execution.changed.wait()
         finally:
-            self._streams.discard(execution)
-            execution.streaming = False
+            self._reporting.discard(execution)
+            execution.is_reporting = False
             execution.changed.notify()
 
     async def _upload_spool(self, execution: Execution) -> None:

@@ -136,6 +136,8 @@ class Dispatcher:
         execution.started = True
         execution.offer()
         await self._run_handler(attempt, handler, params)
+        if execution.streams:
+            await execution.streams.drain()
 
         if capture and (attempt.returned or (attempt.error and capture.options.on_failure)):
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -308,5 +310,6 @@ def _judge(attempt: Attempt) -> Verdict:
         payload,
         execution.stopped,
         exit_code=exit_code if type(exit_code) is int else None,
+        about_streams=execution.streams.conclude() if execution.streams else {},
         cleared=error is None and (execution.kept or {}).get("secret") is False,
     )

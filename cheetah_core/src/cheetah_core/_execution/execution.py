@@ -11,19 +11,8 @@ from .._api.blobs import Blobs
 from ..protocol import ActionError, Payload
 from .leases import Place, TargetKey
 from .progress import ProgressLog
-
-
-class Signal:
-    """An event that can fire again. Waiters check their own condition when they wake."""
-
-    def __init__(self) -> None:
-        self._waiters = trio.lowlevel.ParkingLot()
-
-    def notify(self) -> None:
-        self._waiters.unpark_all()
-
-    async def wait(self) -> None:
-        await self._waiters.park()
+from .signal import Signal
+from .streams import Streams
 
 
 class Execution:
@@ -53,13 +42,36 @@ class Execution:
         self.key: TargetKey | None = None
         self.target: Any = None
 
+        self.has_input = self.passes_output = False
+        self.streams: Streams | None = None  # Until the handler first uses one.
         self.progress: ProgressLog | None = None
-        self.streaming = False  # Whether a connection is taking its progress.
+        self.is_reporting = False  # Whether a connection is taking its progress.
         self.changed = Signal()
         self.result: bytes | None = None
         self.lost: set[str] = set()  # The blobs that the result names as lost.
         self.journalled = False
         self.acknowledged = trio.Event()
+
+    @property
+    def lanes(self) -> Streams:
+        self.streams = self.streams or Streams(
+            self._spool / self.id,
+            self.changed,
+            self.offer,
+            has_input=self.has_input,
+            is_passed=self.passes_output,
+        )
+        return self.streams
+
+    @property
+    def is_spooled(self) -> bool:
+        return self.blobs.spooled or bool(self.streams and self.streams.spool.is_used)
+
+    def close(self) -> None:
+        if self.progress:
+            self.progress.close()
+        if self.streams:
+            self.streams.spool.close()
 
     def offer(self) -> None:
         """Tell the link, if there is one, that there is news."""
@@ -89,7 +101,7 @@ class Execution:
         await trio.lowlevel.checkpoint()
         # A slow link makes the handler wait. A broken one does so only once the spool is full too.
         while self.progress.full:
-            if not self.streaming:
+            if not self.is_reporting:
                 self.progress.spill()
             if self.progress.full:
                 await self.changed.wait()

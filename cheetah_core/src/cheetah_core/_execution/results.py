@@ -1,7 +1,8 @@
 """Turns a verdict into the result message, whatever its payload's size or faults."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._api.blobs import Blobs
@@ -43,6 +44,7 @@ class Verdict:
     stopped: ActionError | None = None
     exit_code: int | None = None
     cleared: bool = False
+    about_streams: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def status(self) -> FinalStatus:
@@ -70,6 +72,7 @@ class Verdict:
             cleared=self.cleared,
             lease_lost=stopped == "lease_lost",
             cancel_requested=stopped == "cancelled",
+            **self.about_streams,
             **more,
         )
 

@@ -1,6 +1,6 @@
 """What agents, servers and callers share: messages, statuses, errors and their JSON. Nothing here does I/O.
 
-`cheetah_core.protocol.frames` has the messages on the WebSockets.
+`cheetah_core.protocol.frames` has the messages on the WebSockets, and `streams` the binary frames.
 """
 
 from ._capture import MAX_DEFINITION_BYTES, Capture, ParserName, ParserRequest
@@ -45,12 +45,13 @@ from ._outcomes import (
     Outcome,
     Payload,
     Record,
+    StreamSummary,
 )
 from ._paths import path_from_text, path_to_text
 from ._requests import ChosenId, CommandRequest, Handling, Order, Step, Tag, Target, TargetId, Work
 from ._schemas import schema_branches
 from ._status import FINAL, TRANSITIONS, FinalStatus, Status, sources
-from ._url_secrets import MASK, mask_urls, url_secrets, without_echoes
+from ._url_secrets import MASK, blot_urls, mask_urls, url_secrets, without_echoes
 from ._wording import explain, shorten
 from .frames import PROTOCOL, Command, Result
 
@@ -103,6 +104,7 @@ __all__ = [
     "Sha256",
     "Status",
     "Step",
+    "StreamSummary",
     "Tag",
     "Target",
     "TargetId",
@@ -110,6 +112,7 @@ __all__ = [
     "Traits",
     "Unreachable",
     "Work",
+    "blot_urls",
     "check_size",
     "decode",
     "encode",

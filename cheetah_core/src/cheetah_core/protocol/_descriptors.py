@@ -26,6 +26,7 @@ class Traits(TypedDict, total=False):
     gist: Annotated[
         list[_Key], Field(max_length=8, description="Params. The first that is given sums a command up.")
     ]
+    output_as_progress: Annotated[bool, Field(description="Those who follow its progress get its output.")]
     partial: Annotated[_Key, Field(description="The payload's key that is true if some of the work failed.")]
     file: Annotated[
         _Places, Field(description="Where a file's content or digest is, such as `payload.content`.")

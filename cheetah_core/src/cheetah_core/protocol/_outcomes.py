@@ -33,10 +33,18 @@ class Error(Tolerant):
 class Loss(Tolerant):
     """Something that a command made, and that could not be kept."""
 
-    what: Annotated[str, Field(max_length=64)] = Field(description="`payload` or `blob`.")
+    what: Annotated[str, Field(max_length=64)] = Field(description="`payload`, `blob` or `output`.")
     sha256: Sha256 | None = Field(default=None, description="A blob's.")
     size: int | None = Field(default=None, description="In bytes, if that is known.")
     reason: Annotated[str, Field(max_length=1000)] = Field(description="For people.")
+
+
+class StreamSummary(Tolerant):
+    """What one of a command's streams carried. Of its input, that is what the handler read."""
+
+    size: int = Field(ge=0, lt=2**53, description="In bytes.")
+    sha256: Sha256 | None = Field(default=None, description="Shown to whoever may read the command's files.")
+    is_blob: bool = Field(default=False, description="It is among the command's `blobs`, under that digest.")
 
 
 class Ending(Tolerant):
@@ -74,6 +82,9 @@ class Record(Outcome):
     timeout_ms: int | None = Field(default=None, description="As requested.")
     payload: Payload | None = Field(default=None, description="What the handler returned.")
     blobs: list[Blob] = Field(default=[], description="Those that it came with, and those that it stored.")
+    input: bool = Field(default=False, description="Whether it was given any way to read input.")
+    pass_output: bool = Field(default=False, description="As requested.")
+    streams: dict[str, StreamSummary] = Field(default={}, description="By name, once it has ended.")
     tags: list[str] = Field(default=[], description="As requested.")
     job_id: str | None = Field(default=None, description="If it is a step of a job.")
     approved_by: str | None = Field(default=None, description="If a rule held it.")

@@ -33,6 +33,10 @@ class Work(Model):
     timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = Field(
         default=None, description="In place of the action's own limit."
     )
+    input: bool | Sha256 = Field(
+        default=False,
+        description="True if the caller will write input, or the id of input that it has stored.",
+    )
 
 
 class Order(Work):
@@ -40,6 +44,7 @@ class Order(Work):
 
     sensitive: _Sensitive = False
     lease: _Key | None = Field(default=None, description="The token of a lease held across commands.")
+    pass_output: bool = Field(default=False, description="Relay its output to the caller, and record none.")
 
 
 class Step(Work):
@@ -65,4 +70,5 @@ class CommandRequest(Handling, Step, Order):
 
     agent: Tag = Field(description="The agent's name.")
     id: ChosenId = None
+    input_optional: bool = Field(default=False, description="An agent too old for input runs it without.")
     idempotency_key: _Key | None = Field(default=None, description="A repeat gets the first command back.")

@@ -72,6 +72,14 @@ def mask_urls(text: str, only: Collection[str] | None = None, *, anywhere: bool 
     return "".join([*pieces, text[end:]]) if pieces else text
 
 
+def blot_urls(data: bytes) -> bytes:
+    """Like `mask_urls`, for output, in which every byte has to keep its place."""
+    blotted = bytearray(data)
+    for start, stop in _spans(data.decode("latin-1"), anywhere=True):
+        blotted[start:stop] = b"*" * (stop - start)
+    return bytes(blotted)
+
+
 def url_secrets(text: str) -> set[str]:
     return {text[start:stop] for start, stop in _spans(text)}
 

@@ -15,15 +15,16 @@ from ._errors import Refused
 from ._json import check_size, decode, splice
 from ._model import Model, Tolerant, validate
 from ._names import ActionName, CommandId, Sha256
-from ._outcomes import Blob, Ending, Outcome, Payload, Record
+from ._outcomes import Blob, Ending, Outcome, Payload, Record, StreamSummary
 from ._requests import CommandRequest, Order
 from ._status import FinalStatus
 
 PROTOCOL = 2  # Raised only by a change that no feature can express.
 
 WAITING = "waiting"
+RECEIPTS = "receipts"
 ORDER_FEATURES = {name: f"command.{name}" for name in Order.model_fields}
-FEATURES = frozenset({WAITING, *ORDER_FEATURES.values()})
+FEATURES = frozenset({WAITING, RECEIPTS, *ORDER_FEATURES.values()})
 
 F = TypeVar("F", bound=Model)
 
@@ -66,6 +67,12 @@ class Hello(Frame):
     capabilities: Capabilities = Field(description="What it is made of.")
 
 
+class Attach(AboutCommand):
+    """In place of `hello`: this connection is for one command's streams, and all that follows is binary."""
+
+    type = "attach"
+
+
 class Inventory(Frame):
     """The answer to `welcome`."""
 
@@ -105,6 +112,10 @@ class Result(AboutCommand, Ending):
     payload: Payload | None = Field(default=None, description="If it takes at most 256 KiB.")
     payload_blob: Blob | None = Field(default=None, description="In place of a larger payload.")
     has_blobs: bool = Field(default=False, description="Whether the handler stored any.")
+    streams: dict[_Short, StreamSummary] = Field(default={}, max_length=16, description="By name.")
+    output_tail: str = Field(
+        default="", description="Unacknowledged output of up to 32 KiB, as stored, in base64."
+    )
     cleared: bool = Field(default=False, description="The params that might have been secret were not.")
 
 
@@ -120,6 +131,7 @@ class Heartbeat(Frame):
 
     type = "heartbeat"
     clock_ms: _Clock
+    mark: _Whole | None = Field(default=None, description="The probe's. It needs the feature `receipts`.")
 
 
 class Draining(Frame):
@@ -135,6 +147,10 @@ class Welcome(Frame):
     name: str = Field(description="The agent's.")
     features: _Features = []
     heartbeat_ms: _Whole = Field(description="Either side gives the link up after three of these in silence.")
+    attach_after_ms: _Whole = Field(
+        default=20,
+        description="How long a little output waits to go with the result, before the agent attaches.",
+    )
 
 
 class Ready(Frame):
@@ -186,6 +202,7 @@ class Probe(Frame):
     """Asks for a heartbeat now."""
 
     type = "probe"
+    mark: _Whole | None = Field(default=None, description="Its return shows how far the agent has read.")
 
 
 class Complaint(Frame):
@@ -206,7 +223,9 @@ def _by_type(*frames: type[Frame]) -> Mapping[str, type[Frame]]:
     return {frame.type: frame for frame in frames}
 
 
-FROM_AGENT = _by_type(Hello, Inventory, Waiting, Started, Progress, Result, State, Heartbeat, Draining)
+FROM_AGENT = _by_type(
+    Hello, Attach, Inventory, Waiting, Started, Progress, Result, State, Heartbeat, Draining
+)
 TO_AGENT = _by_type(
     Welcome, Ready, Command, Cancel, Ack, ProgressAck, HeartbeatAnswer, Probe, Complaint, Dismissal
 )

@@ -1,5 +1,6 @@
 """A real agent, driven through the real protocol by a server that lives in the test."""
 
+import base64
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -11,22 +12,25 @@ import trio
 from .._agent.agent import Agent
 from .._api.action import Action
 from .._api.hookspecs import hookimpl
-from .._execution.execution import Signal
+from .._execution.signal import Signal
 from .._plugins.composition import Composition
 from .._plugins.config import AgentConfig
 from .._policy.origins import Resolver, system_resolver
-from ..protocol import Capture, Result, Unreachable, decode, encode, new_command_id, ungrouped
+from ..protocol import Capture, Result, Unreachable, check_size, decode, encode, new_command_id, ungrouped
 from ..protocol.frames import FEATURES, Ack, Cancel, ProgressAck, Welcome
+from ..protocol.streams import Kind, Piece, as_events, unpack
 from ..support import check_settings
 from ._memory import MemoryConnection, MemoryTransport
+from ._streams import StreamEnds
 
 _NEVER_MS = 10**12  # As a heartbeat interval, it keeps a virtual clock from racing through beats.
 
 
 class HarnessResult(Result):
-    """A result with its payload whole, and the progress that came before it."""
+    """A result with its payload whole, and the progress and output that came before it."""
 
     progress: list[Any]
+    output: dict[str, bytes]  # By stream.
 
     @property
     def code(self) -> str | None:
@@ -36,9 +40,12 @@ class HarnessResult(Result):
 class PendingCommand:
     """A command that has been sent."""
 
-    def __init__(self, connection: MemoryConnection) -> None:
+    def __init__(self, connection: MemoryConnection, *, output_as_progress: bool) -> None:
         self.id = new_command_id()
         self.progress: list[Any] = []
+        self.output: dict[str, bytearray] = {}  # By stream, so far.
+        self._streams = StreamEnds(self._add_output)
+        self._unsaid: list[Piece] | None = [] if output_as_progress else None
         self._connection = connection
         self._started = False
         self._result: HarnessResult | None = None
@@ -46,6 +53,39 @@ class PendingCommand:
 
     def cancel(self) -> None:
         self._connection.send_nowait(Cancel(id=self.id).line())
+
+    def write(self, data: bytes) -> None:
+        """Give input to a command that was sent with ``input=True``."""
+        self._streams.write(data)
+
+    def close_input(self) -> None:
+        self._streams.close_input()
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._streams.tell(Kind.RESIZE, rows << 16 | columns)
+
+    def leave(self) -> None:
+        """Have the caller go away, without ending the input."""
+        self._streams.tell(Kind.LEFT)
+
+    async def until_output(self, data: bytes, stream: str = "stdout") -> bytes:
+        """Wait until a stream holds ``data``, or the command has ended, and return the stream so far."""
+        while data not in self.output.get(stream, b"") and not self._result:
+            await self._changed.wait()
+        return bytes(self.output.get(stream, b""))
+
+    def _add_output(self, piece: Piece) -> None:
+        self.output.setdefault(piece.stream, bytearray()).extend(piece.data)
+        self._say([piece], are_last=False)
+        self._changed.notify()
+
+    def _say(self, pieces: list[Piece], *, are_last: bool) -> None:
+        if self._unsaid is not None:
+            pieces = [*self._unsaid, *pieces]
+            events, waiting = as_events(pieces, are_last=are_last)
+            self.progress += events
+            rest = b"".join(each.data for each in pieces)[-waiting:]
+            self._unsaid = [pieces[-1]._replace(data=rest)] if waiting else []
 
     async def until_started(self) -> None:
         """Wait until the handler has begun, or the command has ended."""
@@ -93,11 +133,19 @@ class Harness:
         timeout_s: float | None = None,
         lease: str | None = None,
         registry: Mapping[str, Mapping[str, Any]] | None = None,
+        input: bytes | bool = False,
+        pass_output: bool = False,
     ) -> PendingCommand:
-        """Send without waiting. ``registry`` plays the server's parser registry, by output key."""
-        command = PendingCommand(self._connection)
-        self._pending[command.id] = command
-        self._connection.send_nowait(
+        """Send without waiting. ``registry`` plays the server's parser registry, by output key.
+
+        ``input`` is all of the input, or True to write it later.
+        """
+        traits = self.descriptors.get(action, {}).get("traits", {})
+        command = PendingCommand(self._connection, output_as_progress=traits.get("output_as_progress", False))
+        if isinstance(input, bytes):
+            command.write(input)
+            command.close_input()
+        message = encode(
             {
                 "type": "command",
                 "id": command.id,
@@ -108,11 +156,15 @@ class Harness:
                 "capture": capture.model_dump() if isinstance(capture, Capture) else capture,
                 "timeout_ms": None if timeout_s is None else round(timeout_s * 1000),
                 "lease": lease,
+                "input": input is not False,
+                "pass_output": pass_output,
                 "definitions": {
                     key: self.put_blob(encode(body)).sha256 for key, body in (registry or {}).items()
                 },
             }
         )
+        self._connection.send_nowait(check_size(message, "the command"))
+        self._pending[command.id] = command
         return command
 
     async def run(
@@ -121,10 +173,21 @@ class Harness:
         """`send`, and wait for the result."""
         return await self.send(action, params, **options).wait()
 
-    async def _serve(self) -> None:
-        with suppress(Unreachable):
-            while True:
-                self._handle(await self._connection.next_message())
+    async def _serve(self, transport: MemoryTransport) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._accept_streams, transport, nursery)
+            with suppress(Unreachable):
+                while True:
+                    self._handle(await self._connection.next_message())
+            nursery.cancel_scope.cancel()
+
+    async def _accept_streams(self, transport: MemoryTransport, nursery: trio.Nursery) -> None:
+        async def serve(connection: MemoryConnection) -> None:
+            with suppress(Unreachable, KeyError):
+                await self._pending[(await connection.next_message())["id"]]._streams.serve(connection)
+
+        while True:
+            nursery.start_soon(serve, await transport.accept())
 
     def _handle(self, message: dict[str, Any]) -> None:
         kind = message.pop("type")
@@ -137,7 +200,16 @@ class Harness:
         if kind == "result":
             if blob := message.get("payload_blob"):
                 message["payload"] = decode(self.blobs[blob["sha256"]])
-            command._result = HarnessResult.model_validate({**message, "progress": command.progress})
+            for piece in unpack(base64.b64decode(message.get("output_tail", ""))):
+                command._streams.handle(Kind.DATA, piece)
+            command._say([], are_last=True)
+            output = {name: bytes(data) for name, data in command.output.items()}
+            for name, summary in message.get("streams", {}).items():
+                if summary.get("is_blob"):
+                    self.put_blob(output.get(name, b""))
+            command._result = HarnessResult.model_validate(
+                {**message, "progress": command.progress, "output": output}
+            )
             del self._pending[command.id]
             self._connection.send_nowait(Ack(id=command.id).line())
         elif kind != "waiting":
@@ -211,8 +283,10 @@ async def open_harness(
             assert agent._link is not None
             harness = Harness(transport, connection, hello, agent._link.runtime.composition)
             connection.send_nowait(
-                Welcome(name="test", features=sorted(FEATURES), heartbeat_ms=_NEVER_MS).line()
+                Welcome(
+                    name="test", features=sorted(FEATURES), heartbeat_ms=_NEVER_MS, attach_after_ms=0
+                ).line()
             )
-            nursery.start_soon(harness._serve)
+            nursery.start_soon(harness._serve, transport)
             yield harness
             agent.stop(drain=False)

@@ -24,6 +24,7 @@ from cheetah_core.support import backoff
 from ._http import DISK_FULL, Server
 
 _MAX_UNANSWERED = 10_000
+_CONGESTED_BYTES = 1024 * 1024
 _POLICY_VIOLATION = 1008  # How the server closes when the token has stopped being good.
 
 
@@ -45,6 +46,12 @@ class Channel:
         self._unsent: dict[int, bytes] = {}
         self._work = anyio.Event()
         self._closed = False
+        self._unanswered_bytes = 0
+
+    @property
+    def may_be_congested(self) -> bool:
+        """Whether, on a slow link, a new request might wait behind large ones."""
+        return self._unanswered_bytes > _CONGESTED_BYTES
 
     async def ask(self, fields: bytes) -> dict[str, Any]:
         """Send the JSON members ``fields`` as a request, and return its reply. Requests keep their order."""
@@ -69,9 +76,11 @@ class Channel:
             self._unanswered[ref] = request
             self._unsent[ref] = request.line
             self._work.set()
+            self._unanswered_bytes += len(request.line)
             try:
                 await request.answered.wait()
             finally:
+                self._unanswered_bytes -= len(request.line)
                 self._unanswered.pop(ref, None)
                 self._unsent.pop(ref, None)
         if isinstance(request.reply, CheetahError):

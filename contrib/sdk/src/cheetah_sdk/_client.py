@@ -1,12 +1,13 @@
 """The client. Its behaviour is written once, here; the blocking one wraps it."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from dataclasses import replace
 from typing import Any, Self
 
 import anyio
+from anyio.abc import TaskStatus
 
 from cheetah_core.protocol import ConfigError, Outcome, new_command_id, ungrouped, validate
 from cheetah_core.support import Credential, find_login
@@ -17,6 +18,7 @@ from ._history import AsyncHistory
 from ._http import Server, path_segment
 from ._job import AsyncJob
 from ._lease import AsyncLease, open_lease
+from ._streams import Spawn
 from ._transfer import OnProgress, Transfer
 from ._types import AgentInfo, Record, SendOptions, Step
 from ._upload import Upload
@@ -72,12 +74,11 @@ class AsyncClient:
                 credential = self._credential()
             server = Server(credential, self._retry_s)
             stack.push_async_callback(_shielded, server.connection.aclose)
-            self._open = Gateway(server, Channel(server))
             tasks = await stack.enter_async_context(anyio.create_task_group())
             # Shielded, so that a cancelled call can still cancel its command.
-            serving = anyio.CancelScope(shield=True)
+            serving, channel = anyio.CancelScope(shield=True), Channel(server)
             stack.callback(serving.cancel)
-            tasks.start_soon(_serve, serving, self._open.channel)
+            self._open = Gateway(server, channel, await tasks.start(_serve, serving, channel))
             self._stack = stack.pop_all()
         return self
 
@@ -114,6 +115,10 @@ class AsyncClient:
         options: SendOptions | None = None,
     ) -> Record:
         """Send a command, wait for its end and return its whole record. Cancelling the call cancels it."""
+        if options and (options.input is True or options.pass_output):
+            raise ConfigError(
+                "live input and output that is passed through need `send`, which returns a handle"
+            )
         record = await self._gateway.whole(await self._gateway.send("call", agent, action, params, options))
         return record.raise_for_status() if self._check else record
 
@@ -128,7 +133,21 @@ class AsyncClient:
         outcome = validate(
             Outcome, (await self._gateway.send("send", agent, action, params, options))["outcome"]
         )
-        return AsyncCommand(self._gateway, outcome.id, check=self._check, outcome=outcome)
+        return AsyncCommand(self._gateway, outcome.id, check=self._check, outcome=outcome, options=options)
+
+    async def store_input(self, source: bytes | Iterable[bytes] | AsyncIterable[bytes]) -> str:
+        """Keep input on the server, for the ``input`` of commands and steps that are sent within ten minutes."""
+
+        async def chunks() -> AsyncIterator[bytes]:
+            if isinstance(source, AsyncIterable):
+                async for chunk in source:
+                    yield chunk
+            else:
+                items = iter([source] if isinstance(source, bytes) else source)
+                while (item := await anyio.to_thread.run_sync(next, items, None)) is not None:
+                    yield item
+
+        return str((await self._gateway.server.connection.request("POST", "/v1/inputs", chunks()))["id"])
 
     def command(self, command_id: str) -> AsyncCommand:
         """A handle on a command that was sent earlier."""
@@ -253,9 +272,11 @@ class AsyncClient:
         return await self._gateway.server.request(method, path, body, query)
 
 
-async def _serve(scope: anyio.CancelScope, channel: Channel) -> None:
+async def _serve(scope: anyio.CancelScope, channel: Channel, *, task_status: TaskStatus[Spawn]) -> None:
     with scope:
-        await channel.serve()
+        async with anyio.create_task_group() as tasks:
+            task_status.started(tasks.start_soon)
+            await channel.serve()
 
 
 async def _shielded(function: Callable[..., Any], *args: Any) -> None:

@@ -17,9 +17,11 @@ from cheetah_core.protocol import (
     new_command_id,
     validate,
 )
+from cheetah_core.protocol.streams import Piece
 
 from ._channel import Channel
 from ._http import DISK_FULL, Server, path_segment
+from ._streams import Spawn, Streams
 from ._types import Record, SendOptions
 
 _CANCEL_S = 3
@@ -33,6 +35,7 @@ class Gateway:
 
     server: Server
     channel: Channel
+    spawn: Spawn
 
     async def send(
         self, op: str, agent: str, action: str, params: Mapping[str, Any] | None, options: SendOptions | None
@@ -94,12 +97,71 @@ class AsyncCommand:
     """A command that the server has accepted. It goes on whether or not anyone waits for it."""
 
     def __init__(
-        self, gateway: Gateway, command_id: str, *, check: bool, outcome: Outcome | None = None
+        self,
+        gateway: Gateway,
+        command_id: str,
+        *,
+        check: bool,
+        outcome: Outcome | None = None,
+        options: SendOptions | None = None,
     ) -> None:
         self.id = command_id
         self.accepted = outcome  # Where it stood when it was sent.
         self._gateway = gateway
         self._check = check
+        self._driven: Streams | None = None
+        if options and (options.input is True or options.pass_output):
+            self._drive(is_passed=options.pass_output, takes_over=False)
+
+    def _drive(self, *, is_passed: bool, takes_over: bool) -> Streams:
+        server, spawn = self._gateway.server, self._gateway.spawn
+        self._driven = Streams(
+            server, spawn, self.id, drives=True, is_passed=is_passed, takes_over=takes_over
+        )
+        self._driven.wake()
+        return self._driven
+
+    @property
+    def _input(self) -> Streams:
+        if self._driven is None:
+            raise Refused(
+                "invalid_request", "send the command with SendOptions(input=True), or take it over first"
+            )
+        return self._driven
+
+    async def take_over(self) -> None:
+        """Write the input of one's own running command from here on, in place of whoever did."""
+        record = await self._gateway.server.request(
+            "GET", f"/v1/history/{path_segment(self.id)}", query={"keep": True}
+        )
+        self._drive(is_passed=record["pass_output"], takes_over=True)
+
+    async def write(self, data: bytes) -> None:
+        """Give the command input. It waits while 8 MiB are unread, and raises ``command_ended`` after the end."""
+        await self._input.write(data)
+
+    async def close_input(self) -> None:
+        """End the input. Keep the client open until the command has read it."""
+        self._input.close_input()
+
+    async def until_read(self, size: int) -> int:
+        """Wait until the handler has read ``size`` bytes of input or has ended, and return how many it read."""
+        return await self._input.until_taken(size)
+
+    async def resize(self, rows: int, columns: int) -> None:
+        """Tell the command the size of the caller's terminal."""
+        self._input.resize(rows, columns)
+
+    def output(self, offset: int = 0) -> AsyncIterator[Piece]:
+        """Its outputs in order, until it ends: each chunk has a ``stream``, its ``data`` and an ``offset``.
+
+        The offset counts all streams together. Output that is passed through can be read once, and raises
+        ``output_lost`` if it is cut.
+        """
+        streams = self._driven
+        if streams is None or streams.is_read:
+            streams = Streams(self._gateway.server, self._gateway.spawn, self.id, drives=False)
+        return streams.read(offset)
 
     async def wait(self, timeout_s: float | None = None) -> Outcome:
         """The final outcome, without the payload. Raises `TimeoutError` if ``timeout_s`` passes first."""
@@ -133,6 +195,9 @@ class AsyncCommand:
 
     async def cancel(self) -> Outcome:
         """Ask for the command to stop. `wait` says whether it did."""
+        if self._gateway.channel.may_be_congested:
+            path = f"/v1/commands/{path_segment(self.id)}/cancel"
+            return validate(Outcome, await self._gateway.server.request("POST", path, repeatable=True))
         return validate(Outcome, (await self._gateway.about("cancel", self.id))["outcome"])
 
     async def approve(self) -> Outcome:

@@ -24,10 +24,15 @@ class SendOptions:
     sensitive: bool = False
     blobs: Sequence[str] = ()
     lease: str | None = None
+    input: bool | str = False  # True to `write` it, or what `store_input` returned.
+    input_optional: bool = False  # An agent that is too old for input runs the command without.
+    pass_output: bool = False  # Relay the output to this caller, which must read it, and record none.
 
     def to_json(self) -> dict[str, Any]:
         """The fields that are set."""
-        fields = {key: value for key, value in vars(self).items() if value not in (None, ())}
+        fields = {
+            key: value for key, value in vars(self).items() if value not in (None, ()) and value is not False
+        }
         if isinstance(self.capture, Capture):
             fields["capture"] = self.capture.model_dump(exclude_defaults=True)
         return fields
@@ -35,15 +40,17 @@ class SendOptions:
 
 @dataclass(frozen=True)
 class Step:
-    """One step of a job. Of its ``options``, ``target``, ``capture``, ``timeout_ms`` and ``blobs`` apply."""
+    """One step of a job.
+
+    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs`` and a stored ``input`` apply.
+    """
 
     action: str
     params: Mapping[str, Any] = field(default_factory=dict)
     options: SendOptions = SendOptions()
 
     def to_json(self) -> dict[str, Any]:
-        options = {key: value for key, value in self.options.to_json().items() if value is not False}
-        return {"action": self.action, "params": dict(self.params), **options}
+        return {"action": self.action, "params": dict(self.params), **self.options.to_json()}
 
 
 class Record(protocol.Record):

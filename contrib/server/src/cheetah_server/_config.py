@@ -73,6 +73,7 @@ class Retention(_Table):
 
     history: _Milliseconds | None = _duration(None, "Commands and jobs that ended longer ago are deleted.")
     blobs: _Milliseconds | None = _duration(None, "Their blobs are, and the records stay.")
+    copies: _Milliseconds = _duration("1d", "Files that a copy had to store are erased this long after it.")
     sensitive: _Milliseconds = _duration("7d", "A sensitive command that its caller has not read is erased.")
 
 
@@ -85,6 +86,9 @@ class ServerConfig(_Table):
     public_url: Annotated[str, AfterValidator(_check_public_url)] | None = Field(
         default=None,
         description="The address that join strings carry. Default: from `listen` or the host's name.",
+    )
+    peer_url: Annotated[str, AfterValidator(_check_public_url)] | None = Field(
+        default=None, description="How other nodes reach this one. Default: from `listen` or the host's name."
     )
     allowed_hosts: list[str] = Field(default=[], description="More names by which the server may be reached.")
     tls: bool = Field(default=False, description="Serve TLS on loopback too.")

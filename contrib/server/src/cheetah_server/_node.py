@@ -12,11 +12,17 @@ from ._cluster.tasks import Tasks
 from ._commands.commands import Commands
 from ._commands.erasure import Erasure
 from ._commands.parsers import Parsers
+from ._commands.progress import Progress
 from ._delivery.handshake import Handshake
 from ._jobs.jobs import Jobs
 from ._store import Database
 from ._store.blobs import BlobStore
 from ._store.space import Space
+from ._streams.callers import Callers
+from ._streams.following import Following
+from ._streams.hubs import Hubs
+from ._streams.inputs import Inputs
+from ._streams.peers import Peers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,3 +43,9 @@ class Node:
     erasure: Erasure
     parsers: Parsers
     jobs: Jobs
+    progress: Progress
+    inputs: Inputs
+    peers: Peers
+    hubs: Hubs
+    following: Following
+    stream_callers: Callers

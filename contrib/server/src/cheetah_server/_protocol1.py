@@ -3,6 +3,7 @@
 No other module of the server names an action of a plugin.
 """
 
+import base64
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,6 +42,20 @@ def upgrade(message: dict[str, Any]) -> dict[str, Any]:
         ):
             return {**message, "error": {**error, "code": "agent_too_old"}}
     return message
+
+
+def prints_as_progress(command: Mapping[str, Any]) -> bool:
+    """Whether a row may be of a program whose output was stored as progress events."""
+    return command["traits"] is None and command["action"] == "exec"
+
+
+def printed(event: Any) -> tuple[str, bytes]:
+    """The stream and the bytes in such an event."""
+    try:
+        data = base64.b64decode(event["base64"]) if "base64" in event else event["text"].encode()
+        return "stderr" if event["stream"] == "stderr" else "stdout", data
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return "stdout", b""
 
 
 def traits_of(command: Mapping[str, Any]) -> Traits:

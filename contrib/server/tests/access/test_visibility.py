@@ -58,7 +58,7 @@ def test_a_copied_file_is_for_its_caller_and_admins(api):
 @pytest.mark.parametrize("large", [False, True])
 def test_so_is_a_file_that_is_read_inline(api, large):
     agent, owner = api.agent(), api.user()
-    command, payload = owner.send(agent, "read_file"), {"content": "private bytes"}
+    command, payload = owner.send(agent, "read_file"), {"content": "private bytes", "sha256": "a" * 64}
     blob = agent.upload(agent.expect("command"), json.dumps(payload).encode())
     agent.finish(command, **({"payload_blob": blob} if large else {"payload": payload}))
     assert owner.record(command)["payload"] == api.record(command)["payload"] == payload

@@ -4,7 +4,7 @@ import json
 import resource
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -88,6 +88,7 @@ def test_a_restore_keeps_history_and_credentials_and_delivers_nothing_unfinished
         api = api.as_(token, restored.start_server(*arguments).url)
         assert api.record(done)["payload"] == {"large": True}
         assert {api.final(command) for command in (running, vanished, queued)} == {("unknown", "restored")}
+        restored.cli("agents", "resume", "*")
         for each, inventory in ((agent, [running]), (away, [])):
             each.api, each._admin = api.as_(each.api.token), api
             each.connect(inventory).assert_idle()
@@ -115,7 +116,8 @@ def test_retention_removes_only_what_it_is_told_to(deployment, start, new_databa
         server.start()
 
     def stored():
-        return {path.read_bytes() for path in (deployment.home / "server" / "blobs").glob("*/*")}
+        with suppress(FileNotFoundError):  # The server is deleting them.
+            return {path.read_bytes() for path in (deployment.home / "server" / "blobs").glob("*/*")}
 
     restart("")
     assert (api.record(old)["payload"], stored()) == ({"a": 1}, {b"shared", b'{"a": 1}'})

@@ -31,7 +31,7 @@ from cheetah_core.support.processes import (
 )
 
 from ._allowlist import Settings
-from ._output import Output, share, summarize
+from ._output import Printed, summarize
 from ._params import ExecParams
 from ._posix import MAX_ARGUMENT_BYTES, Pipe, feed, shell_argv, signal_name
 
@@ -56,7 +56,7 @@ async def _end_leftovers(command_id: str) -> None:
     target="flow_id",
     timeout_s=None,
     log_params=["command", "argv", "cwd"],
-    traits={"exit_code": "exit_code", "gist": ["argv", "command"]},
+    traits={"exit_code": "exit_code", "output_as_progress": True, "gist": ["argv", "command"]},
     recover=_end_leftovers,
 )
 async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
@@ -69,7 +69,7 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
         except OSError as error:
             raise ActionError("exec_error", f"cannot start the program: {_why(error)}") from None
         stack.callback(process.close)
-        outputs = [stack.enter_context(closing(Output(name, ctx.blobs))) for name in ("stdout", "stderr")]
+        outputs = [Printed(name, ctx.output(name)) for name in ("stdout", "stderr")]
         exited = False
         try:
             with trio.move_on_after(limit_s):
@@ -95,7 +95,7 @@ async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: P
             "PWD": os.path.abspath(cwd),
             **(params.env or {}),
         },
-        stdin=subprocess.PIPE if params.stdin else subprocess.DEVNULL,
+        stdin=subprocess.PIPE if params.stdin or ctx.input.is_given else subprocess.DEVNULL,
         stdout=stdout.child_end,
         stderr=stderr.child_end,
     )
@@ -115,14 +115,14 @@ def _why(error: OSError) -> str:
 
 
 async def _observe(
-    ctx: ActionContext, process: Child, stdin: bytes, pipes: list[Pipe], outputs: list[Output]
+    ctx: ActionContext, process: Child, stdin: bytes, pipes: list[Pipe], outputs: list[Printed]
 ) -> None:
     """Feed and read the program until it exits, and a little longer if its children hold its pipes."""
 
-    async def pump(pipe: Pipe, output: Output) -> None:
+    async def pump(pipe: Pipe, output: Printed) -> None:
         while chunk := await pipe.read():
-            if event := output.add(chunk):
-                await ctx.progress(event)
+            output.add(chunk)
+            await output.stream.wait_send_all_might_not_block()
             if _too_much(ctx, outputs):
                 raise ActionError(
                     "output_too_large",
@@ -132,7 +132,7 @@ async def _observe(
 
     async with trio.open_nursery() as nursery:
         if process.stdin:
-            nursery.start_soon(feed, process.stdin, stdin)
+            nursery.start_soon(feed, process.stdin, stdin, ctx.input)
         for pipe, output in zip(pipes, outputs, strict=True):
             nursery.start_soon(pump, pipe, output)
         await process.wait()
@@ -142,12 +142,12 @@ async def _observe(
         nursery.cancel_scope.deadline = min(limit, patience)
 
 
-async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: list[Output]) -> list[int]:
+async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: list[Printed]) -> list[int]:
     """End every process, reading on meanwhile so that a full pipe cannot block a clean exit."""
 
-    async def pump(pipe: Pipe, output: Output) -> None:
+    async def pump(pipe: Pipe, output: Printed) -> None:
         while not _too_much(ctx, outputs) and (chunk := await pipe.read()):
-            await _queue(ctx, output.add(chunk))
+            output.add(chunk)
 
     async with trio.open_nursery() as nursery:
         for pipe, output in zip(pipes, outputs, strict=True):
@@ -157,16 +157,9 @@ async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: 
     return survivors
 
 
-def _too_much(ctx: ActionContext, outputs: list[Output]) -> bool:
+def _too_much(ctx: ActionContext, outputs: list[Printed]) -> bool:
     limit: int = ctx.settings.max_output_bytes
-    return sum(output.size for output in outputs) > limit
-
-
-async def _queue(ctx: ActionContext, event: dict[str, str] | None) -> None:
-    """Report without waiting for a slow link."""
-    if event:
-        with trio.move_on_after(0):
-            await ctx.progress(event)
+    return sum(output.size for output in outputs if output.stream.is_recorded) > limit
 
 
 async def _conclude(
@@ -174,26 +167,22 @@ async def _conclude(
     params: ExecParams,
     process: Child,
     pipes: list[Pipe],
-    outputs: list[Output],
+    outputs: list[Printed],
     *,
     exited: bool,
 ) -> Payload:
     survivors = [] if exited else await _stop(ctx, process, pipes, outputs)
     for pipe, output in zip(pipes, outputs, strict=True):
-        for event in [*map(output.add, pipe.read_rest()), output.add(b"", last=True)]:
-            await _queue(ctx, event)
+        for chunk in pipe.read_rest():
+            output.add(chunk)
         if exited:
             await pipe.leave_to_background()
 
-    if any(map(Output.needs_disk, outputs, share(*outputs))):
-        summary = await trio.to_thread.run_sync(lambda: summarize(*outputs))
-    else:
-        summary = summarize(*outputs)
     status = process.status
     killed = status is not None and status < 0
     payload = {
         "command": mask_urls(params.command or shlex.join(params.argv or ())),
-        **summary,
+        **summarize(*outputs),
         "exit_code": 128 - status if status and killed else status,
         "signal": signal_name(-status) if status and killed else None,
     }

@@ -11,6 +11,8 @@ from typing import IO
 
 import trio
 
+from cheetah_core import Input
+
 _READ_BYTES = 64 * 1024
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument or variable.
 
@@ -76,12 +78,12 @@ def signal_name(number: int) -> str:
         return f"SIG{number}"
 
 
-async def feed(pipe: IO[bytes], data: bytes) -> None:
+async def feed(pipe: IO[bytes], data: bytes, more: Input) -> None:
     """Write all of a program's input and close it. The program need not read it."""
     with pipe:
         os.set_blocking(pipe.fileno(), False)
         rest = memoryview(data)
-        while rest:
+        while rest or (rest := memoryview(await more.receive_some())):
             await trio.lowlevel.wait_writable(pipe.fileno())
             try:
                 rest = rest[os.write(pipe.fileno(), rest) :]

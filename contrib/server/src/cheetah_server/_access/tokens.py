@@ -1,15 +1,18 @@
 """Tokens and join strings. Only their hashes are stored."""
 
+import asyncio
 import base64
 import hashlib
+import math
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core.protocol import WHOLE, Model, Refused
+from cheetah_core.protocol import WHOLE, Model, Refused, Unreachable
 from cheetah_core.support import Credential
 
 from .._cluster.signals import Signals
@@ -17,6 +20,8 @@ from .._selector import LabelKey, LabelValue, SelectorText
 from .._store import Connection, Database, Row, audit, jobs, settings, tokens, transitions
 from .authority import Authority
 from .caller import Caller, Role
+
+_RECHECK_S = 30
 
 CallerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$")]
 _Lifetime = Annotated[int, Field(gt=0, le=36_500 * 86_400_000), WHOLE]
@@ -120,6 +125,15 @@ class Tokens:
     async def caller(self, token_id: str) -> Caller:
         """Raises `Refused` once the token is no longer good."""
         return await self.database.read(caller_by_id, token_id, self.database.now())
+
+    async def until_dead(self, caller: Caller) -> None:
+        """Raises `Refused` as soon as the token is revoked or expires."""
+        while True:
+            with self.signals.listen("access", "") as changed:
+                with suppress(Unreachable):
+                    await self.caller(caller.token_id)
+                left_ms = math.inf if caller.expires_at is None else caller.expires_at - self.database.now()
+                await asyncio.wait([changed], timeout=min(max(left_ms / 1000, 0.05), _RECHECK_S))
 
     async def issue(
         self, by: str, kind: str, name: str, terms: Row, ttl_ms: int | None, **columns: Any

@@ -3,6 +3,7 @@
 import hmac
 import os
 
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from .._store import Connection, Row, settings
@@ -27,6 +28,10 @@ class Vault:
     def real_params(self, row: Row) -> bytes:
         """An unfinished command's, secrets and all."""
         return self.unseal(row["sealed"]) if row["sealed"] else bytes(row["params"])
+
+    def stream_cipher(self, nonce: bytes) -> CipherContext:
+        """For stored input, which may be too large to seal in one piece. It encrypts and decrypts alike."""
+        return Cipher(algorithms.AES(self.mac(b"stored input")), modes.CTR(nonce)).encryptor()
 
     def mac(self, data: bytes) -> bytes:
         return hmac.digest(self._mac_key, data, "sha256")

@@ -1,9 +1,8 @@
 """Routes that agents use."""
 
-from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Header, Request, WebSocket, WebSocketDisconnect
+from fastapi import Header, Request, WebSocket
 from pydantic import Field
 from starlette.responses import Response
 
@@ -35,9 +34,8 @@ async def enroll(
 @router.websocket("/v1/agent/connect")
 async def connect(node: ThisNode, agent: TheHolder, websocket: WebSocket) -> None:
     await websocket.accept()
-    await node.handshake.serve(agent, StarletteSocket(websocket))
-    with suppress(WebSocketDisconnect, RuntimeError):
-        await websocket.close()
+    await node.handshake.serve(agent, socket := StarletteSocket(websocket))
+    await socket.close()
 
 
 @router.post("/v1/agent/commands/{id}/blobs", status_code=201)

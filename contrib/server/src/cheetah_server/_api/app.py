@@ -5,9 +5,9 @@ from typing import Any
 from fastapi import FastAPI
 
 from .._node import Node
-from . import admin, agents, callers, commands, errors, jobs
+from . import admin, agents, callers, commands, errors, jobs, streams
 
-ROUTERS = (commands.router, callers.router, agents.router, jobs.router, admin.router)
+ROUTERS = (commands.router, callers.router, streams.router, agents.router, jobs.router, admin.router)
 
 
 class _App(FastAPI):

@@ -7,10 +7,9 @@ read slowly, and is sent outcomes without payloads until it catches up.
 import asyncio
 import logging
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Any
 
-from fastapi import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket
 
 from cheetah_core.protocol import (
     FINAL,
@@ -36,7 +35,6 @@ MAX_OPEN_REQUESTS = 20_000
 _RIDE_ALONG_BYTES = 512 * 1024
 _PROGRESS_WAIT_S = 60
 _REQUEST_COST = 4096
-_RECHECK_S = 30
 _TURN = 8
 
 router = new_router("commands")
@@ -47,9 +45,8 @@ log = logging.getLogger("cheetah.server")
 async def connect(node: ThisNode, caller: TheCaller, websocket: WebSocket) -> None:
     await websocket.accept()
     with node.metrics.callers.track_inprogress():
-        reason = await _Connection(node, caller, StarletteSocket(websocket)).serve()
-    with suppress(WebSocketDisconnect, RuntimeError):
-        await websocket.close(1008 if reason else 1000, reason)
+        reason = await _Connection(node, caller, socket := StarletteSocket(websocket)).serve()
+    await socket.close(1008 if reason else 1000, reason)
 
 
 class _Connection:
@@ -65,7 +62,8 @@ class _Connection:
     async def serve(self) -> str:
         """Returns why the token stopped being good, or nothing if the caller left."""
         tasks = [
-            asyncio.create_task(work) for work in (self._read(), self._outbox.serve(), self._watch_token())
+            asyncio.create_task(work)
+            for work in (self._read(), self._outbox.serve(), self._node.tokens.until_dead(self._caller))
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -79,15 +77,6 @@ class _Connection:
             for task in (*tasks, *self._open):
                 task.cancel()
         return ""
-
-    async def _watch_token(self) -> None:
-        database, expires_at = self._node.database, self._caller.expires_at
-        while True:
-            with self._node.signals.listen("access", "") as changed:
-                with suppress(Unreachable):
-                    await self._node.tokens.caller(self._caller.token_id)
-                left_s = _RECHECK_S if expires_at is None else max((expires_at - database.now()) / 1000, 0.05)
-                await asyncio.wait([changed], timeout=min(left_s, _RECHECK_S))
 
     async def _read(self) -> None:
         while True:
@@ -184,7 +173,7 @@ class _Connection:
 
     async def _progress(self, about: frames.Follow) -> bytes:
         after = min(max(about.after, -1), 2**53)
-        page = await self._node.commands.next_progress(self._caller, about.id, after, _PROGRESS_WAIT_S)
+        page = await self._node.progress.page(self._caller, about.id, after, _PROGRESS_WAIT_S)
         if self._outbox.budget.full:
             page = [], after, False  # The caller asks again, once it has read what is waiting.
         return progress_fields(*page)

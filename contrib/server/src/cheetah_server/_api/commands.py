@@ -13,6 +13,7 @@ from .._commands import records
 from .._commands.history import HistoryQuery, page_of_history
 from .requests import Name, TheCaller, ThisNode, WaitMs, new_router
 from .responses import after_waiting, blob_response, json_response
+from .streams import stream_response
 
 _SURELY_DELIVERED_BYTES = 64 * 1024
 
@@ -41,7 +42,7 @@ async def get_progress(
     wait_ms: WaitMs = 0,
 ) -> Response:
     """`events`, the cursor to pass as `after` next time, and whether the command is `done`."""
-    page = await node.commands.next_progress(caller, id, after, wait_ms / 1000)
+    page = await node.progress.page(caller, id, after, wait_ms / 1000)
     return await after_waiting(node, caller, wait_ms, b"{%s}" % progress_fields(*page))
 
 
@@ -135,6 +136,9 @@ async def get_blob(node: ThisNode, caller: TheCaller, id: Name, sha256: Name) ->
     visibility.require_content(row, caller, "its blobs")
     if not visibility.may_open_files(row, caller):
         raise Refused("forbidden", "only a command's caller, or an admin, reads its files")
+    for name, summary in records.recorded_blobs(row).items():
+        if summary["sha256"] == sha256:
+            return await stream_response(node, row, name, reader=None, size=summary["size"])
     return await blob_response(node, await node.blobs.find(("command", id), sha256))
 
 

@@ -1,5 +1,7 @@
 """A WebSocket of the web framework, as the protocol needs it."""
 
+from contextlib import suppress
+
 from fastapi import WebSocket, WebSocketDisconnect
 
 from .._delivery.wire import Closed
@@ -26,3 +28,7 @@ class StarletteSocket:
             )
         except (WebSocketDisconnect, RuntimeError):
             raise Closed from None
+
+    async def close(self, code: int = 1000, reason: str = "") -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):
+            await self._websocket.close(code, reason)

@@ -1,13 +1,12 @@
-"""Sending, awaiting, following, cancelling and approving one command."""
+"""Sending, awaiting, cancelling and approving one command."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from cheetah_core.protocol import FINAL, RELEASE_LEASE, RENEW_LEASE, CommandRequest, Refused, decode
 
-from .._access import policy, visibility
+from .._access import policy
 from .._access.caller import Caller
 from .._access.vault import Vault
 from .._agents.connected import Connected
@@ -25,20 +24,18 @@ from .._store import (
     commands,
     delivery,
     parsers,
-    progress,
     transitions,
 )
 from .._store.blobs import BlobStore
 from .._store.delivery import Arrival
 from .._store.space import DiskFull, Space
+from .._streams.inputs import Inputs
 from .intake import DEFAULT_WINDOW_MS, Intake, offline_ending
-
-_PROGRESS_POLL_S = 2
 
 NOT_STORED = (Refused, DiskFull, Conflict)
 
 
-def _visible(row: Row | None, caller: Caller, command_id: str) -> Row:
+def visible(row: Row | None, caller: Caller, command_id: str) -> Row:
     if row is None or not caller.sees(row):
         raise Refused("not_found", f"there is no command {command_id}")
     return row
@@ -55,6 +52,7 @@ class Commands:
     agents: Agents
     connected: Connected[AgentLink]
     intake: Intake
+    inputs: Inputs
 
     async def prepare(
         self, caller: Caller, request: CommandRequest, *, decision: policy.Decision | None = None
@@ -78,6 +76,7 @@ class Commands:
             definitions = await self.database.read(parsers.digests, request.capture)
         for digest in request.blobs:
             await self.blobs.find(("caller", caller.name), digest)
+        await self.inputs.require(caller, request.input)
         content = self.intake.content_of(request, actions, held=decision.effect == "hold")
         row = self.intake.new_row(caller, request, content, agent, actions, decision, definitions)
         # Those who wait for a target must not fill the queue against its holder.
@@ -130,7 +129,7 @@ class Commands:
             return await self.repeated(caller, request, refusal)
 
     async def get(self, caller: Caller, command_id: str) -> Row:
-        return _visible(await self.database.read(commands.load, command_id), caller, command_id)
+        return visible(await self.database.read(commands.load, command_id), caller, command_id)
 
     async def require_with_agent(self, agent: Row, command_id: str) -> None:
         """Raises unless it is one of the agent's unfinished commands."""
@@ -156,35 +155,6 @@ class Commands:
                 except TimeoutError:
                     timeout_s = 0
 
-    async def next_progress(
-        self, caller: Caller, command_id: str, after: int, timeout_s: float
-    ) -> tuple[list[bytes], int, bool]:
-        """The events after a cursor, the new cursor, and whether they are the last."""
-
-        def read(connection: Connection) -> tuple[list[bytes], int, bool]:
-            # The status first: events are committed before the result, so a final one means that all are in.
-            row = _visible(commands.standing(connection, command_id), caller, command_id)
-            visibility.require_content(row, caller, "its progress")
-            if row["progress_dropped"]:
-                raise Refused("progress_dropped", "the command's progress is no longer kept; see its record")
-            events, cursor, are_newest = progress.page(connection, command_id, after)
-            shown = [visibility.shown(event, row, caller) for event in events]
-            return shown, cursor, are_newest and row["status"] in FINAL
-
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + timeout_s
-        while True:
-            with (
-                self.signals.listen("progress", command_id) as more,
-                self.signals.listen("command", command_id) as ended,
-            ):
-                events, cursor, done = await self.database.read(read)
-                if events or done or clock() >= deadline:
-                    return events, cursor, done
-                with suppress(TimeoutError):
-                    pause_s = min(_PROGRESS_POLL_S, deadline - clock())
-                    await asyncio.wait([more, ended], timeout=pause_s, return_when=asyncio.FIRST_COMPLETED)
-
     async def cancel(self, caller: Caller, command_id: str) -> Row:
         """Ask for a command to stop. One that has ended stays as it is."""
         caller.require("operator", "cancelling")
@@ -206,7 +176,7 @@ class Commands:
         now = self.database.now()
 
         def change(connection: Connection) -> Row:
-            row = _visible(commands.load(connection, command_id, lock=True), caller, command_id)
+            row = visible(commands.load(connection, command_id, lock=True), caller, command_id)
             policy.check_approver(caller, row, "command")
             if row["deadline"] < now:
                 raise Refused("conflict", "the time for approving the command has run out")

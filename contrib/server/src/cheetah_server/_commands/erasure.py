@@ -7,6 +7,7 @@ from cheetah_core.protocol import FINAL, Refused
 from .._access.caller import Caller
 from .._store import Database, Row, erasure
 from .._store.blobs import BlobStore
+from .records import recorded_blobs
 
 _BLOB_GRACE_MS = 300_000
 
@@ -27,7 +28,8 @@ class Erasure:
         held = await self.blobs.list_held(("command", row["id"]))
         if row["unsettled"] or row["erase_at"] is None:
             return  # Its real result is still to come, or it is erased already.
-        if with_blobs or (certain and all(blob["sha256"] == row["payload_blob"] for blob in held)):
+        has_blobs = recorded_blobs(row) or any(blob["sha256"] != row["payload_blob"] for blob in held)
+        if with_blobs or (certain and not has_blobs):
             await self.erase(row["id"])
         else:
             await self.postpone(row["id"], _BLOB_GRACE_MS)

@@ -41,9 +41,17 @@ def summary(row: Row, caller: Caller) -> dict[str, Any]:
         **{key: row[key] for key in _HISTORY},
         "target": options.get("target"),
         "timeout_ms": options.get("timeout_ms"),
+        "input": bool(options.get("input")),
+        "pass_output": options.get("pass_output", False),
         "tags": options.get("tags", []),
         "sensitive": options.get("sensitive", False),
     }
+
+
+def recorded_blobs(row: Row) -> dict[str, Row]:
+    """The streams that count as blobs, by name."""
+    streams = {} if row["progress_dropped"] else row["streams"] or {}
+    return {name: summary for name, summary in streams.items() if summary["is_blob"]}
 
 
 def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
@@ -52,7 +60,11 @@ def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     if visibility.is_withheld(row, caller):
         return splice(head, params=b"{}", payload=b"null")
     listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]
-    # A digest would confirm a guess at a short file.
-    head |= {"capture": row["capture"], "blobs": listed if visibility.may_open_files(row, caller) else []}
+    streams = row["streams"] or {}
+    if visibility.may_open_files(row, caller):
+        listed += [{"sha256": each["sha256"], "size": each["size"]} for each in recorded_blobs(row).values()]
+    else:  # A digest would confirm a guess at a short file, or at a password.
+        listed, streams = [], {name: {"size": each["size"]} for name, each in streams.items()}
+    head |= {"capture": row["capture"], "blobs": listed, "streams": streams}
     params, payload = (visibility.shown_part(part, row, caller) for part in ("params", "payload"))
     return splice(head, params=params or b"{}", payload=payload or b"null")

@@ -1,20 +1,21 @@
 """The end of a command's output. It costs the same however much came before."""
 
-import base64
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
 
 from cheetah_core.protocol import Refused, decode
 
-from .._store import Row, progress
-from .preview import as_dict
+from .. import _protocol1
+from .._store import Row, progress, recordings
+from .._streams.following import output_size
 from .text import brief
 from .visit import Visit
 
 _TAIL_BYTES = 64 * 1024
 _TAIL_EVENTS = 900
+_MOST_READ_BYTES = 8 * 1024 * 1024
 STREAMS = ("stdout", "stderr")
 
 
@@ -25,13 +26,8 @@ class Output:
 
 
 def _piece(event: Any) -> tuple[str, str]:
-    fields = as_dict(event)
-    if (stream := fields.get("stream")) in STREAMS:
-        if isinstance(text := fields.get("text"), str):
-            return stream, text
-        with suppress(KeyError, TypeError, ValueError):
-            return stream, base64.b64decode(fields["base64"]).decode(errors="replace")
-    return "event", brief(event, 1000) + "\n"
+    stream, data = _protocol1.printed(event)
+    return (stream, data.decode(errors="replace")) if data else ("event", brief(event, 1000) + "\n")
 
 
 def _tail(pieces: list[tuple[str, str]], *, cut: bool) -> Output:
@@ -46,7 +42,35 @@ def _tail(pieces: list[tuple[str, str]], *, cut: bool) -> Output:
 
 
 async def read_output(visit: Visit, row: Row, payload: dict[str, Any]) -> Output:
-    """From the progress, which has the streams in order, or from the payload once that is dropped."""
+    """From the recording and the progress, which have the streams in order, or else from the payload."""
+    pieces, is_cut = list[tuple[str, str]](), False
+    for read in (_reported, _recorded):
+        with suppress(Refused):  # It is no longer kept, or never was.
+            found, has_more = await read(visit, row)
+            pieces, is_cut = pieces + found, is_cut or has_more
+    if pieces:
+        return _tail(pieces, cut=is_cut)
+    kept = [(name, f"{text}\n") for name in STREAMS if (text := payload.get(name)) and isinstance(text, str)]
+    return _tail(kept, cut=False)
+
+
+async def _recorded(visit: Visit, row: Row) -> tuple[list[tuple[str, str]], bool]:
+    newest = await visit.node.database.read(progress.newest_seqs, row["id"], 1)
+    if newest and _protocol1.prints_as_progress(row):
+        return [], False
+    last = await visit.node.database.read(recordings.last, row["id"])
+    offset = max((output_size(row) or (last["stop"] if last else 0)) - _TAIL_BYTES, 0)
+    runs: list[tuple[str, bytes]] = []
+    async with aclosing(visit.node.following.shown(row, visit.caller, offset, wait=False)) as batches:
+        async for pieces, _ in batches:
+            runs += [(piece.stream, piece.data) for piece in pieces if piece.stream in STREAMS]
+            if pieces and pieces[-1].end > offset + _MOST_READ_BYTES:  # It prints faster than this reads.
+                break
+    joined = [(name, b"".join(data for _, data in run)) for name, run in groupby(runs, lambda each: each[0])]
+    return [(name, data[-4 * _TAIL_BYTES :].decode(errors="replace")) for name, data in joined], offset > 0
+
+
+async def _reported(visit: Visit, row: Row) -> tuple[list[tuple[str, str]], bool]:
     seqs = await visit.node.database.read(progress.newest_seqs, row["id"], _TAIL_EVENTS + 1)
     # A seq is a byte offset. The events that are wanted end within reach of the newest.
     older = [
@@ -55,16 +79,9 @@ async def read_output(visit: Visit, row: Row, payload: dict[str, Any]) -> Output
         if seqs[0] - later >= _TAIL_BYTES or number == _TAIL_EVENTS
     ]
     after, pieces = older[0] if older else -1, list[tuple[str, str]]()
-    try:
-        while seqs and after < seqs[0]:
-            events, after, _ = await visit.node.commands.next_progress(visit.caller, row["id"], after, 0)
-            pieces += [_piece(decode(event)) for event in events]
-            if not events:
-                break
-    except Refused as refusal:
-        if refusal.code != "progress_dropped":
-            raise
-    if pieces:
-        return _tail(pieces, cut=bool(older))
-    kept = [(name, f"{text}\n") for name in STREAMS if (text := payload.get(name)) and isinstance(text, str)]
-    return _tail(kept, cut=False)
+    while seqs and after < seqs[0]:
+        events, after, _ = await visit.node.progress.page(visit.caller, row["id"], after, 0)
+        pieces += [_piece(decode(event)) for event in events]
+        if not events:
+            break
+    return pieces, bool(older)

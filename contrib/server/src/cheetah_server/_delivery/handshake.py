@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from cheetah_core.protocol import MAX_DEPTH, PROTOCOL, CheetahError, Refused, Unreachable, encode, frames
@@ -25,7 +26,7 @@ _DESCRIPTION = ("actions", "capabilities", "version", "platform")
 log = logging.getLogger("cheetah.server")
 
 
-def _read_hello(line: bytes) -> frames.Hello:
+def _read_opening(line: bytes) -> frames.Hello | frames.Attach:
     message = frames.parse(line)
     protocol = message.get("protocol")
     if isinstance(protocol, int) and not _protocol1.OLDEST_PROTOCOL <= protocol <= PROTOCOL:
@@ -35,10 +36,10 @@ def _read_hello(line: bytes) -> frames.Hello:
         raise (
             Refused("protocol_mismatch", text) if older == "agent" else Unreachable(text, "protocol_mismatch")
         )
-    hello = frames.read(_protocol1.upgrade(message), {frames.Hello.type: frames.Hello})
-    if hello is None:
+    opening = frames.read(_protocol1.upgrade(message), frames.FROM_AGENT)
+    if not isinstance(opening, frames.Hello | frames.Attach):
         raise Refused("invalid_request", "the first message must be a hello")
-    return hello
+    return opening
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,17 @@ class Handshake:
     config: ServerConfig
     descriptions: Descriptions
     parts: LinkParts
+    serve_streams: Callable[[Row, str, Socket], Awaitable[None]]
 
     async def serve(self, agent: Row, socket: Socket) -> None:
         """Run an authenticated agent's connection to its end. The caller then closes the socket."""
         try:
             try:
-                link = await self._greet(agent, socket)
+                opening = _read_opening(await asyncio.wait_for(socket.receive(), _HELLO_S))
+                if isinstance(opening, frames.Attach):
+                    await self.serve_streams(agent, opening.id, socket)
+                    return
+                link = await self._greet(agent, opening, socket)
             except CheetahError as error:
                 log.warning(
                     "agent %s is turned away: %s", agent["name"], error, extra={"agent": agent["name"]}
@@ -67,8 +73,7 @@ class Handshake:
         except (Closed, TimeoutError):
             pass
 
-    async def _greet(self, agent: Row, socket: Socket) -> AgentLink:
-        hello = _read_hello(await asyncio.wait_for(socket.receive(), _HELLO_S))
+    async def _greet(self, agent: Row, hello: frames.Hello, socket: Socket) -> AgentLink:
         description = {key: getattr(hello, key) for key in _DESCRIPTION}
         digest = hashlib.sha256(encode(description, max_depth=MAX_DEPTH)).hexdigest()
         is_known, database, node = digest in self.descriptions, self.parts.database, self.identity

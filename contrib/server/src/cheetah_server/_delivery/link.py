@@ -97,7 +97,7 @@ class AgentLink:
         for task in tasks:
             task.add_done_callback(self._close_on_failure)
         try:
-            await asyncio.shield(self._closed)
+            await self.until_closed()
         finally:
             self.close("the server is stopping")
             for task in tasks:
@@ -109,6 +109,9 @@ class AgentLink:
             self._closed.set_result(reason)
             self.sender.ready = False
             self._parts.connected.discard(self)
+
+    async def until_closed(self) -> None:
+        await asyncio.shield(self._closed)
 
     def check_pulse(self) -> None:
         self._confirm_progress()
@@ -160,7 +163,10 @@ class AgentLink:
                 self.sender.note_waiting(self._mine(message.id)["id"])
             case frames.Heartbeat():
                 self.sender.note_clock(message.clock_ms)
-                self._outbox.put(frames.HeartbeatAnswer())
+                if message.mark is None:
+                    self._outbox.put(frames.HeartbeatAnswer())
+                else:
+                    self.sender.note_read(message.mark)
             case frames.Inventory() if not self.sender.ready:
                 await self._reconcile(message)
             case frames.State():

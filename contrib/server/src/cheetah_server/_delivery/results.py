@@ -1,6 +1,7 @@
 """An agent's result as columns. Nothing in it is trusted to have the shape that it claims."""
 
 import asyncio
+import base64
 import logging
 from dataclasses import dataclass
 from typing import Any
@@ -15,17 +16,18 @@ from cheetah_core.protocol import (
     encode,
     mask_params,
 )
+from cheetah_core.protocol.streams import DATA, STDIN, unpack
 
 from .. import _protocol1
 from .._access.policy import descriptor_for
 from .._access.vault import Vault
 from .._agents.descriptions import Descriptions
 from .._config import Retention
-from .._store import Database, Row, commands
+from .._store import Database, Row, commands, recordings
 from .._store.blobs import BlobStore
 from .._store.outline import outline
 
-# Past this, a program's progress is a second copy of its output blobs, kept only for late followers.
+# Past this, what a program printed as progress is a second copy of its blobs, kept only for late followers.
 _BULKY_PROGRESS_BYTES = 8 * 1024 * 1024
 _BULKY_PROGRESS_KEPT_MS = 3_600_000
 
@@ -57,6 +59,11 @@ class Results:
                 lost.append(
                     Loss(what="payload", **dict(named), reason=f"the server has no use of it: {refusal}")
                 )
+        tail = b""
+        if result.streams and not row["options"].get("pass_output"):
+            tail, missing = await self._recorded(result)
+            if missing and not any(loss.what == "output" for loss in lost):
+                lost.append(Loss(what="output", size=missing, reason="it never reached the server"))
         exit_code = result.exit_code
         if exit_code is None and exit_key and payload:
             exit_code = payload.get(exit_key)
@@ -64,6 +71,10 @@ class Results:
         now, erase_at = self.database.now(), None
         if row["options"].get("sensitive"):
             erase_at = now + self.retention.sensitive
+        elif (DATA in result.streams and not row["options"].get("pass_output")) or (
+            "file" in known and (row["options"].get("blobs") or result.has_blobs)
+        ):
+            erase_at = now + self.retention.copies
         elif has_output and row.get("progress_bytes", 0) > _BULKY_PROGRESS_BYTES:
             erase_at = now + _BULKY_PROGRESS_KEPT_MS
         error = result.error and result.error.model_dump(exclude_none=True)
@@ -83,6 +94,8 @@ class Results:
             "has_blobs": row["has_blobs"] or result.has_blobs,
             "cancel_requested": result.cancel_requested or row["cancel_requested"],
             "traits": traits,
+            "streams": {name: summary.model_dump() for name, summary in result.streams.items()} or None,
+            "output_tail": tail or None,
             "partial": bool(
                 partial_key and result.status == "applied" and (not payload or payload.get(partial_key))
             ),
@@ -101,6 +114,23 @@ class Results:
             decode(self.vault.real_params(row)), await self._descriptor(agent, row), cleared=True
         )
         return {"params": encode(shown), "capture": row["capture"], "step_key": None}
+
+    async def _recorded(self, result: Result) -> tuple[bytes, int]:
+        """The output that came with the result, and how many bytes are neither there nor in the blob store."""
+        try:
+            tail = base64.b64decode(result.output_tail)
+            spans = [(piece.offset, piece.end) for piece in unpack(tail)]
+        except (ValueError, Refused):
+            tail, spans = b"", []
+        if not spans or spans[0][0]:
+            stored = await self.database.read(recordings.index, result.id)
+            spans += [(segment["start"], segment["stop"]) for segment in stored]
+        missing = sum(summary.size for name, summary in result.streams.items() if name != STDIN)
+        reached = 0
+        for start, stop in sorted(spans):
+            missing -= max(stop - max(start, reached), 0)
+            reached = max(reached, stop)
+        return tail, max(missing, 0)
 
     async def _descriptor(self, agent: Row, row: Row) -> Any:
         actions = (await self.descriptions.of(agent))["actions"]

@@ -1,13 +1,23 @@
 """Hands commands and cancels to one connected agent, in order and within its credits.
 
 A command is committed as ``sent`` before its frame is written. It is stored that way at once if
-nothing is ahead of it, and otherwise claimed from the queue when there is room.
+nothing is ahead of it, and otherwise claimed from the queue when there is room. Only so many bytes are on
+their way at once, so that on a slow link a cancel does not wait behind large params.
 """
 
 import asyncio
 from collections.abc import Callable
 
-from cheetah_core.protocol import Capture, Error, Result, Unreachable, frames, splice
+from cheetah_core.protocol import (
+    RENEW_LEASE,
+    Capture,
+    Error,
+    FinalStatus,
+    Result,
+    Unreachable,
+    frames,
+    splice,
+)
 
 from .._access.vault import Vault
 from .._cluster.tasks import Tasks
@@ -18,12 +28,14 @@ from .wire import Outbox
 REPLACED = "a newer connection has taken over"
 
 _MIN_TRANSIT_MS = 2000
+_IN_FLIGHT_BYTES = 256 * 1024
+_IN_LINE_BYTES = 8 * 1024 * 1024
 
 
 class Sender:
     """``fail`` is told when it is in doubt whether a command was stored as sent.
 
-    ``answer`` takes the result of a command that the agent would not understand, as if from the agent.
+    ``answer`` takes the result of a command that is not going to reach the agent, as if from the agent.
     """
 
     def __init__(
@@ -57,6 +69,12 @@ class Sender:
         self._backlog = True  # Whether commands may be queued that a new one must not overtake.
         self._woken = False
         self._pumping = False
+        self._line: dict[str, bytes] = {}  # Frames that wait for the agent to read those before them.
+        self._lined_up = self._written = self._probed = self._read = 0
+
+    def note_read(self, mark: int) -> None:
+        self._read = max(self._read, min(mark, self._written))
+        self._write_line()
 
     def note_clock(self, reading_ms: int) -> None:
         self._agent_clock = (reading_ms, self._loop.time())
@@ -83,12 +101,20 @@ class Sender:
             self.wake()
 
     @property
+    def takes_input(self) -> bool:
+        return frames.ORDER_FEATURES["input"] in self.features
+
+    @property
     def _in_use(self) -> int:
         return len(self.with_agent) - len(self._waiting) + self._reserved
 
     @property
     def _room(self) -> int:
-        return 0 if self._outbox.budget.full else max(self.credits - self._in_use, 0)
+        return (
+            0
+            if self._outbox.budget.full or self._lined_up > _IN_LINE_BYTES
+            else max(self.credits - self._in_use, 0)
+        )
 
     def reserve(self) -> Epoch | None:
         """The epoch to store a new command under if it can go out at once, else None."""
@@ -135,23 +161,30 @@ class Sender:
         for row in deliveries:
             self._deliver(row)
         for command_id in cancelled:
-            self._outbox.put(frames.Cancel(id=command_id))
             self.with_agent.get(command_id, {})["cancel_requested"] = True
+            if withdrawn := self._line.pop(command_id, None):
+                self._lined_up -= len(withdrawn)
+                self._end(
+                    command_id, "cancelled", "cancelled", "it was cancelled before it reached the agent"
+                )
+            else:
+                self._outbox.put(frames.Cancel(id=command_id))
         self._backlog = self._woken or len(deliveries) >= room
 
     def _deliver(self, row: Row) -> None:
         shared = (
             {"params": b"", "capture": None} if row["step_key"] else {}
         )  # No copy for each of a job's agents.
-        self.with_agent[row["id"]] = kept = {**row, **shared, "sealed": None}
+        self.with_agent[row["id"]] = {**row, **shared, "sealed": None}
         asked = {**row["options"], "action": row["action"]}
+        if asked.get("input_optional") and not self.takes_input:
+            asked.pop("input", None)
         if row["capture"]:  # An option that is left at its default must not trouble an older agent.
             asked["capture"] = Capture.model_validate(row["capture"]).model_dump(exclude_defaults=True)
         order = {name: asked[name] for name in frames.ORDER_FEATURES if name in asked}
         if missed := [name for name in order if frames.ORDER_FEATURES[name] not in self.features]:
             message = f"{row['agent']} would not understand the command's {missed[0]!r}; upgrade that agent"
-            error = Error(code="agent_too_old", message=message)
-            self._answer(kept, Result(id=row["id"], status="failed", started=False, error=error))
+            self._end(row["id"], "failed", "agent_too_old", message)
             return
         # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
         reading_ms, read_at = self._agent_clock
@@ -160,4 +193,23 @@ class Sender:
         # All of it was checked when it arrived, and the params stay the bytes that they were stored as.
         head = {"type": frames.Command.type, "id": row["id"], "caller": row["caller"], **order}
         head |= {"deliver_by_ms": agent_now_ms + window_ms, "definitions": asked.get("definitions", {})}
-        self._outbox.put(splice(head, params=self._vault.real_params(row)))
+        line = splice(head, params=self._vault.real_params(row))
+        if row["action"] == RENEW_LEASE or frames.RECEIPTS not in self.features:
+            self._outbox.put(line)
+        else:
+            self._line[row["id"]] = line
+            self._lined_up += len(line)
+            self._write_line()
+
+    def _write_line(self) -> None:
+        while self._line and self._written - self._read < _IN_FLIGHT_BYTES:
+            self._outbox.put(line := self._line.pop(next(iter(self._line))))
+            self._lined_up -= len(line)
+            self._written += len(line)
+            if self._written - self._probed >= _IN_FLIGHT_BYTES // 2:
+                self._probed = self._written
+                self._outbox.put(frames.Probe(mark=self._written))
+
+    def _end(self, command_id: str, status: FinalStatus, code: str, message: str) -> None:
+        result = Result(id=command_id, status=status, started=False, error=Error(code=code, message=message))
+        self._answer(self.with_agent[command_id], result)

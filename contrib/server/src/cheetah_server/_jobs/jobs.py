@@ -18,6 +18,7 @@ from .._config import ServerConfig
 from .._store import Conflict, Connection, Database, Row, audit, jobs, transitions
 from .._store.blobs import BlobStore, hold
 from .._store.space import Space
+from .._streams.inputs import Inputs
 from .request import JobRequest
 from .views import masked_step, view
 
@@ -45,6 +46,7 @@ class Jobs:
     vault: Vault
     agents: Agents
     intake: Intake
+    inputs: Inputs
 
     async def create(self, caller: Caller, request: JobRequest, *, only: set[str] | None = None) -> str:
         """Fix the job's agents and store it. Returns its id."""
@@ -59,6 +61,7 @@ class Jobs:
             check_request_size(step)
             for digest in step.blobs:
                 await self.blobs.find(("caller", caller.name), digest)
+            await self.inputs.require(caller, step.input)
             descriptors = {}
             for agent in members:
                 actions = (await self.agents.descriptions.of(agent))["actions"]
@@ -86,6 +89,12 @@ class Jobs:
 
         def store(connection: Connection) -> None:
             jobs.add(connection, job, members)
+            hold(
+                connection,
+                ("input", job_id),
+                {s.input for s in request.steps if isinstance(s.input, str)},
+                now,
+            )
             hold(
                 connection, ("job", job_id), {digest for step in request.steps for digest in step.blobs}, now
             )

@@ -1,7 +1,7 @@
 """The one door. Every request but ``/healthz`` has its Host, Origin and credential checked here.
 
 It stands in front of routing, so a new route is protected without doing anything. The path alone says which
-credential counts: a session for the dashboard, and a bearer token for all the rest.
+credential counts: a session for the dashboard, a secret between nodes, and a bearer token for all the rest.
 """
 
 from collections.abc import Collection
@@ -26,7 +26,16 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, app = scope["path"], self._app
-        if path != "/healthz":
+        if path.startswith(
+            "/v1/node/"
+        ):  # Its secret is for this node alone, whatever name it was reached by.
+            try:
+                self._node.peers.authenticate(
+                    Headers(scope=scope).get("authorization", "").removeprefix("Bearer ")
+                )
+            except Refused as error:
+                app = error_response(error)
+        elif path != "/healthz":
             headers = Headers(scope=scope)
             try:
                 self._check_site(scope, headers)

@@ -96,10 +96,11 @@ async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "")
         host, port = config.address[0], listener.getsockname()[1]
         anywhere = host in ("0.0.0.0", "::")
         url = _url(config, {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
-        public_url = config.public_url or (_url(config, socket.gethostname(), port) if anywhere else url)
+        own_url = _url(config, socket.gethostname(), port) if anywhere else url
+        public_url = config.public_url or own_url
         names = ("localhost", "127.0.0.1", "::1", urlsplit(url).hostname, urlsplit(public_url).hostname)
         hosts = {name.lower() for name in (*names, *config.allowed_hosts) if name}
-        async with open_node(config, state_dir, public_url, realm) as node:
+        async with open_node(config, state_dir, public_url, realm, config.peer_url or own_url) as node:
             certificates: Certificates | None = None
             if config.certificate and config.key:
                 certificates, url = Given(config.certificate, config.key), public_url

@@ -21,6 +21,7 @@ from .._commands.commands import Commands
 from .._commands.erasure import Erasure
 from .._commands.intake import Intake
 from .._commands.parsers import Parsers
+from .._commands.progress import Progress
 from .._config import ServerConfig
 from .._delivery.handshake import Handshake
 from .._delivery.link import AgentLink, LinkParts
@@ -32,6 +33,11 @@ from .._store import Connection, Database, nodes, open_engine, settings, sqlite_
 from .._store.blobs import BlobStore
 from .._store.objects import open_objects
 from .._store.space import Space
+from .._streams.callers import Callers
+from .._streams.following import Following
+from .._streams.hubs import Hubs
+from .._streams.inputs import Inputs
+from .._streams.peers import Peers
 from .._upkeep.retention import Cleaner
 from .._upkeep.sweeper import Sweeper
 
@@ -44,11 +50,11 @@ def store_locations(config: ServerConfig, state_dir: Path) -> tuple[str, str]:
 
 @asynccontextmanager
 async def open_node(
-    config: ServerConfig, state_dir: Path, public_url: str, realm: str = ""
+    config: ServerConfig, state_dir: Path, public_url: str, realm: str = "", peer_url: str = ""
 ) -> AsyncIterator[Node]:
     """All of a server but its port."""
     database_url, blobs_url = store_locations(config, state_dir)
-    identity = Identity(realm)
+    identity = Identity(realm, peer_url)
     async with AsyncExitStack() as stack:
         database = Database(stack.enter_context(open_engine(database_url, alone=not realm)))
         stack.push_async_callback(database.aclose)
@@ -60,7 +66,7 @@ async def open_node(
 
         def join(connection: Connection) -> tuple[Vault, Authority | None]:
             settings.get_or_create(connection, settings.ACCESS_VERSION, bytes)
-            nodes.register(connection, identity.id, realm, database.read_clock(connection))
+            nodes.register(connection, vars(identity), database.read_clock(connection))
             return Vault(connection), Authority.load(connection) if config.pins_own_ca else None
 
         async def leave() -> None:
@@ -80,6 +86,10 @@ async def open_node(
         results = Results(database, blobs, vault, descriptions, config.retention)
         link_parts = LinkParts(config.heartbeat, database, space, signals, tasks, vault, results, connected)
         intake = Intake(vault, config.retention, database.now)
+        tokens = Tokens(database, signals, authority, public_url)
+        inputs, peers = Inputs(blobs, vault), Peers(identity, config, public_url, vault, authority)
+        hubs = Hubs(config.heartbeat, database, blobs, signals, tasks, connected, inputs, peers)
+        following = Following(database, blobs, signals, hubs, peers)
         cleaner = Cleaner(config.retention, database, blobs, space, erasure, metrics)
 
         tasks.keep_running(lambda: space.serve(database))
@@ -103,11 +113,19 @@ async def open_node(
             metrics=metrics,
             vault=vault,
             authority=authority,
-            tokens=Tokens(database, signals, authority, public_url),
+            tokens=tokens,
             agents=agents,
-            handshake=Handshake(identity, config, descriptions, link_parts),
-            commands=Commands(config, database, blobs, space, signals, vault, agents, connected, intake),
+            handshake=Handshake(identity, config, descriptions, link_parts, hubs.serve_agent),
+            commands=Commands(
+                config, database, blobs, space, signals, vault, agents, connected, intake, inputs
+            ),
             erasure=erasure,
             parsers=Parsers(database, blobs),
-            jobs=Jobs(config, database, blobs, space, signals, vault, agents, intake),
+            jobs=Jobs(config, database, blobs, space, signals, vault, agents, intake, inputs),
+            progress=Progress(database, signals, following),
+            inputs=inputs,
+            peers=peers,
+            hubs=hubs,
+            following=following,
+            stream_callers=Callers(tokens, hubs, following),
         )

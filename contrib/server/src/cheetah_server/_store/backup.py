@@ -11,12 +11,13 @@ from cheetah_core.protocol import ConfigError, Refused
 from cheetah_core.support import private_dir, write_private
 
 from . import audit
-from .blobs import STORE_SETTING
+from .blobs import STORE_SETTING, let_go
 from .jobs import abandon
 from .objects import Objects, open_objects
 from .sql.engine import clock_ms, database_errors, is_sqlite, open_engine, snapshot, sqlite_url, transaction
 from .sql.tables import (
     agents,
+    blob_holders,
     blobs,
     commands,
     condemned,
@@ -68,10 +69,11 @@ async def back_up(database: str, blob_store: str, folder: Path) -> list[str]:
             copy = stack.enter_context(open_engine(sqlite_url(private_dir(folder) / _DATABASE)))
             with copy.connect() as target, transaction(target):
                 _copy_rows(source, target)
-                # Nothing unfinished is delivered after a restore, so a backup needs no secret params.
+                # Nothing unfinished is delivered after a restore, so a backup needs no secret params or input.
                 target.execute(commands.update().where(commands.c.unsettled).values(sealed=None))
                 for table in (jobs, job_steps):
                     target.execute(table.update().values(sealed=None))
+                let_go(target, blob_holders.c.kind.in_(["upload", "input"]))
         missing = await _copy_blobs(
             copy, open_objects(blob_store), open_objects(str(folder.absolute() / "blobs"))
         )

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
 from typing import Literal
 
@@ -26,7 +26,8 @@ _BATCH = 200
 
 log = logging.getLogger("cheetah.server")
 
-Holder = tuple[Literal["command", "caller", "job", "parser"], str]
+# "output" is a command's recording. "upload" is a caller's stored input, and "input" a command's or a job's.
+Holder = tuple[Literal["command", "caller", "job", "parser", "output", "upload", "input"], str]
 
 
 def held_by(holder: Holder) -> sa.Select[tuple[object, ...]]:
@@ -64,14 +65,20 @@ class BlobStore:
         self.objects = objects
         self.opening = asyncio.Lock()  # Large payloads are held in memory one at a time.
 
-    async def put(self, holder: Holder, body: AsyncIterator[bytes]) -> Blob:
-        """Store a stream. It is durable, and held, on return."""
+    async def put(
+        self,
+        holder: Holder,
+        body: AsyncIterator[bytes],
+        *,
+        then: Callable[[sa.Connection, Blob], object] | None = None,
+    ) -> Blob:
+        """Store a stream. It is durable, and held, on return. ``then`` shares the transaction that holds it."""
         digest, size = hashlib.sha256(), 0
         name = os.urandom(16).hex()
         location = f"{name[:2]}/{name}"
 
         def take_in(chunk: bytes) -> None:
-            self._space.require_for_blob(for_new_work=holder[0] != "command")
+            self._space.require_for_blob(for_new_work=holder[0] not in ("command", "output"))
             digest.update(chunk)
 
         async def chunks() -> AsyncGenerator[bytes, None]:
@@ -99,7 +106,10 @@ class BlobStore:
         def register(connection: sa.Connection) -> str:
             insert_new(connection, blobs, {**blob.model_dump(), "location": location})
             hold(connection, holder, [blob.sha256], self._database.now())
-            return str(connection.scalar(sa.select(blobs.c.location).where(blobs.c.sha256 == blob.sha256)))
+            known = str(connection.scalar(sa.select(blobs.c.location).where(blobs.c.sha256 == blob.sha256)))
+            if then:
+                then(connection, blob)
+            return known
 
         def repair(connection: sa.Connection, damaged: str) -> bool:
             move = blobs.update().where(blobs.c.sha256 == blob.sha256, blobs.c.location == damaged)

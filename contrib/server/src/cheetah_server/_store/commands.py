@@ -13,12 +13,14 @@ from .transitions import WITH_AGENT
 OPEN = ("pending_approval", "queued", "sent", "running")
 
 _LISTED_PARAMS_BYTES = 4096
-_BULKY = ("params", "sealed", "capture", "payload")
+_BULKY = ("params", "sealed", "capture", "payload", "output_tail")
 
 c = commands.c
 _SUMMARY = [column for column in c if column.name not in _BULKY]
 _BY_ID = sa.select(commands).where(c.id == sa.bindparam("id"))
-_STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped).where(c.id == sa.bindparam("id"))
+_STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped, c.traits).where(
+    c.id == sa.bindparam("id")
+)
 
 
 def load(connection: sa.Connection, command_id: str, *, lock: bool = False) -> Row | None:

@@ -97,6 +97,8 @@ def insert(connection: sa.Connection, arrivals: list[Arrival]) -> list[Row]:
     for arrival, row in zip(arrivals, stored, strict=True):
         if arrival.blobs:
             hold(connection, ("command", row["id"]), arrival.blobs, row["created_at"])
+        if row["unsettled"] and isinstance(stored_input := row["options"].get("input"), str):
+            hold(connection, ("input", row["id"]), [stored_input], row["created_at"])
         for tag in row["options"].get("tags", ()):
             source = sa.select(sa.literal(tag), c.created_at, c.seq).where(c.id == row["id"])
             connection.execute(tags.insert().from_select(["tag", "created_at", "seq"], source))

@@ -1,10 +1,11 @@
-"""Empties sensitive commands, and drops progress that is not to be kept."""
+"""Empties sensitive commands, and drops progress, output and files that are not to be kept."""
 
 import hashlib
 
 import sqlalchemy as sa
 
-from . import progress
+from .._protocol1 import traits_of
+from . import progress, recordings
 from .blobs import held_by, let_go
 from .commands import load
 from .sql.database import rows
@@ -33,7 +34,15 @@ def erase_some(connection: sa.Connection, command_id: str, now: int) -> Row | No
         return {}
     if progress.drop_some(connection, command_id):
         return None
-    values = _erase(connection, row) if row["options"].get("sensitive") else {}
+    recordings.drop(connection, [command_id], erasing=command_id)
+    values: Row = {"output_tail": None}
+    if row["options"].get("sensitive"):
+        values |= _erase(connection, row)
+    elif "file" in traits_of(row):
+        let_go(
+            connection,
+            (h.kind == "command") & (h.holder == command_id) & (h.sha256 != (row["payload_blob"] or "")),
+        )
     values["erase_at"] = now if "incomplete" in values.get("erased", ()) else None
     connection.execute(commands.update().where(c.id == command_id).values(values))
     drop_unused(connection, [row["step_key"]])
@@ -44,7 +53,11 @@ def _erase(connection: sa.Connection, row: Row) -> Row:
     """Let go of the command's blobs, and return its columns with nothing in them. It may be done again."""
     digests = [blob["sha256"] for blob in rows(connection.execute(held_by(("command", row["id"]))))]
     uploads = (h.kind == "caller") & (h.holder == row["caller"]) & h.sha256.in_(digests)
-    let_go(connection, ((h.kind == "command") & (h.holder == row["id"])) | uploads, erasing=row["id"])
+    own = h.kind.in_(["command", "input"]) & (h.holder == row["id"])
+    stored_input = (
+        (h.kind == "upload") & (h.holder == row["caller"]) & (h.sha256 == str(row["options"].get("input")))
+    )
+    let_go(connection, own | uploads | stored_input, erasing=row["id"])
     before = row["erased"] or {}
     payload_hash = hashlib.sha256(row["payload"]).hexdigest() if row["payload"] else row["payload_blob"]
     hashes = {
@@ -55,5 +68,5 @@ def _erase(connection: sa.Connection, row: Row) -> Row:
     if connection.scalar(sa.select(sa.exists().where(condemned.c.command_id == row["id"]))):
         hashes["incomplete"] = "its files are not yet deleted from the blob store"
     error = row["error"] and {"code": row["error"]["code"], "message": "erased, as the command was sensitive"}
-    emptied = {"params": b"{}", "step_key": None, "payload": None, "payload_blob": None}
+    emptied = {"params": b"{}", "step_key": None, "payload": None, "payload_blob": None, "streams": None}
     return {**emptied, "capture": row["capture"], "error": error, "erased": hashes}

@@ -8,22 +8,22 @@ from cheetah_core.protocol import Unreachable
 
 from .sql.database import Database
 from .sql.engine import is_sqlite
-from .sql.tables import agents, nodes
+from .sql.tables import Row, agents, nodes
 
 _CHANNEL = "cheetah"
 
 
-def register(connection: sa.Connection, node_id: str, realm: str, now: int) -> None:
+def register(connection: sa.Connection, node: Row, now: int) -> None:
     if is_sqlite(connection):  # One process at a time serves a realm from a file, so any other is dead.
-        _remove(connection, nodes.c.realm == realm, now)
-    connection.execute(nodes.insert(), {"id": node_id, "realm": realm, "seen_at": now})
+        _remove(connection, nodes.c.realm == node["realm"], now)
+    connection.execute(nodes.insert(), {**node, "seen_at": now})
 
 
-def show_alive(connection: sa.Connection, node_id: str, realm: str, now: int) -> bool:
+def show_alive(connection: sa.Connection, node: Row, now: int) -> bool:
     """Returns False if another node had given this one up for dead."""
-    if connection.execute(nodes.update().where(nodes.c.id == node_id).values(seen_at=now)).rowcount:
+    if connection.execute(nodes.update().where(nodes.c.id == node["id"]).values(seen_at=now)).rowcount:
         return True
-    connection.execute(nodes.insert(), {"id": node_id, "realm": realm, "seen_at": now})
+    connection.execute(nodes.insert(), {**node, "seen_at": now})
     return False
 
 

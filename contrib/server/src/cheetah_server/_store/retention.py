@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from . import recordings
 from .blobs import let_go
 from .progress import BATCH_BYTES, drop_some
 from .sql.tables import blob_holders, commands, job_agents, jobs, progress, tags, tokens
@@ -24,13 +25,24 @@ def unused_uploads(connection: sa.Connection, before: int) -> bool:
     return bool(digests)
 
 
+def spent_inputs(connection: sa.Connection, before: int) -> bool:
+    """Stored input that no unfinished command or job needs, and that its caller has had time to use."""
+    needed = sa.exists().where(c.id == h.holder, c.unsettled) | sa.exists().where(
+        jobs.c.id == h.holder, jobs.c.finished_at.is_(None)
+    )
+    spent = ((h.kind == "upload") & (h.created_at < before)) | ((h.kind == "input") & ~needed)
+    holders = list(connection.scalars(sa.select(h.holder).where(spent).limit(_BATCH)))
+    let_go(connection, spent & h.holder.in_(holders))
+    return bool(holders)
+
+
 def expired_sign_ins(connection: sa.Connection, before: int) -> bool:
     connection.execute(tokens.delete().where(tokens.c.kind == "session", tokens.c.expires_at < before))
     return False
 
 
 def old_blobs(connection: sa.Connection, before: int) -> bool:
-    old = sa.select(c.id).join(blob_holders, (h.kind == "command") & (h.holder == c.id))
+    old = sa.select(c.id).join(blob_holders, h.kind.in_(["command", "output"]) & (h.holder == c.id))
     ids = list(
         connection.scalars(
             old.where(h.created_at < before, c.finished_at < before, ~c.unsettled).limit(_BATCH)
@@ -38,6 +50,11 @@ def old_blobs(connection: sa.Connection, before: int) -> bool:
     )
     gone = commands.update().where(c.id.in_(ids), c.payload_blob.is_not(None))
     connection.execute(gone.values(payload_blob=None, payload_lost=True))
+    recorded = sa.exists().where(h.kind == "output", h.holder == c.id)
+    connection.execute(
+        commands.update().where(c.id.in_(ids), recorded).values(progress_dropped=True, output_tail=None)
+    )
+    recordings.drop(connection, ids)
     let_go(connection, (h.kind == "command") & h.holder.in_(ids))
     return bool(ids)
 
@@ -64,6 +81,7 @@ def old_commands(connection: sa.Connection, before: int) -> bool:
         size(c.params)
         + size(c.capture)
         + size(c.payload)
+        + size(c.output_tail)
         + sa.func.coalesce(progress_bytes.scalar_subquery(), 0)
     )
     in_a_kept_job = sa.exists().where(jobs.c.id == c.job_id)
@@ -82,6 +100,7 @@ def old_commands(connection: sa.Connection, before: int) -> bool:
     connection.execute(progress.delete().where(progress.c.command_id.in_(ids)))
     connection.execute(tags.delete().where(tags.c.seq.in_(seqs)))
     connection.execute(commands.delete().where(c.seq.in_(seqs)))
+    recordings.drop(connection, ids)
     drop_unused(connection, {row.step_key for row in batch})
     let_go(connection, (h.kind == "command") & h.holder.in_(ids))
     return bool(batch)

@@ -20,6 +20,7 @@ _EVERY_S = 60
 _WHEN_LOW_S = 5
 _ORPHANS_EVERY_S = 3600
 _UPLOAD_KEPT_MS = 86_400_000  # A caller's upload that no command has taken up by then is dropped.
+_INPUT_KEPT_MS = 600_000
 
 log = logging.getLogger("cheetah.server")
 
@@ -66,6 +67,7 @@ class Cleaner:
                     await self.erasure.postpone(row["id"], keep.sensitive)
         plan: list[tuple[Callable[[Connection, int], bool], int | None]] = [
             (retention.unused_uploads, _UPLOAD_KEPT_MS),
+            (retention.spent_inputs, _INPUT_KEPT_MS),
             (retention.expired_sign_ins, 0),
             (retention.old_blobs, keep.blobs),
             (retention.old_jobs, keep.history),

@@ -67,7 +67,7 @@ class Sweeper:
 
     def _sweep(self, connection: Connection) -> tuple[bool, list[Row]]:
         now = self.database.read_clock(connection)
-        was_alive = nodes.show_alive(connection, self.identity.id, self.identity.realm, now)
+        was_alive = nodes.show_alive(connection, vars(self.identity), now)
         # Others' silence means nothing until this node has itself been listening for long enough.
         listening_ms = (time.monotonic() - self._healthy_since) * 1000
         if listening_ms > _NODE_LOST_MS:

@@ -55,6 +55,7 @@ nodes = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     _required("realm"),
     _required("seen_at", sa.BigInteger),
+    sa.Column("url", sa.Text),  # For the other nodes.
 )
 
 tokens = sa.Table(
@@ -133,7 +134,9 @@ commands = sa.Table(
     sa.Column("payload_blob", sa.Text),
     sa.Column("erased", Json),
     _required("progress_dropped", sa.Boolean),
-    sa.Column("erase_at", sa.BigInteger),  # When to erase a sensitive command, or drop bulky progress.
+    sa.Column(
+        "erase_at", sa.BigInteger
+    ),  # When to erase a sensitive command, a copy's files or bulky progress.
     _required("created_at", sa.BigInteger),
     sa.Column("sent_at", sa.BigInteger),
     sa.Column("started_at", sa.BigInteger),
@@ -143,6 +146,8 @@ commands = sa.Table(
     sa.Column("step_key", sa.Text),  # If set, that row of job_steps has its params, sealed and capture.
     sa.Column("lost", Json),
     sa.Column("partial", sa.Boolean),
+    sa.Column("streams", Json),
+    sa.Column("output_tail", sa.LargeBinary),  # The pieces that came with the result.
     sa.Column("traits", Json),  # Its descriptor's. Null if that had none to give.
     sa.Index("commands_by_time", "created_at", "seq"),
     sa.Index("commands_by_agent", "agent", "created_at", "seq"),
@@ -174,6 +179,17 @@ progress = sa.Table(
     _required("event", sa.LargeBinary),
 )
 
+# Recorded output, a few megabytes to a blob. Two nodes that overlap in recording it may both keep theirs.
+segments = sa.Table(
+    "segments",
+    metadata,
+    sa.Column("command_id", sa.Text, primary_key=True),
+    sa.Column("stop", sa.BigInteger, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    _required("sha256"),
+    _required("totals", Json),  # How much of each stream there is up to its stop.
+)
+
 blobs = sa.Table(
     "blobs",
     metadata,
@@ -195,7 +211,7 @@ condemned = sa.Table(
 blob_holders = sa.Table(
     "blob_holders",
     metadata,
-    sa.Column("kind", sa.Text, primary_key=True),  # command, caller, job or parser
+    sa.Column("kind", sa.Text, primary_key=True),  # See `blobs.Holder`.
     sa.Column("holder", sa.Text, primary_key=True),
     sa.Column("sha256", sa.Text, sa.ForeignKey("blobs.sha256"), primary_key=True),
     _required("created_at", sa.BigInteger),

@@ -1,4 +1,4 @@
-"""Format 2: a command's token, traits and losses, shared job steps, suspensions, and files yet to be deleted."""
+"""Format 2: more about each command, recorded output, shared job steps, suspensions and condemned files."""
 
 import json
 import time
@@ -30,6 +30,18 @@ def upgrade() -> None:
     op.add_column("commands", sa.Column("traits", sa.LargeBinary()))
     op.add_column("commands", sa.Column("partial", sa.Boolean()))
     op.add_column("agents", sa.Column("restored_at", sa.BigInteger()))
+    op.add_column("commands", sa.Column("streams", sa.LargeBinary()))
+    op.add_column("commands", sa.Column("output_tail", sa.LargeBinary()))
+    op.add_column("nodes", sa.Column("url", sa.Text()))
+    op.create_table(
+        "segments",
+        sa.Column("command_id", sa.Text(), nullable=False),
+        sa.Column("stop", sa.BigInteger(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("totals", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("command_id", "stop", "start"),
+    )
     op.drop_index("commands_to_tidy", "commands")
     op.execute("ALTER TABLE commands RENAME COLUMN tidy_at TO erase_at")
     is_due = sa.text("erase_at IS NOT NULL")
