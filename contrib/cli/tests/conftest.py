@@ -38,6 +38,17 @@ def fleet(shared_fleet, home):
     return shared_fleet
 
 
+@contextmanager
+def _as_descriptor_0(data):
+    with open(os.memfd_create("stdin"), "r+b", buffering=0) as file, open(os.dup(0), "rb") as before:
+        os.pwrite(file.fileno(), data, 0)
+        os.dup2(file.fileno(), 0)
+        try:
+            yield
+        finally:
+            os.dup2(before.fileno(), 0)
+
+
 @pytest.fixture
 def cli(capfdbinary, monkeypatch, tmp_path):
     """Runs the real script's entry point in this process, which saves starting one."""
@@ -46,7 +57,7 @@ def cli(capfdbinary, monkeypatch, tmp_path):
     def run(*arguments, status=0, stdin=b""):
         monkeypatch.setattr(sys, "argv", ["cheetah", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as ended:
+        with pytest.raises(SystemExit) as ended, _as_descriptor_0(stdin):
             SCRIPT.load()()
         raw, err = capfdbinary.readouterr()
         assert (ended.value.code or 0) == status, err.decode(errors="replace")

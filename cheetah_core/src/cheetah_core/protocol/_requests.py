@@ -53,6 +53,7 @@ class Step(Work):
     blobs: list[Sha256] = Field(
         default=[], max_length=64, description="Uploaded blobs that the agent may read."
     )
+    input_optional: bool = Field(default=False, description="An agent too old for input runs it without.")
 
 
 class Handling(Model):
@@ -70,5 +71,4 @@ class CommandRequest(Handling, Step, Order):
 
     agent: Tag = Field(description="The agent's name.")
     id: ChosenId = None
-    input_optional: bool = Field(default=False, description="An agent too old for input runs it without.")
     idempotency_key: _Key | None = Field(default=None, description="A repeat gets the first command back.")

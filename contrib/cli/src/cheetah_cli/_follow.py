@@ -4,7 +4,7 @@ import asyncio
 import codecs
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -24,17 +24,41 @@ _NAMES_IN_SUMMARY = 50
 _STATES = ("succeeded", "failed", "skipped")
 
 
-async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool, embedded: bool = False) -> int:
+async def follow_job(
+    client: AsyncClient,
+    job: AsyncJob,
+    *,
+    as_json: bool,
+    embedded: bool = False,
+    feed: Callable[[AsyncCommand], Awaitable[None]] | None = None,
+    on_record: Callable[[Record], None] | None = None,
+) -> int:
     """Returns 0 if every agent succeeded. A job goes on without us, unless it is ``embedded`` here."""
     ended = False
     records: dict[str, Record] = {}
     followed: set[str] = set()
+    unfed: list[str] = []
     introduced = False
 
     async def follow(command: AsyncCommand, agent: str) -> None:
-        if not as_json:
-            await _relay(command, agent)
-        records[command.id] = await command.result()
+        async with asyncio.TaskGroup() as tasks:
+            feeding = tasks.create_task(give(command, agent))
+            if not as_json:
+                await _relay(command, agent)
+            records[command.id] = await command.result()
+            feeding.cancel()
+        if on_record:
+            on_record(records[command.id])
+
+    async def give(command: AsyncCommand, agent: str) -> None:
+        try:
+            if feed:
+                await command.take_over()
+                await feed(command)
+        except Refused as error:
+            unfed.append(agent)
+            _show.say(f"{agent}: cancelled, since {error.message}")
+            await command.cancel()
 
     async def cancel() -> None:
         nonlocal ended
@@ -73,7 +97,7 @@ async def follow_job(client: AsyncClient, job: AsyncJob, *, as_json: bool, embed
         echo_json({**view, "records": [record.model_dump() for record in ordered]})
     else:
         _summarize(view, records)
-    return int(view["status"] != "succeeded" or any(map(lacks_exit_code, records.values())))
+    return int(view["status"] != "succeeded" or bool(unfed) or any(map(lacks_exit_code, records.values())))
 
 
 def lacks_exit_code(record: Record) -> bool:
@@ -142,7 +166,8 @@ def _result(record: Record, step: str) -> tuple[str, str]:
     if record.runs_program:
         outputs = (str((record.payload or {}).get(stream) or "") for stream in ("stdout", "stderr"))
         body = _show.block("\n".join(filter(None, outputs)))
-    return step + verdict(record), body
+    is_open = record.runs_program and (record.payload or {}).get("output_open")
+    return step + verdict(record) + ("; it left children whose output is not shown" if is_open else ""), body
 
 
 def _summarize(view: dict[str, Any], records: dict[str, Record]) -> None:

@@ -11,7 +11,7 @@ import click
 
 from cheetah_core.cli import echo_json
 from cheetah_core.protocol import AGENT_NAME, ConfigError
-from cheetah_sdk import AsyncClient, AsyncCommand, Step
+from cheetah_sdk import AsyncClient, AsyncCommand, Record, Step
 
 from . import _show
 from ._connect import Duration, json_option, on_interrupt, sender
@@ -56,16 +56,16 @@ def sending_options(command: F) -> F:
 @dataclass(frozen=True)
 class Sending:
     on: str | None
-    local: bool
-    config: Path | None
-    queue_ms: int | None
-    batch: int | None
-    max_failures: int | None
-    tags: Sequence[str]
-    sensitive: bool
-    detach: bool
-    dry_run: bool
-    as_json: bool
+    local: bool = False
+    config: Path | None = None
+    queue_ms: int | None = None
+    batch: int | None = None
+    max_failures: int | None = None
+    tags: Sequence[str] = ()
+    sensitive: bool = False
+    detach: bool = False
+    dry_run: bool = False
+    as_json: bool = False
 
     @property
     def to_one_agent(self) -> bool:
@@ -84,8 +84,14 @@ class Sending:
         on: str,
         steps: Sequence[Step],
         follow: Callable[[AsyncCommand], Awaitable[int]] | None = None,
+        *,
+        feed: Callable[[AsyncCommand], Awaitable[None]] | None = None,
+        on_record: Callable[[Record], None] | None = None,
     ) -> int:
-        """Returns the exit status. ``follow`` presents a single command; without it, this is always a job."""
+        """Returns the exit status. ``follow`` presents a single command; without it, this is always a job.
+
+        In a job, ``feed`` gives each command its input, and ``on_record`` hears how each ended.
+        """
         if self.dry_run:
             return self._show_dry_run(await client.dry_run(on, steps))
         shared: dict[str, Any] = {"queue_ms": self.queue_ms, "tags": self.tags, "sensitive": self.sensitive}
@@ -94,7 +100,14 @@ class Sending:
                 on, steps, batch=self.batch, max_failures=self.max_failures, **shared
             )
             if not self.detach:
-                return await follow_job(client, job, as_json=self.as_json, embedded=self.on is None)
+                return await follow_job(
+                    client,
+                    job,
+                    as_json=self.as_json,
+                    embedded=self.on is None,
+                    feed=feed,
+                    on_record=on_record,
+                )
             echo_json(await job.get()) if self.as_json else click.echo(job.id)
             return 0
         (step,) = steps

@@ -42,7 +42,7 @@ class SendOptions:
 class Step:
     """One step of a job.
 
-    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs`` and a stored ``input`` apply.
+    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs`` and those about input apply.
     """
 
     action: str

@@ -55,6 +55,8 @@ def cheetah_register_guards(settings: Settings) -> list[Guard]:
         argv = params.argv
         if argv is None:
             raise PolicyDenied(f"{_RULE} is set, so there is no shell; pass argv", rule=_RULE)
+        if params.terminal:  # Pagers and editors offer a shell to whoever has one.
+            raise PolicyDenied(f"{_RULE} is set, so there is no terminal", rule=_RULE)
         if params.env:
             raise PolicyDenied(f"{_RULE} is set, so callers cannot give env", rule=_RULE)
         if not any(len(allowed) == len(argv) and all(map(_matches, allowed, argv)) for allowed in programs):

@@ -5,8 +5,9 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, closing
+from functools import partial
 
 import trio
 
@@ -31,9 +32,11 @@ from cheetah_core.support.processes import (
 )
 
 from ._allowlist import Settings
+from ._input import feed
 from ._output import Printed, summarize
 from ._params import ExecParams
-from ._posix import MAX_ARGUMENT_BYTES, Pipe, feed, shell_argv, signal_name
+from ._posix import MAX_ARGUMENT_BYTES, Pipe, login_shell, shell_argv, signal_name
+from ._terminal import Terminal
 
 _ID_VARIABLE = "CHEETAH_COMMAND_ID"
 _RECOVERY_KILL_AFTER_S = 2
@@ -64,8 +67,11 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
     limit_s = math.inf if replaced or params.timeout_ms is None else params.timeout_ms / 1000
     with ExitStack() as stack:
         try:
-            pipes = [stack.enter_context(closing(Pipe())) for _ in range(2)]
-            process = await _spawn(ctx, params, *pipes)
+            kinds: list[Callable[[], Pipe]] = (
+                [partial(Terminal, params.terminal)] if params.terminal else [Pipe, Pipe]
+            )
+            pipes: list[Pipe] = [stack.enter_context(closing(kind())) for kind in kinds]
+            process = await _spawn(ctx, params, pipes)
         except OSError as error:
             raise ActionError("exec_error", f"cannot start the program: {_why(error)}") from None
         stack.callback(process.close)
@@ -83,9 +89,10 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
     return payload
 
 
-async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: Pipe) -> Child:
+async def _spawn(ctx: ActionContext, params: ExecParams, pipes: list[Pipe]) -> Child:
     cwd = ctx.files.workdir / path_from_text(params.cwd or "")
     words = list(map(path_from_text, params.argv or ()))
+    stdin = subprocess.PIPE if params.stdin or ctx.input.is_given else subprocess.DEVNULL
     child = await start(
         Mark(_ID_VARIABLE, ctx.command.id),
         words or shell_argv(path_from_text(params.command or "")),
@@ -93,14 +100,16 @@ async def _spawn(ctx: ActionContext, params: ExecParams, stdout: Pipe, stderr: P
         env={
             **inherited_environment(ctx.settings.inherit_env),
             "PWD": os.path.abspath(cwd),
+            **({"TERM": params.terminal.term, "SHELL": login_shell()} if params.terminal else {}),
             **(params.env or {}),
         },
-        stdin=subprocess.PIPE if params.stdin or ctx.input.is_given else subprocess.DEVNULL,
-        stdout=stdout.child_end,
-        stderr=stderr.child_end,
+        stdin=pipes[0].child_end if params.terminal else stdin,
+        stdout=pipes[0].child_end,
+        stderr=pipes[-1].child_end,
+        on_terminal=bool(params.terminal),
     )
-    stdout.close_child_end()
-    stderr.close_child_end()
+    for pipe in pipes:
+        pipe.close_child_end()
     return child
 
 
@@ -131,11 +140,16 @@ async def _observe(
                 )
 
     async with trio.open_nursery() as nursery:
-        if process.stdin:
-            nursery.start_soon(feed, process.stdin, stdin, ctx.input)
-        for pipe, output in zip(pipes, outputs, strict=True):
+        for pipe, output in zip(pipes, outputs, strict=False):
             nursery.start_soon(pump, pipe, output)
-        await process.wait()
+        async with trio.open_nursery() as feeding:
+            if process.stdin:
+                mark = Mark(_ID_VARIABLE, ctx.command.id)
+                feeding.start_soon(feed, process, mark, process.stdin, stdin, ctx.input)
+            elif isinstance(pipes[0], Terminal):
+                feeding.start_soon(pipes[0].type_in, stdin, ctx.input)
+            await process.wait()
+            feeding.cancel_scope.cancel()
         # The program ended in time, so a time limit only shortens this wait, and fails nothing.
         limit, patience = trio.current_effective_deadline(), trio.current_time() + _LAST_OUTPUT_S
         nursery.cancel_scope.shield = limit <= patience
@@ -150,7 +164,7 @@ async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: 
             output.add(chunk)
 
     async with trio.open_nursery() as nursery:
-        for pipe, output in zip(pipes, outputs, strict=True):
+        for pipe, output in zip(pipes, outputs, strict=False):
             nursery.start_soon(pump, pipe, output)
         survivors = await process.end(ctx.settings.kill_after_s)
         nursery.cancel_scope.cancel()
@@ -172,7 +186,7 @@ async def _conclude(
     exited: bool,
 ) -> Payload:
     survivors = [] if exited else await _stop(ctx, process, pipes, outputs)
-    for pipe, output in zip(pipes, outputs, strict=True):
+    for pipe, output in zip(pipes, outputs, strict=False):
         for chunk in pipe.read_rest():
             output.add(chunk)
         if exited:

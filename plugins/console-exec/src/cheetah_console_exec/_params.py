@@ -10,6 +10,15 @@ from cheetah_core import ActionError, Params, Secret
 _NoNul = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 
+_Cells = Annotated[int, Field(ge=0, le=65_535)]
+
+
+class TerminalParams(Params):
+    rows: _Cells = 24
+    columns: _Cells = 80
+    term: Annotated[str, Field(pattern=r"^[\w.+-]{1,64}$")] = Field("xterm", description="The value of TERM.")
+
+
 class ExecParams(Params):
     error_codes = {"timeout_ms": "invalid_timeout", "stdin_encoding": "invalid_encoding"}
 
@@ -19,8 +28,9 @@ class ExecParams(Params):
     )
     cwd: _NoNul | None = Field(None, description="Default: the agent's workdir.")
     env: Secret[dict[str, str]] | None = Field(None, description="Added to the agent's environment.")
-    stdin: Secret[str] | None = Field(None, description="The program's input. Without it, stdin is empty.")
+    stdin: Secret[str] | None = Field(None, description="The program's input, ahead of any stream.")
     stdin_encoding: Literal["utf-8", "base64"] = "utf-8"
+    terminal: TerminalParams | None = Field(None, description="Run it on a terminal, which is all stdout.")
     timeout_ms: Annotated[float, Field(gt=0)] | None = Field(30_000, description="Null for no limit.")
 
     @model_validator(mode="after")

@@ -81,12 +81,16 @@ async def start(
     stdin: int = subprocess.DEVNULL,
     stdout: int = subprocess.DEVNULL,
     stderr: int | None = subprocess.DEVNULL,
+    on_terminal: bool = False,
 ) -> Child:
-    """Start a program with no terminal, default signals and only the three descriptors given, as to `Popen`.
+    """Start a program with default signals and only the three descriptors given, as to `Popen`.
 
+    It has no terminal, unless it is ``on_terminal``, which ``stdin`` must then be.
     Raises `OSError`. Once the program exists, cancellation is not noticed until this has returned it.
     """
-    spawn = partial(launch, mark, argv, cwd, env, stdin=stdin, stdout=stdout, stderr=stderr)
+    spawn = partial(
+        launch, mark, argv, cwd, env, on_terminal=on_terminal, stdin=stdin, stdout=stdout, stderr=stderr
+    )
     return Child(await trio.to_thread.run_sync(spawn, thread_name="start"), mark)
 
 
@@ -96,15 +100,20 @@ async def end_leftovers(mark: Mark, kill_after_s: float) -> list[int]:
 
 
 @asynccontextmanager
-async def kept_from_outliving(mark: Mark) -> AsyncIterator[Callable[[Child], object]]:
+async def kept_from_outliving(
+    mark: Mark, *, holding: int = subprocess.DEVNULL
+) -> AsyncIterator[Callable[[Child], object]]:
     """Should this process die inside the block, a small shell has all that carries ``mark`` killed.
 
-    Start the program inside, and pass it to the function that this yields. Raises `OSError`.
+    Start the program inside, and pass it to the function that this yields. Until the kill, the descriptor
+    ``holding`` stays open. Raises `OSError`.
     """
     env = {"PYTHON": sys.executable, "SCRIPT": _ending.__file__, "NAME": mark.variable, "ID": mark.id}
     env |= {name: value for name, value in os.environ.items() if name in ("LD_LIBRARY_PATH", "PYTHONHOME")}
     own = Mark(mark.variable, os.urandom(12).hex())
-    keeper = await start(own, ["/bin/sh", "-c", _KEEPER], cwd="/", env=env, stdin=subprocess.PIPE)
+    keeper = await start(
+        own, ["/bin/sh", "-c", _KEEPER], cwd="/", env=env, stdin=subprocess.PIPE, stdout=holding
+    )
     with closing(keeper):
         assert keeper.stdin
         pipe = keeper.stdin

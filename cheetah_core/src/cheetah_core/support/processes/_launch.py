@@ -7,12 +7,14 @@ file, since prlimit would turn a refusal into an exit code.
 """
 
 import errno
+import fcntl
 import os
 import resource
 import shutil
 import signal
 import struct
 import subprocess
+import termios
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +34,7 @@ _LOAD, _INTERPRETER, _PAGE = 1, 3, 4096
 
 
 def launch(
-    mark: Mark, argv: Sequence[str], cwd: str, env: Mapping[str, str], **stdio: Any
+    mark: Mark, argv: Sequence[str], cwd: str, env: Mapping[str, str], *, on_terminal: bool, **stdio: Any
 ) -> subprocess.Popen[bytes]:
     """Blocks, and raises `OSError`."""
     be_ready()
@@ -42,10 +44,10 @@ def launch(
     ignored = [number for number in _SIGNALS if signal.getsignal(number) is signal.SIG_IGN]
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     prepare = None
-    if _loads_like_prlimit(argv[0], cwd, env) and not (ignored or blocked):
+    if _loads_like_prlimit(argv[0], cwd, env) and not (ignored or blocked or on_terminal):
         argv = [_prlimit(), *(f"{_OPTIONS[kind]}={soft}:" for kind, soft in limits.items()), "--", *argv]
     else:
-        prepare = partial(_prepare, limits, ignored)
+        prepare = partial(_prepare, limits, ignored, on_terminal=on_terminal)
     return subprocess.Popen(
         argv,
         bufsize=0,
@@ -57,7 +59,7 @@ def launch(
     )
 
 
-def _prepare(limits: Mapping[int, int], ignored: Sequence[int]) -> None:
+def _prepare(limits: Mapping[int, int], ignored: Sequence[int], *, on_terminal: bool) -> None:
     """Only system calls that take no lock, which keeps this safe after forking a process with threads."""
     for kind, soft in limits.items():
         hard = resource.getrlimit(kind)[1]
@@ -65,6 +67,8 @@ def _prepare(limits: Mapping[int, int], ignored: Sequence[int]) -> None:
     for number in ignored:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if on_terminal:
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 @cache

@@ -1,8 +1,8 @@
 """What a caller writes to start a job."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from cheetah_core.protocol import WHOLE, ChosenId, CommandRequest, Handling, Step
 
@@ -21,12 +21,6 @@ class JobRequest(Handling):
     max_failures: _Count | None = Field(
         default=None, description="Start no more agents after this many fail."
     )
-
-    @model_validator(mode="after")
-    def _no_live_input(self) -> Self:
-        if any(step.input is True for step in self.steps):
-            raise ValueError("a job gives each agent the same input, so store that first and give its id")
-        return self
 
     def command(self, step: int, agent: str) -> CommandRequest:
         handling = {name: getattr(self, name) for name in Handling.model_fields}
