@@ -271,3 +271,24 @@ async def test_a_declared_exit_code_is_known_even_if_the_payload_cannot_be_sent(
     async with open_harness(actions=[run]) as harness:
         result = await harness.run("run")
     assert (result.payload, result.exit_code) == (None, 3 if declared else None)
+
+
+@pytest.mark.parametrize(
+    ("policy", "also", "code"),
+    [
+        ({"allow": ["do", "wipe"]}, "wipe", None),
+        ({"allow": ["do", "erase"]}, "wipe", "policy_denied"),
+        ({"deny": ["wipe"]}, "wipe", "policy_denied"),
+        ({"deny": ["era*"]}, "wipe", "policy_denied"),
+        ({}, "no_such", "unknown_action"),
+    ],
+)
+async def test_each_further_action_of_a_command_must_pass_local_policy(policy, also, code):
+    def tell(ctx, params):
+        return {"also": ctx.command.also}
+
+    wipe = action(name="wipe", summary="Wipe.", schema=False, traits={"covered_by": ["erase"]})(tell)
+    async with open_harness(actions=[doing(tell), wipe], **policy) as harness:
+        result = await harness.run("do", also=[also])
+        assert (result.code, result.payload) == (code, None if code else {"also": [also]})
+        assert (await harness.run("check_policy", {"action": "do", "also": [also]})).payload["code"] == code

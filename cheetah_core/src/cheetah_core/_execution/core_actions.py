@@ -10,7 +10,7 @@ from pydantic import Field
 
 from .._api.action import NoParams, Params, Secret, action
 from .._api.context import ActionContext
-from .._plugins.composition import Composition, OpenPlugin, gather
+from .._plugins.composition import Composition, Handler, OpenPlugin, gather
 from .._plugins.config import AgentConfig
 from .._plugins.discovery import Plugin
 from .._policy.actions import denial
@@ -24,6 +24,7 @@ from ..protocol import (
     Capture,
     Command,
     Payload,
+    PolicyDenied,
     Target,
     path_to_text,
 )
@@ -57,14 +58,19 @@ class Runtime:
             actions += [acquire_lease, renew_lease, release_lease]
         self.composition = Composition([OpenPlugin(CORE, None, self, {"actions": actions}), *plugins])
 
+    def denial(self, handler: Handler, *, implied: bool = False) -> PolicyDenied | None:
+        """Why local policy keeps a handler from running, or None."""
+        action, plugin = handler.action, handler.owner.plugin.name
+        covered_by = action.traits.get("covered_by", ())
+        return denial(self.config.policy, action.name, plugin, covered_by=covered_by, implied=implied)
+
     def implies(self, command: Command) -> bool:
         """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""
         if command.action != ACQUIRE_LEASE:
             return command.action in LEASE_ACTIONS
         return any(
-            handler.action.target in (command.target or ())
-            and denial(self.config.policy, name, handler.owner.plugin.name) is None
-            for name, handlers in self.composition.handlers.items()
+            handler.action.target in (command.target or ()) and self.denial(handler) is None
+            for handlers in self.composition.handlers.values()
             for handler in handlers
         )
 
@@ -113,6 +119,7 @@ class CheckParams(Params):
     params: Secret[dict[str, Any]] = {}
     target: Target | None = None
     capture: Capture | None = None
+    also: list[ActionName] = Field([], max_length=8)
 
 
 @action(summary="Say whether a command would pass this agent's checks, without running it.", read_only=True)

@@ -155,8 +155,12 @@ class Dispatcher:
             return params
         policy = self._config.policy
         implied = handler.owner.plugin is CORE and self._runtime.implies(command)
-        if refusal := denial(policy, command.action, handler.owner.plugin.name, implied=implied):
+        if refusal := self._runtime.denial(handler, implied=implied):
             raise refusal
+        for name in command.also:
+            further = self._composition.find(name, _kind(command))
+            if name not in QUERIES and (refusal := self._runtime.denial(further)):
+                raise refusal
         capturing = command.capture and self._capture_provider(command, handler) is not INERT
         if capturing and (refusal := denial(policy, CAPTURE, CORE.name)):
             raise refusal

@@ -108,6 +108,21 @@ class Files:
             )
         return path_to_text(real)
 
+    def resolve_tree(self, path: str | os.PathLike[str]) -> str:
+        """`resolve`, for removing or moving ``path`` with all that is in it. A link stands for itself.
+
+        It refuses a root, and a folder that holds one or holds the agent's state.
+        """
+        shown = self.resolve(path, write=True, follow=False)
+        real = path_from_text(shown)
+        if any(_inside(place, real) for place in self._protected):
+            raise PolicyDenied(f"{shown} holds the agent's own state or configuration", rule="protected")
+        for root, is_writable in self._roots:
+            if _inside(root, real):
+                rule = "policy.roots" if is_writable else "policy.read_only_roots"
+                raise PolicyDenied(f"{shown} is, or holds, one of {rule}", rule=rule)
+        return shown
+
     @contextmanager
     def open_parent(
         self, path: str | os.PathLike[str], *, write: bool = False, follow: bool = True, create: bool = False

@@ -22,6 +22,10 @@ _open = with_config(ConfigDict(extra="allow", strict=True))
 class Traits(TypedDict, total=False):
     """What servers and tools need to know of an action, so that they need not know it by name."""
 
+    covered_by: Annotated[
+        list[ActionName],
+        Field(max_length=8, description="Actions. A `deny` or an approval rule for one covers this one too."),
+    ]
     exit_code: Annotated[_Key, Field(description="The payload's key for it. A job goes on only from a 0.")]
     gist: Annotated[
         list[_Key], Field(max_length=8, description="Params. The first that is given sums a command up.")

@@ -80,6 +80,7 @@ class Record(Outcome):
     target: dict[str, Any] | None = Field(default=None, description="As requested.")
     capture: dict[str, Any] | None = Field(default=None, description="As requested.")
     timeout_ms: int | None = Field(default=None, description="As requested.")
+    also: list[str] = Field(default=[], description="As requested.")
     payload: Payload | None = Field(default=None, description="What the handler returned.")
     blobs: list[Blob] = Field(default=[], description="Those that it came with, and those that it stored.")
     input: bool = Field(default=False, description="Whether it was given any way to read input.")

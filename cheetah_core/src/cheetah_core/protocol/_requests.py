@@ -37,6 +37,9 @@ class Work(Model):
         default=False,
         description="True if the caller will write input, or the id of input that it has stored.",
     )
+    also: list[ActionName] = Field(
+        default=[], max_length=8, description="Further actions whose effect it has. Each must be allowed too."
+    )
 
 
 class Order(Work):

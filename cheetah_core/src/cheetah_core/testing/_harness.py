@@ -135,6 +135,7 @@ class Harness:
         registry: Mapping[str, Mapping[str, Any]] | None = None,
         input: bytes | bool = False,
         pass_output: bool = False,
+        also: Sequence[str] = (),
     ) -> PendingCommand:
         """Send without waiting. ``registry`` plays the server's parser registry, by output key.
 
@@ -158,6 +159,7 @@ class Harness:
                 "lease": lease,
                 "input": input is not False,
                 "pass_output": pass_output,
+                "also": list(also),
                 "definitions": {
                     key: self.put_blob(encode(body)).sha256 for key, body in (registry or {}).items()
                 },

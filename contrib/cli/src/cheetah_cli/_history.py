@@ -24,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CANCEL_WAIT_S = 10
 _ASKED = (
     *("id", "status", "caller", "agent", "on", "agents", "action", "params", "steps"),
-    *("target", "capture", "timeout_ms", "blobs", "batch", "max_failures"),
+    *("also", "target", "capture", "timeout_ms", "blobs", "batch", "max_failures"),
 )
 
 
@@ -118,6 +118,7 @@ def _show_record(record: Record) -> None:
         "agent": record.agent,
         "action": record.action,
         "params": _show.pairs(record.params),
+        "also": ", ".join(record.also),
         "target": _show.pairs(record.target),
         "status": _show.verdict(record),
         "started": {True: "yes", False: "no", None: "not known"}[record.started],

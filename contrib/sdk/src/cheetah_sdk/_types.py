@@ -24,6 +24,7 @@ class SendOptions:
     sensitive: bool = False
     blobs: Sequence[str] = ()
     lease: str | None = None
+    also: Sequence[str] = ()  # Further actions whose effect it has. Each must be allowed too.
     input: bool | str = False  # True to `write` it, or what `store_input` returned.
     input_optional: bool = False  # An agent that is too old for input runs the command without.
     pass_output: bool = False  # Relay the output to this caller, which must read it, and record none.
@@ -42,7 +43,7 @@ class SendOptions:
 class Step:
     """One step of a job.
 
-    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs`` and those about input apply.
+    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs``, ``also`` and those about input apply.
     """
 
     action: str

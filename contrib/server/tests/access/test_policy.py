@@ -3,7 +3,7 @@
 import pytest
 
 from cheetah_core import ConfigError
-from cheetah_core.protocol import CommandRequest
+from cheetah_core.protocol import CommandRequest, frames
 from cheetah_server import ServerConfig
 from cheetah_server._access.caller import Caller
 from cheetah_server._access.policy import decide
@@ -127,6 +127,36 @@ def test_a_held_job_is_approved_once_for_all_its_commands(api):
     api("POST", f"/v1/jobs/{job['id']}/approve")
     assert [agent.serve()["action"] for agent in agents for _ in range(2)] == ["look", "change"] * 2
     assert api("GET", f"/v1/jobs/{refused['id']}", since=99, wait_ms=30_000)["status"] == "denied"
+
+
+def test_each_further_action_of_a_command_is_judged_as_its_action_is(api):
+    agent, guarded = api.agent(), api.agent(tier="prod")
+    assert _rule(api.user(actions=["look"]).send(agent, "look", also=["change"])) == "token.actions"
+    assert _rule(api.user(read_only=True).send(agent, "look", also=["change"])) == "token.read_only"
+    held = api.user().send(guarded, "look", also=["change"])
+    assert (held["status"], api.record(held)["also"]) == ("pending_approval", ["change"])
+    api("POST", f"/v1/commands/{held['id']}/approve")
+    assert guarded.serve()["also"] == ["change"]
+    steps = [{"action": "look", "also": ["change"]}]
+    job = api("POST", "/v1/jobs", {"on": guarded.name, "steps": steps})
+    assert (job["status"], job["steps"][0]["also"]) == ("pending_approval", ["change"])
+
+
+def test_an_agent_that_does_not_know_further_actions_is_too_old_for_them(api):
+    agent = api.agent(connected=False).connect(features=sorted(frames.FEATURES - {"command.also"}))
+    assert api.final(api.send(agent, "look", also=["change"])) == ("failed", "agent_too_old")
+
+
+def test_a_rule_for_an_old_action_holds_a_new_one_that_it_covers_and_a_scope_does_not_grant_it(api):
+    agent = api.agent(connected=False, tier="prod")
+    early = api.send(agent, "wipe", queue_ms=60_000)
+    agent.connect(
+        actions=[{"name": "wipe", "summary": "", "metadata": {}, "traits": {"covered_by": ["change"]}}]
+    )
+    assert _rule(api.outcome(early, 30_000)) == "approvals[1]"
+    assert api.send(agent, "wipe")["status"] == "pending_approval"
+    assert api.send(agent, "other", also=["wipe"])["status"] == "pending_approval"
+    assert _rule(api.user(actions=["change"]).send(agent, "wipe")) == "token.actions"
 
 
 def test_the_audit_trail_says_who_did_what(api):

@@ -7,6 +7,7 @@ import trio
 
 from cheetah_core import Action, Command, Guard, Host, hookimpl
 
+from ._delete_tree import DeleteTreeParams, delete_tree
 from ._folders import delete_file, list_dir
 from ._listings import Listings
 from ._params import PathParams
@@ -23,14 +24,16 @@ async def open_plugin(settings: object) -> AsyncIterator[Listings]:
 
 @hookimpl
 def cheetah_register_actions() -> list[Action]:
-    return [read_file, write_file, list_dir, delete_file, send_file, receive_file]
+    return [read_file, write_file, list_dir, delete_file, delete_tree, send_file, receive_file]
 
 
 @hookimpl
 def cheetah_register_guards(host: Host) -> list[Guard]:
     async def path_is_inside_the_roots(command: Command, params: object) -> None:
         # Opening checks again. Checking here too lets a denial say that nothing started.
-        if isinstance(params, PathParams):
+        if isinstance(params, DeleteTreeParams):
+            await trio.to_thread.run_sync(host.files.resolve_tree, params.path, abandon_on_cancel=True)
+        elif isinstance(params, PathParams):
             await trio.to_thread.run_sync(
                 lambda: host.files.resolve(params.path, write=params.writes, follow=params.follows_links),
                 abandon_on_cancel=True,

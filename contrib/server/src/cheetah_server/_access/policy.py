@@ -55,8 +55,7 @@ def decide(
 ) -> Decision:
     """``actions`` are the agent's descriptors, by name."""
     try:
-        descriptor = descriptor_for(actions, request.action, request.target)
-        return _decide(config, caller, agent, request, descriptor)
+        return _decide(config, caller, agent, request, actions)
     except Exception:
         log.exception("central policy could not be evaluated")
         return Decision("deny", "error", "the policy could not be evaluated; see the server's log")
@@ -66,21 +65,23 @@ def _any(patterns: Iterable[str], name: str) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _decide(
-    config: ServerConfig, caller: Caller, agent: Row | None, request: Work, descriptor: Any
-) -> Decision:
-    # Evidence is an action of its own: being allowed to click does not mean being allowed to look.
-    needed = [request.action, *([CAPTURE] if request.capture and request.action not in QUERIES else [])]
+def _covers(patterns: list[str], action: str, descriptor: Any, *, unknown: bool) -> bool:
+    """``unknown`` is the answer for a plugin's pattern when the agent has not said whose action it is."""
+    plugin = "core" if action == CAPTURE else descriptor and descriptor["metadata"].get("plugin")
+    return any(
+        unknown
+        if pattern.startswith("plugin:") and not plugin
+        else policy_matches(pattern, action, plugin or "")
+        for pattern in patterns
+    )
 
-    def covers(patterns: list[str], action: str, *, unknown: bool) -> bool:
-        """``unknown`` is the answer for a plugin's pattern when the agent has not said whose action it is."""
-        plugin = "core" if action == CAPTURE else descriptor and descriptor["metadata"].get("plugin")
-        return any(
-            unknown
-            if pattern.startswith("plugin:") and not plugin
-            else policy_matches(pattern, action, plugin or "")
-            for pattern in patterns
-        )
+
+def _decide(
+    config: ServerConfig, caller: Caller, agent: Row | None, request: Work, actions: Mapping[str, Any]
+) -> Decision:
+    named = {name: descriptor_for(actions, name, request.target) for name in (request.action, *request.also)}
+    # Evidence is an action of its own: being allowed to click does not mean being allowed to look.
+    needed = {**named, **({CAPTURE: None} if request.capture and request.action not in QUERIES else {})}
 
     if caller.role == "viewer":
         return Decision("deny", "token.role", f"{caller.name!r} is a viewer, and may not send commands")
@@ -89,31 +90,50 @@ def _decide(
     if agent.get("restored_at") and request.action not in QUERIES:
         reason = f"the agent is suspended since a restore; an admin can run `cheetah agents resume {agent['name']}`"
         return Decision("deny", "agent.suspended", reason)
-    for action in needed:
+    for action, descriptor in needed.items():
         # Renewing and releasing need the lease's token, which only a permitted acquire_lease gives.
-        if caller.actions is not None and not covers(
-            caller.actions, ACQUIRE_LEASE if action in LEASE_ACTIONS else action, unknown=False
+        if caller.actions is not None and not _covers(
+            caller.actions, ACQUIRE_LEASE if action in LEASE_ACTIONS else action, descriptor, unknown=False
         ):
             return Decision(
                 "deny", "token.actions", f"{action!r} is not among the token's actions {caller.actions}"
             )
-    if caller.read_only and (not is_read_only(descriptor) or request.action in LEASE_ACTIONS):
-        return Decision("deny", "token.read_only", f"the token is read-only, and {request.action!r} is not")
-    for number, rule in enumerate(config.approvals, start=1):
+    for action, descriptor in named.items():
+        if caller.read_only and (not is_read_only(descriptor) or action in LEASE_ACTIONS):
+            return Decision("deny", "token.read_only", f"the token is read-only, and {action!r} is not")
+    return _approval(config, caller.name, agent, needed)
+
+
+def _approval(config: ServerConfig, caller: str, agent: Row, needed: Mapping[str, Any]) -> Decision:
+    """``needed`` are descriptors, or None, by name."""
+
+    def holds(patterns: list[str], action: str, descriptor: Any) -> bool:
         # A rule for everything is not meant to hold up a ping, or to let a lease lapse.
-        held = any(
-            action in rule.actions
-            if action in QUERIES | LEASE_ACTIONS
-            else covers(rule.actions, action, unknown=True)
-            for action in needed
+        if action in QUERIES | LEASE_ACTIONS:
+            return action in patterns
+        covered_by = descriptor.get("traits", {}).get("covered_by", ()) if descriptor else ()
+        return _covers(patterns, action, descriptor, unknown=True) or any(
+            _covers(patterns, name, None, unknown=False) for name in covered_by
         )
+
+    for number, rule in enumerate(config.approvals, start=1):
         if (
-            held
-            and _any(rule.callers, caller.name)
+            any(holds(rule.actions, *each) for each in needed.items())
+            and _any(rule.callers, caller)
             and parse_selector(rule.on).matches(agent["name"], agent["labels"])
         ):
             return Decision("hold", f"approvals[{number}]", "a second person has to approve it", rule.expires)
     return ALLOW
+
+
+def missed_approval(config: ServerConfig, row: Row, agent: Row, actions: Mapping[str, Any]) -> str | None:
+    """The rule that would have held a command, had its agent described its actions by the time it was sent."""
+    names, target = row["options"].get("undescribed", ()), row["options"].get("target")
+    if not names or row["approved_by"]:
+        return None
+    described = {name: descriptor_for(actions, name, target) for name in names if name in actions}
+    decision = _approval(config, row["caller"], agent, described)
+    return decision.rule if decision.effect == "hold" else None
 
 
 def warn_of_typos(config: ServerConfig, actions: Collection[str]) -> None:

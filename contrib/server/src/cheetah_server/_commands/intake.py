@@ -94,6 +94,7 @@ class Intake:
         now, descriptor = self.now(), descriptor_for(actions, request.action, request.target)
         options = {name: getattr(request, name) for name in _OPTIONS}
         options |= {"tags": sorted(set(request.tags)), "definitions": definitions}
+        options["undescribed"] = [name for name in (request.action, *request.also) if name not in actions]
         row = {
             **BLANK,
             **vars(content),

@@ -41,6 +41,7 @@ def summary(row: Row, caller: Caller) -> dict[str, Any]:
         **{key: row[key] for key in _HISTORY},
         "target": options.get("target"),
         "timeout_ms": options.get("timeout_ms"),
+        "also": options.get("also", []),
         "input": bool(options.get("input")),
         "pass_output": options.get("pass_output", False),
         "tags": options.get("tags", []),

@@ -31,7 +31,8 @@ def cannot_decide(caller: Caller, held: Row, what: str) -> str | None:
 
 def command_request(row: Row, caller: Caller) -> dict[str, Any]:
     options = {
-        key: row["options"].get(key) for key in ("target", "timeout_ms", "queue_ms", "blobs", "pass_output")
+        key: row["options"].get(key)
+        for key in ("also", "target", "timeout_ms", "queue_ms", "blobs", "pass_output")
     }
     params = decode(visibility.shown_part("params", row, caller) or b"{}")
     options["input"] = {True: "written by its caller as it runs", None: None}.get(

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from cheetah_core.protocol import (
     MAX_DEPTH,
     CheetahError,
+    Descriptor,
     Refused,
     Result,
     Unreachable,
@@ -24,10 +25,12 @@ from cheetah_core.protocol import (
 from cheetah_core.support import printable
 
 from .. import _protocol1
+from .._access import policy
 from .._access.vault import Vault
 from .._agents.connected import Connected
 from .._cluster.signals import Signals
 from .._cluster.tasks import Tasks
+from .._config import ServerConfig
 from .._store import Database, Row, agents, delivery
 from .._store.delivery import Epoch
 from .._store.space import Space
@@ -49,7 +52,7 @@ log = logging.getLogger("cheetah.server")
 class LinkParts:
     """What all of a node's links use."""
 
-    heartbeat_ms: int
+    config: ServerConfig
     database: Database
     space: Space
     signals: Signals
@@ -57,6 +60,11 @@ class LinkParts:
     vault: Vault
     results: Results
     connected: "Connected[AgentLink]"
+
+
+def _is_covered(descriptor: Descriptor) -> bool:
+    variants = (descriptor, *descriptor.get("by_target", {}).values())
+    return any("covered_by" in each.get("traits", {}) for each in variants)
 
 
 class AgentLink:
@@ -74,6 +82,7 @@ class AgentLink:
         self._probe: asyncio.Future[None] | None = None
         self._progress: list[Row] = []
         self._unconfirmed: dict[str, int] = {}  # Progress that is committed and not yet acknowledged.
+        covered = {each["name"]: each for each in hello.actions if _is_covered(each)}
         self.sender = Sender(
             parts.database,
             parts.vault,
@@ -83,6 +92,7 @@ class AgentLink:
             self._outbox,
             fail=self._fail,
             answer=lambda row, result: self._commit_aside(row, result, 0),
+            missed_approval=lambda row: policy.missed_approval(parts.config, row, self.agent, covered),
         )
 
     async def serve(self) -> None:
@@ -92,7 +102,9 @@ class AgentLink:
         connected.add(self)
         log.info("agent %s connected", name, extra={"agent": name})
         features = sorted(frames.FEATURES)
-        self._outbox.put(frames.Welcome(name=name, features=features, heartbeat_ms=self._parts.heartbeat_ms))
+        self._outbox.put(
+            frames.Welcome(name=name, features=features, heartbeat_ms=self._parts.config.heartbeat)
+        )
         tasks = [self._loop.create_task(work) for work in (self._read(), self._outbox.serve())]
         for task in tasks:
             task.add_done_callback(self._close_on_failure)
@@ -115,7 +127,7 @@ class AgentLink:
 
     def check_pulse(self) -> None:
         self._confirm_progress()
-        silence_s = _MISSED_HEARTBEATS * self._parts.heartbeat_ms / 1000
+        silence_s = _MISSED_HEARTBEATS * self._parts.config.heartbeat / 1000
         if self._loop.time() - self._heard_at > silence_s:
             self.close(f"it has been silent for {silence_s:g} s")
 

@@ -36,6 +36,7 @@ class Sender:
     """``fail`` is told when it is in doubt whether a command was stored as sent.
 
     ``answer`` takes the result of a command that is not going to reach the agent, as if from the agent.
+    ``missed_approval`` names the rule, if any, that should have held a command.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Sender:
         *,
         fail: Callable[[BaseException], None],
         answer: Callable[[Row, Result], None],
+        missed_approval: Callable[[Row], str | None],
     ) -> None:
         self.with_agent: dict[str, Row] = {}  # The only commands that the connection may speak of.
         self.credits = hello.credits
@@ -61,6 +63,7 @@ class Sender:
         self._outbox = outbox
         self._fail = fail
         self._answer = answer
+        self._missed_approval = missed_approval
         self._loop = asyncio.get_running_loop()
         self._agent_clock = (hello.clock_ms, self._loop.time())
         self._waiting: set[str] = set()  # For their targets, on the agent. They take no credit.
@@ -186,6 +189,12 @@ class Sender:
             message = f"{row['agent']} would not understand the command's {missed[0]!r}; upgrade that agent"
             self._end(row["id"], "failed", "agent_too_old", message)
             return
+        if rule := self._missed_approval(row):
+            message = (
+                f"central policy: it needs approval, now that {row['agent']} has described it; send it again"
+            )
+            self._end(row["id"], "denied", "policy_denied", message, by="central_policy", rule=rule)
+            return
         # The agent's clock has run at least this far, so a frame that stalls cannot gain time.
         reading_ms, read_at = self._agent_clock
         agent_now_ms = reading_ms + int((self._loop.time() - read_at) * 1000)
@@ -210,6 +219,7 @@ class Sender:
                 self._probed = self._written
                 self._outbox.put(frames.Probe(mark=self._written))
 
-    def _end(self, command_id: str, status: FinalStatus, code: str, message: str) -> None:
-        result = Result(id=command_id, status=status, started=False, error=Error(code=code, message=message))
+    def _end(self, command_id: str, status: FinalStatus, code: str, message: str, **details: str) -> None:
+        error = Error(code=code, message=message, details=details or None)
+        result = Result(id=command_id, status=status, started=False, error=error)
         self._answer(self.with_agent[command_id], result)

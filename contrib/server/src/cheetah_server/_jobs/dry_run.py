@@ -40,10 +40,14 @@ async def dry_run(commands: Commands, caller: Caller, request: JobRequest) -> li
 async def _ask(commands: Commands, caller: Caller, command: CommandRequest) -> dict[str, Any]:
     """Only the agent knows its policy. The question travels as a command, and leaves no record."""
     params = command.model_dump(include={"action", "params", "target", "capture"})
-    question = CommandRequest(agent=command.agent, action=CHECK_POLICY, params=params)
+    params |= {"also": command.also} if command.also else {}
+    # The question has the field too, so that an agent that does not know it is found too old.
+    question = CommandRequest(agent=command.agent, action=CHECK_POLICY, params=params, also=command.also)
     sent = await commands.submit(caller, question, decision=policy.ALLOW)
     row = await commands.wait(caller, sent["id"], _ANSWER_S)
     await commands.database.write(delete_ended, row["id"])
+    if row["error"] and row["error"]["code"] == "agent_too_old":
+        return {"decision": "fail", "reason": row["error"]["message"]}
     if row["status"] != "applied" or row["payload"] is None:
         offline = row["error"] and row["error"]["code"] == "agent_offline"
         return {

@@ -84,7 +84,7 @@ async def open_node(
         descriptions, erasure = Descriptions(database), Erasure(database, blobs)
         agents = Agents(realm, database, signals, vault, authority, descriptions, connected)
         results = Results(database, blobs, vault, descriptions, config.retention)
-        link_parts = LinkParts(config.heartbeat, database, space, signals, tasks, vault, results, connected)
+        link_parts = LinkParts(config, database, space, signals, tasks, vault, results, connected)
         intake = Intake(vault, config.retention, database.now)
         tokens = Tokens(database, signals, authority, public_url)
         inputs, peers = Inputs(blobs, vault), Peers(identity, config, public_url, vault, authority)
