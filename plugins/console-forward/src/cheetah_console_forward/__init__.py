@@ -1,0 +1,5 @@
+"""``forward``: TCP connections from a caller's machine to an address that the agent can reach."""
+
+from ._plugin import Settings, cheetah_register_actions, cheetah_register_guards
+
+__all__ = ["Settings", "cheetah_register_actions", "cheetah_register_guards"]
