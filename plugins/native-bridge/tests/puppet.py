@@ -41,6 +41,7 @@ def describe():
         "actions": [
             offer("act", examples=examples),
             offer("typed", schema=typed, read_only=True, timeout_ms=None),
+            *([offer("piped", streams=True)] if "streams" in flaws else []),
             offer("on_pane", target=kind, default_target=True),
             *([offer("extra")] if os.path.exists("upgraded") else []),
         ],
@@ -72,7 +73,7 @@ def run(number, request):
         if params.get("then_exit"):
             os._exit(0)
     elif do == "write":
-        write(params["text"].replace("ID", str(number)))
+        write(params["text"].replace("ID", str(number)).replace("MANY", "A" * 2**21))
     elif do == "flood":
         send(method="progress", params={"id": number})
         while True:

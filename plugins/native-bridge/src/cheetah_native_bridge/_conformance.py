@@ -17,6 +17,7 @@ from ._conversation import Call, Conversation, result_of
 from ._offers import Kind, Offers, run_call
 from ._protocol import CANCELLED, METHOD_NOT_FOUND, ActionOffer, Example
 from ._settings import BridgeSettings
+from ._streams import Streams
 
 _UNDER_WAY_S = 0.3  # How long a slow example that reports no progress is left to run.
 
@@ -57,7 +58,8 @@ class _Subject:
         if offer.target:
             kind = Kind(self.bridge, offer.target)
             target = await kind.resolve(await kind.default())
-        return run_call(offer.name, example.params, target, new_command_id(), "check")
+        streams = Streams() if offer.streams else None
+        return run_call(offer.name, example.params, target, new_command_id(), "check", streams)
 
     @asynccontextmanager
     async def busy(self) -> AsyncIterator[Call]:

@@ -18,8 +18,18 @@ from cheetah_core.protocol import decode, encode
 
 from ._output import ErrorLog, as_text, read_lines
 from ._posix import Program
-from ._protocol import CANCELLED, BridgeFault, Notification, Progress, Response, TargetsChanged, read
+from ._protocol import (
+    CANCELLED,
+    BridgeFault,
+    Notification,
+    OutputChunk,
+    Progress,
+    Response,
+    TargetsChanged,
+    read,
+)
 from ._settings import BridgeSettings
+from ._streams import Streams
 
 _LAST_OUTPUT_S = 1
 _DEATH_S = 4
@@ -28,7 +38,10 @@ _DEATH_S = 4
 class Call:
     """One request. ``command_id`` names the command that it runs, if any."""
 
-    def __init__(self, method: str, params: Payload, command_id: str | None = None) -> None:
+    def __init__(
+        self, method: str, params: Payload, command_id: str | None = None, streams: Streams | None = None
+    ) -> None:
+        self.streams = streams
         self.method = method
         self.params = params
         self.command_id = command_id
@@ -106,6 +119,19 @@ class Conversation:
         if self.fault:
             raise unavailable(self._name, self.fault)
         number = next(self._ids)
+        if call.streams is None:
+            return await self._ask(number, call, progress)
+
+        def tell(method: str, params: Payload) -> None:
+            # A newer one of a kind takes the place of one that is still unwritten.
+            self._post((number, method), {"method": method, "params": {"id": number, **params}})
+
+        async with call.streams.open(tell):
+            return await self._ask(number, call, progress)
+
+    async def _ask(
+        self, number: int, call: Call, progress: Callable[[Payload | None], Awaitable[None]] | None
+    ) -> Response:
         self._post(number, {"id": number, "method": call.method, "params": call.params})
         self._calls[number] = call
         try:
@@ -191,7 +217,18 @@ class Conversation:
             change = read(TargetsChanged, notification.params, "targets notification")
             cause = self._calls.get(change.id or 0)
             self.on_targets(change, cause.command_id if cause else None)
+        elif notification.method in ("read", "output"):
+            self._notice_of_stream(notification)
         return None
+
+    def _notice_of_stream(self, notification: Notification) -> None:
+        """To an action without streams, these are unknown notifications."""
+        number = notification.params.get("id") if isinstance(notification.params, dict) else None
+        call = self._calls.get(number) if isinstance(number, int) else None
+        if call and call.streams and notification.method == "read":
+            call.streams.want_input(is_last_unread=(number, "input") in self._outbox)
+        elif call and call.streams:
+            call.streams.take_output(read(OutputChunk, notification.params, "output notification"))
 
 
 def unavailable(name: str, fault: str | None) -> ActionError:

@@ -15,6 +15,7 @@ from cheetah_core.protocol import shorten, validate
 from ._bridge import Bridge
 from ._conversation import Call, Conversation, result_of
 from ._protocol import METHOD_NOT_FOUND, ActionOffer, Evidence, M, Settled
+from ._streams import Streams
 
 _CAPTURE_S = 30
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -98,9 +99,17 @@ class Offers:
         ]
 
 
-def run_call(action: str, params: Payload, target: Target | None, command_id: str, caller: str) -> Call:
-    request = {"action": action, "params": params, "target": target and target.address}
-    return Call("run", {**request, "command_id": command_id, "caller": caller}, command_id)
+def run_call(
+    action: str,
+    params: Payload,
+    target: Target | None,
+    command_id: str,
+    caller: str,
+    streams: Streams | None = None,
+) -> Call:
+    request: Payload = {"action": action, "params": params, "target": target and target.address}
+    request |= {"command_id": command_id, "caller": caller, **(streams.describe() if streams else {})}
+    return Call("run", request, command_id, streams)
 
 
 def _action(bridge: Bridge, offer: ActionOffer) -> Action:
@@ -108,7 +117,8 @@ def _action(bridge: Bridge, offer: ActionOffer) -> Action:
         # An action with no kind of its own may hold any plugin's target, which means nothing to the bridge.
         target: Target | None = ctx.target if offer.target else None
         conversation = target.conversation if target else await bridge.conversation()
-        call = run_call(offer.name, params, target, ctx.command.id, ctx.command.caller)
+        streams = Streams(ctx) if offer.streams else None
+        call = run_call(offer.name, params, target, ctx.command.id, ctx.command.caller, streams)
         try:
             return result_of(await conversation.ask(call, ctx.progress))
         except trio.Cancelled:

@@ -85,6 +85,12 @@ class Progress(Model):
     event: Payload | None = None
 
 
+class OutputChunk(Model):
+    id: int
+    stream: Literal["stdout", "stderr", "data"] = "stdout"
+    data: str
+
+
 class OpenTarget(Model):
     model_config = ConfigDict(extra="allow")
 
@@ -116,6 +122,7 @@ class ActionOffer(Model):
     read_only: bool = False
     target: _Name | None = None
     default_target: bool = False
+    streams: bool = False
     timeout_ms: Annotated[int, Field(gt=0, le=10**12)] | None = 300_000
     metadata: Payload = {}
     examples: list[Example] = []
