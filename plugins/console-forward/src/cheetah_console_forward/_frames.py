@@ -39,7 +39,7 @@ class Parser:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
-    def feed(self, chunk: bytes) -> Iterator[Frame]:
+    def feed(self, chunk: bytes | bytearray) -> Iterator[Frame]:
         """The frames that ``chunk`` completes. Raises ``forward_error``."""
         buffer = self._buffer
         buffer += chunk

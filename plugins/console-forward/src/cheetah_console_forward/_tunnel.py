@@ -39,7 +39,9 @@ class Tunnel:
             frames = [frame, *(self._unsent.receive_nowait() for _ in range(waiting))]
             await send(b"".join(each.pack() for each in frames))
 
-    async def read(self, chunks: AsyncIterable[bytes], notice: Callable[[Frame], Awaitable[None]]) -> None:
+    async def read(
+        self, chunks: AsyncIterable[bytes | bytearray], notice: Callable[[Frame], Awaitable[None]]
+    ) -> None:
         """Hand frames to their connections until the stream ends. ``notice`` hears of all but their traffic."""
         parser = Parser()
         async for chunk in chunks:
