@@ -52,12 +52,13 @@ def test_a_large_result_comes_whole(client):
     assert_counted(client, client.call("old", "exec", {"command": COUNT}))
 
 
-def test_todays_cp_copies_both_ways(site, tmp_path):
+def test_todays_cp_copies_a_file_both_ways(site, tmp_path):
     content = random.randbytes(3_000_000)
     (tmp_path / "sent").write_bytes(content)
     (tmp_path / "sent").chmod(0o750)
     site.cli("cp", tmp_path / "sent", "old:inbox/")
-    site.cli("cp", "old:inbox", tmp_path / "back")
+    site.cli("cp", "old:inbox/sent", f"{tmp_path}/back/")
+    assert "upgrade that agent" in site.cli("cp", "old:inbox", tmp_path / "folder", status=1).stderr
     for copy in (site.root / "inbox/sent", tmp_path / "back/sent"):
         assert (copy.read_bytes(), os.stat(copy).st_mode & 0o777) == (content, 0o750)
 

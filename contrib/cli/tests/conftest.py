@@ -21,7 +21,9 @@ from support.deployment import CHEETAH, Deployment, cheetah
 def shared_fleet(tmp_path_factory):
     """``web-1`` and ``web-2`` allow everything and know their ``$NAME``. ``web-3`` is offline."""
     with Deployment(tmp_path_factory.mktemp("fleet")) as fleet:
-        fleet.start_server(config='[[approvals]]\ncallers = ["intern"]\nactions = ["exec"]\n')
+        fleet.start_server(
+            config='[[approvals]]\ncallers = ["intern", "intern-copier"]\nactions = ["exec", "receive_file"]\n'
+        )
         for name in ("web-1", "web-2"):
             policy = ("--allow", "*", "--root", fleet.root, "--origin", "http://127.0.0.1:*")
             fleet.start_agent(name, *policy, labels={"role": "web"}, env={"NAME": name}, wait=False)

@@ -76,6 +76,7 @@ def test_cp_goes_both_ways_and_carries_on_past_a_missing_source(fleet, cli, tmp_
     for arguments in (("site", "back"), ("web-1:a", "web-2:b"), ("", "web-1:"), ("site", "web-1:~/site")):
         cli("cp", *arguments, status=2)
     assert "offline" in cli("cp", "site", "web-3:", status=1).err
+    assert "more than one source is named 'log'" in cli("cp", "web-1:x/log", "web-2:y/log", ".", status=2).err
 
 
 @pytest.fixture

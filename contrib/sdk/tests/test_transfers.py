@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 import anyio
 import pytest
 
-from cheetah_core import ActionError, action, hookimpl
-from cheetah_sdk import AsyncClient, CheetahError, Client, Refused, TransferError, Unreachable
+from cheetah_core import action, hookimpl
+from cheetah_core.copying import Wire
+from cheetah_sdk import AsyncClient, CheetahError, Client, CopyOptions, Refused, SendOptions, TransferError
 
 BIG = random.Random(2).randbytes(12 * 1024 * 1024)
 
@@ -39,12 +40,11 @@ def way(request, client, tmp_path, remote):
 
 @pytest.fixture
 def replacing(way):
-    """A large file that is to replace an older one, and a check that it left no trace."""
+    """A large file that is to replace an older one, and a check that the older one is still there."""
     (way.source / "big").write_bytes(BIG)
     (way.destination / "big").write_bytes(b"old")
-    before = tree(way.destination)
     yield way.source / "big", way.destination / "big"
-    assert tree(way.destination) == before
+    assert [path.read_bytes() for path in way.destination.iterdir() if path.suffix != ".partial"] == [b"old"]
 
 
 def test_a_file_arrives_whole_with_its_mode_and_reports_progress(way):
@@ -140,9 +140,10 @@ def test_a_cancel_leaves_the_older_file(fleet, way, replacing, backend):
     async def main():
         async with AsyncClient(fleet.login.url, fleet.login.token) as client:
             with anyio.CancelScope() as scope:
-                past = len(BIG) * (0.25 if way.name == "upload" else 0.75)  # While this side moves the bytes.
                 await way.copy(
-                    *replacing, client, on_progress=lambda _, done, size: done > past and scope.cancel()
+                    *replacing,
+                    client,
+                    on_progress=lambda _, done, size: done > len(BIG) / 4 and scope.cancel(),
                 )
         return scope.cancelled_caught
 
@@ -179,11 +180,115 @@ def relay(url, *, most_bytes):
         listener.shutdown(socket.SHUT_RDWR)
 
 
-def test_a_dropped_connection_leaves_the_older_file(fleet, way, replacing):
+def test_a_copy_goes_on_through_dropped_connections(fleet, way):
+    (way.source / "big").write_bytes(BIG)
     with relay(fleet.login.url, most_bytes=len(BIG) // 2) as url, fleet.client(url=url) as client:
-        with pytest.raises(Unreachable, match="lost the connection"):
-            way.copy(*replacing, client)
-        assert client.call("web-1", "ping").status == "applied"
+        way.copy(way.source / "big", way.destination, client)
+    assert tree(way.destination) == tree(way.source)
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_an_interrupted_file_resumes_unless_its_beginning_has_changed(way, is_changed):
+    def interrupt(_, done, size):
+        if done > 11_000_000:  # Past the window, so that some has been written.
+            raise InterruptedError
+
+    (source := way.source / "big").write_bytes(BIG)
+    with pytest.raises(InterruptedError):
+        way.copy(source, way.destination, on_progress=interrupt)
+    [(mode, begun)] = tree(way.destination).values()
+    assert (mode, len(begun) > 2_000_000, BIG.startswith(begun)) == (0o600, True, True)
+    source.write_bytes(BIG[::-1] if is_changed else BIG)
+    assert way.copy(source, way.destination).moved_bytes == len(BIG) - (0 if is_changed else len(begun))
+    assert tree(way.destination) == tree(way.source)
+
+
+def plant(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+
+
+def test_a_copy_is_one_command_that_moves_only_what_differs_and_lists_it(client, way, tmp_path):
+    plant(way.source, *(f"{number % 3}/{number}" for number in range(30)))
+    way.copy(f"{way.source}/.", way.destination, copy=CopyOptions(archive=True))
+    before = (way.source / "0/0").stat()
+    (way.source / "0/0").write_text("new")  # The same size and time.
+    os.utime(way.source / "0/0", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (way.source / "1/1").chmod(0o700)
+    done = way.copy(f"{way.source}/.", way.destination, options=SendOptions(tags=[tmp_path.name]))
+    assert (done.changes, done.moved_bytes) == ({"adjusted": ["1/1"], "updated": ["0/0"]}, 3)
+    assert len(done.files) == 30
+    assert tree(way.destination) == tree(way.source)
+    [command] = client.history.list(tag=tmp_path.name)
+    record = client.history.get(command["id"])
+    assert record.payload["changes"] == (done.changes if way.name == "upload" else {"sent": ["0/0"]})
+    assert record.blobs == []
+    with pytest.raises(Refused, match="not recorded"):
+        list(client.command(record.id).output())
+
+
+def test_archive_keeps_times_and_links(way):
+    plant(way.source, "site/inner/file")
+    (way.source / "site/link").symlink_to("inner/file")
+    names = ["site/inner/file", "site/link", "site/inner", "site"]
+    for number, name in enumerate(names):
+        os.utime(way.source / name, ns=(0, 10**18 + number), follow_symlinks=False)
+    way.copy(way.source / "site", way.destination, copy=CopyOptions(archive=True))
+    assert os.readlink(way.destination / "site/link") == "inner/file"
+    assert [(way.destination / name).lstat().st_mtime_ns - 10**18 for name in names] == [0, 1, 2, 3]
+    assert way.copy(way.source / "site", way.destination, copy=CopyOptions(archive=True)).changes == {}
+
+
+@pytest.mark.parametrize("archive", [False, True])
+def test_a_link_that_leads_out_of_the_folder_is_followed_only_if_asked(way, archive):
+    plant(way.source, "site/file", "private")
+    (way.source / "site/out").symlink_to("../private")
+    with pytest.raises(TransferError, match="out is a link that leads out"):
+        way.copy(way.source / "site", way.destination, copy=CopyOptions(archive=archive))
+    assert os.listdir(way.destination / "site") == ["file"]
+    way.copy(way.source / "site", way.destination, copy=CopyOptions(archive=archive, follow_links=True))
+    assert tree(way.destination) == {
+        name: each for name, each in tree(way.source).items() if name != "private"
+    }
+
+
+def test_delete_spares_what_is_excluded_or_unread_and_a_dry_run_only_lists(way):
+    plant(way.source, "kept", "new/file", "was-folder", "was-file/in", "skipped.pyc", "build/out")
+    (way.source / "unread").symlink_to("dangling")
+    plant(way.destination, "kept", "old/a", "mixed/a", "mixed/b.pyc", "was-folder/a", "was-file", "unread/a")
+    rules, before = {"delete": True, "exclude": ["*.pyc", "/build/"]}, tree(way.destination)
+
+    def changes(**more):
+        with pytest.raises(TransferError, match="unread: No such") as raised:
+            way.copy(f"{way.source}/.", way.destination, copy=CopyOptions(**rules, **more))
+        return {change: sorted(names) for change, names in raised.value.transfer.changes.items()}
+
+    foreseen = changes(dry_run=True)
+    assert tree(way.destination) == before
+    assert foreseen == changes()
+    assert foreseen["deleted"] == ["mixed/a", "old/", "old/a", "was-file", "was-folder/", "was-folder/a"]
+    files = sorted(name for name, (_, content) in tree(way.destination).items() if content is not True)
+    assert files == ["kept", "mixed/b.pyc", "new/file", "unread/a", "was-file/in", "was-folder"]
+
+
+def test_several_sources_delete_nothing_beside_them(client, tmp_path, remote):
+    plant(tmp_path, "a", "site/b")
+    plant(remote, "other", "site/old")
+    done = client.upload("web-1", [tmp_path / "a", tmp_path / "site"], remote, copy=CopyOptions(delete=True))
+    assert done.changes == {"created": ["a", "site/b"], "deleted": ["site/old"]}
+
+
+def test_a_token_needs_list_dir_only_for_a_folder_and_delete_tree_only_to_delete(fleet, tmp_path, remote):
+    plant(remote, "site/file")
+    with fleet.client(fleet.token("copier", actions=["send_file", "receive_file"])) as client:
+        client.download("web-1", remote / "site/file", tmp_path)
+        with pytest.raises(CheetahError, match="list_dir"):
+            client.download("web-1", remote / "site", tmp_path)
+        with pytest.raises(CheetahError, match="delete_tree"):
+            client.upload("web-1", tmp_path, remote, copy=CopyOptions(delete=True))
+        client.upload("web-1", tmp_path / "file", remote, SendOptions(queue_ms=60_000))
+    assert (os.listdir(tmp_path), sorted(os.listdir(remote))) == (["file"], ["file", "site"])
 
 
 def test_a_disk_with_no_room_leaves_the_older_file(fleet, way, replacing):
@@ -193,34 +298,35 @@ def test_a_disk_with_no_room_leaves_the_older_file(fleet, way, replacing):
     try:
         with pytest.raises(CheetahError, match="big: File too large"):
             way.copy(*replacing)
+        assert os.listdir(way.destination) == ["big"]
     finally:
         resource.prlimit(writer, resource.RLIMIT_FSIZE, limits)
 
 
 class Liar:
-    """An agent whose answers about files are made up."""
+    """An agent that sends whatever it is told to, and listens to no answer."""
 
-    def __init__(self):
-        self.listing, self.file = {}, {}
+    entries, content = (), b"planted"
 
     @hookimpl
     def cheetah_register_actions(self):
         @action(summary="List.", schema=False)
         async def list_dir(ctx, params):
-            page = {"path": params["path"], "mode": "0755", "entries": [], "next_cursor": None}
-            return page | self.listing
+            return {}
 
         @action(summary="Send.", schema=False)
-        async def send_file(ctx, params):
-            if params["path"] == "folder":
-                raise ActionError("is_directory", "it is a folder")
-            chunks = iter([b"planted", b""])
-
-            async def read():
-                return next(chunks)
-
-            blob = await ctx.blobs.upload(read)
-            return {"path": "../elsewhere", "mode": "6755", **blob.model_dump()} | self.file
+        def send_file(ctx, params):
+            wire = Wire(None, ctx.output("data"))
+            wire.write(b"cheetah copy 1\n")
+            wire.write_list(
+                [(name, kind, 0o6755, 7, 0, "".join(to)) for name, kind, *to in [("", "d"), *self.entries]]
+            )
+            for _ in self.entries:
+                wire.write_block(self.content)
+                wire.end_file(hashlib.sha256(b"planted").digest())
+            wire.flush()
+            ctx.input.read()
+            return {}
 
         return [list_dir, send_file]
 
@@ -230,30 +336,32 @@ def test_nothing_that_an_agent_lists_lands_outside_the_destination(tmp_path):
     (tmp_path / "outside").mkdir()
     (into / "link").symlink_to(tmp_path / "outside")
     (into / "file-link").symlink_to(tmp_path / "outside/file")
-    names = ["..", ".", "", "../up", f"{tmp_path}/absolute", "a/b", "nul\0", "link", "file-link"]
     liar = Liar()
     with Client.embedded(plugins=[liar], enable=[]) as client:
 
-        def failures():
+        def failures(*entries):
+            liar.entries = entries
             with pytest.raises(CheetahError) as raised:
                 client.download("local", "folder", tmp_path / "into")
             return [error.code for error in getattr(raised.value, "failures", [raised.value])]
 
-        liar.listing = {"entries": [{"name": name, "type": "file"} for name in [*names, "fine"]]}
-        assert failures() == ["unsafe_name"] * 7 + ["local_error"] * 2
-        liar.listing = {"entries": [{"name": name, "type": "directory"} for name in names]}
-        assert failures() == ["unsafe_name"] * 7 + ["local_error"] * 2
-        assert sorted(os.listdir(tmp_path)) == ["into", "outside"]
-        assert (os.listdir(tmp_path / "into"), os.listdir(tmp_path / "outside")) == (["folder"], [])
-        assert (stat.S_IMODE((into / "fine").stat().st_mode), (into / "fine").read_text()) == (
-            0o755,
-            "planted",
+        for name in ["..", ".", "", "../up", f"{tmp_path}/absolute", "/first", "link/a", "nul\0"]:
+            assert failures((name, "f")) == ["unsafe_name"]
+        assert failures(("made", "l", "."), ("made/a", "f")) == ["unsafe_name"]
+        assert (
+            failures(("link", "d"), ("link/a", "f"), ("file-link", "f"), ("fine", "f")) == ["local_error"] * 2
         )
-
-        for liar.listing in ({"entries": [3]}, {"mode": None}, {"next_cursor": "again"}):
-            assert failures() == ["invalid_payload"]
-        liar.listing = {"entries": [{"name": "d", "type": "directory"}]}
-        assert failures() == ["too_many_levels"]
-        liar.file = {"sha256": "../../tokens"}
-        with pytest.raises(Refused, match="malformed"):
-            client.download("local", "file", tmp_path / "into")
+        links = [
+            ("up", "l", "../.."),
+            ("late", "l", "here/link"),
+            ("here", "l", "."),
+            ("odd", "l", "new/../.."),
+        ]
+        assert failures(*links) == ["link_outside"] * 3
+        assert failures((3, "f")) == ["invalid_payload"]
+        liar.content = b"damaged"
+        assert failures(("damaged", "f")) == ["checksum_mismatch"]
+    assert sorted(os.listdir(tmp_path)) == ["into", "outside"]
+    assert (os.listdir(tmp_path / "into"), os.listdir(tmp_path / "outside")) == (["folder"], [])
+    assert sorted(os.listdir(into)) == ["file-link", "fine", "here", "link"]
+    assert (stat.S_IMODE((into / "fine").stat().st_mode), (into / "fine").read_text()) == (0o755, "planted")

@@ -87,26 +87,29 @@ class Files:
         place: Callable[[str], str] = os.path.realpath if follow else _own_location
         real = place(full)
         # A denial shows the path as it was asked for: where a link leads is itself something to hide.
-        shown = path_to_text(full)
+        self.check(real, write=write, asked=full)
+        if real != place(real):  # At a loop of links, realpath gives up and leaves the rest unresolved.
+            raise _outside(full)
+        return path_to_text(real)
+
+    def check(self, real: str, *, write: bool = False, asked: str | None = None) -> None:
+        """Judge a path that is absolute, free of links and in the system's own form. It touches no disk."""
+        shown = asked or real
         if any(_inside(real, place) for place in self._protected) or _is_own_process(real):
             raise PolicyDenied(
-                f"{shown} is the agent's own state or configuration, which no setting opens to file actions",
+                f"{path_to_text(shown)} is the agent's own state or configuration, "
+                "which no setting opens to file actions",
                 rule="protected",
             )
         writable = next((writable for root, writable in self._roots if _inside(real, root)), None)
-        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
-        if writable is None or real != place(real):
-            raise PolicyDenied(
-                f"{shown} leads outside the allowed folders; add its folder to policy.roots in agent.toml, "
-                "or start the agent with --root",
-                rule="policy.roots",
-            )
+        if writable is None:
+            raise _outside(shown)
         if write and not writable:
             raise PolicyDenied(
-                f"{shown} is under policy.read_only_roots; list its folder in policy.roots to allow writing",
+                f"{path_to_text(shown)} is under policy.read_only_roots; "
+                "list its folder in policy.roots to allow writing",
                 rule="policy.read_only_roots",
             )
-        return path_to_text(real)
 
     def resolve_tree(self, path: str | os.PathLike[str]) -> str:
         """`resolve`, for removing or moving ``path`` with all that is in it. A link stands for itself.
@@ -189,6 +192,26 @@ class Files:
                 with suppress(FileNotFoundError):
                     require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
             return StagedFile(folder, real, partial(self.resolve, write=True, follow=False), self._notes)
+
+    def stage_in(self, folder: int, real: str, *, resumable: bool = False) -> StagedFile:
+        """`stage`, for a path as `check` takes it whose folder is open already.
+
+        What is written to a ``resumable`` one outlives this process, until it is published or discarded.
+        """
+
+        def check(path: str) -> None:
+            self.check(path_from_text(path), write=True)
+
+        self.check(real, write=True)
+        return StagedFile(folder, path_to_text(real), check, self._notes, resumable=resumable)
+
+
+def _outside(path: str) -> PolicyDenied:
+    return PolicyDenied(
+        f"{path_to_text(path)} leads outside the allowed folders; add its folder to policy.roots in agent.toml, "
+        "or start the agent with --root",
+        rule="policy.roots",
+    )
 
 
 def require_regular(status: os.stat_result, path: str | os.PathLike[str]) -> None:

@@ -5,12 +5,16 @@ folder of links, which `remove_leftovers` reads at the next start.
 """
 
 import errno
+import hashlib
 import os
+import re
+import stat
 from contextlib import suppress
 from pathlib import Path
 
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK)
+PART_NAME = re.compile(r"\.cheetah-[0-9a-f]{16}\.part(ial)?")
 
 
 class Part:
@@ -88,6 +92,48 @@ class Part:
         if name:
             with suppress(OSError):
                 _remove(name, self._folder, self._notes and self._notes / name)
+
+
+def partial_name(final: str) -> str:
+    return f".cheetah-{hashlib.sha256(os.fsencode(final)).hexdigest()[:16]}.partial"
+
+
+class Partial(Part):
+    """The one part that is meant to be left behind, under a name that the next try at ``final`` finds.
+
+    Raises `OSError` if another writer has it, or it is not this user's own, and `ImportError` with no locks.
+    """
+
+    def __init__(self, folder: int, where: str, final: str) -> None:
+        import fcntl
+
+        self._folder, self._where, self._notes = folder, where, None
+        self._name = name = partial_name(final)
+        descriptor = os.open(
+            name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder
+        )
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            status = os.fstat(descriptor)
+            if not (
+                stat.S_ISREG(status.st_mode)
+                and (status.st_uid, status.st_nlink) == (os.geteuid(), 1)
+                and os.path.samestat(status, os.stat(name, dir_fd=folder, follow_symlinks=False))
+            ):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+        except OSError:
+            os.close(descriptor)
+            raise
+        self.file = os.fdopen(descriptor, "r+b")
+
+    def leave(self) -> None:
+        """Let it outlast `close`, unless it is empty."""
+        if self.file.seek(0, os.SEEK_END):
+            self._name = None
+
+    def close(self) -> None:
+        self._drop_name()  # While the lock still says whose it is.
+        super().close()
 
 
 def _remove(part: str | Path, folder: int | None, note: Path | None) -> None:

@@ -18,10 +18,11 @@ from typing import IO, Self
 
 from ..protocol import path_from_text
 from ..support import start_writeback
-from .parts import Part
+from .parts import Part, Partial
 from .rewriting import dress_as, set_mode, sync_file, write_in_place
 
 _IN_MEMORY_BYTES = 4 * 1024 * 1024
+_WRITEBACK_BYTES = 4 * 1024 * 1024
 # What a rename answers for a mount point, or in a folder whose names may not be changed.
 _IRREPLACEABLE = (errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES, errno.EROFS)
 
@@ -32,7 +33,15 @@ class StagedFile:
     Closing it before `publish` removes it, and leaves any older file as it was.
     """
 
-    def __init__(self, folder: int, path: str, check: Callable[[str], object], notes: Path | None) -> None:
+    def __init__(
+        self,
+        folder: int,
+        path: str,
+        check: Callable[[str], object],
+        notes: Path | None,
+        *,
+        resumable: bool = False,
+    ) -> None:
         self.path = path
         self.size = 0
         self.in_place = False  # Whether `publish` wrote into the older file.
@@ -43,8 +52,13 @@ class StagedFile:
         self._closed = False
         self._part: Part | None = None
         self._file: IO[bytes]
+        self._syncs = True
+        self._written_back = 0
+        if resumable:
+            with suppress(OSError, ImportError):
+                self._part = Partial(self._folder, *posixpath.split(path_from_text(path)))
         try:
-            self._part = self._new_part()
+            self._part = self._part or self._new_part()
             self._file = self._part.file
         except OSError:
             # A folder that takes no new file may still hold one that can be written.
@@ -58,17 +72,45 @@ class StagedFile:
         """The digest of what has been written."""
         return self._hash.hexdigest()
 
-    def write(self, data: bytes) -> None:
+    def take_up(self, most: int) -> int:
+        """Count up to ``most`` more bytes that an earlier try left as written, and return how many."""
+        self._hash.update(data := self._file.read(most))
+        self.size += len(data)
+        return len(data)
+
+    def truncate(self, *, to_nothing: bool) -> None:
+        """Drop what an earlier try left: all of it, or what was not taken up."""
+        if to_nothing:
+            self.size, self._hash = 0, hashlib.sha256()
+        if self._file.seek(0, os.SEEK_END) != self.size:
+            self._file.truncate(self._file.seek(self.size))
+
+    def leave(self) -> None:
+        """Close it, and if it is resumable keep what has been written."""
+        if isinstance(self._part, Partial) and not self._closed:
+            with suppress(OSError):
+                self._part.leave()
+        self.close()
+
+    def entrust_syncing(self) -> None:
+        """The caller syncs the whole file system, before `publish` and after it, having called `flush`."""
+        self._syncs = False
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def write(self, data: bytes | memoryview) -> None:
         self._file.write(data)
-        if self._part:
-            start_writeback(self._file.fileno(), self.size, len(data))
         self._hash.update(data)
         self.size += len(data)
+        if self._part and self.size - self._written_back >= _WRITEBACK_BYTES:
+            start_writeback(self._file.fileno(), self._written_back, self.size - self._written_back)
+            self._written_back = self.size
 
     def sync(self) -> None:
         """Flush to disk. `publish` does it too, but is then quick."""
         self._file.flush()
-        if self._part:
+        if self._part and self._syncs:
             sync_file(self._file.fileno())
 
     def publish(self, *, name: str | None = None, mode: int | None = None, overwrite: bool = True) -> str:
@@ -95,7 +137,7 @@ class StagedFile:
         elif not (self._may_write(final) and self._replace(final, mode)):
             write_in_place(self._file, self._folder, final, mode, self._scratch)
             self.in_place = True
-        if not self.in_place:
+        if self._syncs and not self.in_place:
             self.sync_folder(self._folder)
         self.path = path
         return path
@@ -141,7 +183,7 @@ class StagedFile:
             part.close()
             raise
         (self._part or self._file).close()
-        self._part, self._file = part, part.file
+        self._part, self._file, self._syncs = part, part.file, True
         return part
 
     def _scratch(self) -> IO[bytes]:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ._job import AsyncJob as AsyncJob
     from ._lease import AsyncLease as AsyncLease
     from ._pages import page_token as page_token
+    from ._transfer import CopyOptions as CopyOptions
+    from ._transfer import CopyProgress as CopyProgress
     from ._transfer import Transfer as Transfer
     from ._transfer import TransferError as TransferError
     from ._types import AgentInfo as AgentInfo
@@ -54,7 +56,7 @@ __getattr__, __dir__, __all__ = lazy_names(
         "._job": ["AsyncJob"],
         "._lease": ["AsyncLease"],
         "._pages": ["page_token"],
-        "._transfer": ["Transfer", "TransferError"],
+        "._transfer": ["CopyOptions", "CopyProgress", "Transfer", "TransferError"],
         "._types": ["AgentInfo", "CommandError", "Record", "SendOptions", "Step", "output_bytes"],
     },
 )

@@ -19,9 +19,8 @@ from ._http import Server, path_segment
 from ._job import AsyncJob
 from ._lease import AsyncLease, open_lease
 from ._streams import Spawn
-from ._transfer import OnProgress, Transfer
+from ._transfer import CopyOptions, LocalPaths, OnProgress, Transfer
 from ._types import AgentInfo, Record, SendOptions, Step
-from ._upload import Upload
 
 
 class AsyncClient:
@@ -165,16 +164,21 @@ class AsyncClient:
     async def upload(
         self,
         agent: str,
-        local_path: str | os.PathLike[str],
+        local_path: LocalPaths,
         remote_path: str | os.PathLike[str],
         options: SendOptions | None = None,
         *,
+        copy: CopyOptions | None = None,
         on_progress: OnProgress | None = None,
     ) -> Transfer:
-        """Copy a file or folder to an agent, keeping modes. Into ``remote_path`` if that is a folder."""
-        return await Upload(self._gateway, agent, options, on_progress).run(
-            local_path, os.fspath(remote_path)
-        )
+        """Copy a file or folder to an agent in one command. Into ``remote_path`` if that is a folder, or for a list.
+
+        Raises `TransferError` if only some of it was copied. Cancelling it leaves each file whole or as it was.
+        """
+        from ._upload import Upload  # With `Files`, which most programs never need.
+
+        upload = Upload(self._gateway, local_path, os.fspath(remote_path), options, copy, on_progress)
+        return await upload.run(agent, self.store_input)
 
     async def download(
         self,
@@ -183,14 +187,44 @@ class AsyncClient:
         local_path: str | os.PathLike[str],
         options: SendOptions | None = None,
         *,
+        copy: CopyOptions | None = None,
         on_progress: OnProgress | None = None,
     ) -> Transfer:
-        """Copy a file or folder from an agent, keeping modes. Into ``local_path`` if that is a folder."""
-        from ._download import Download  # With `Files`, which most programs never need.
+        """As `upload`, the other way."""
+        from ._download import Download
 
-        return await Download(self._gateway, agent, options, on_progress).run(
-            os.fspath(remote_path), local_path
+        download = Download(self._gateway, os.fspath(remote_path), options, copy, on_progress)
+        return await download.run(agent, local_path)
+
+    async def upload_step(
+        self, local_path: LocalPaths, remote_path: str | os.PathLike[str], copy: CopyOptions | None = None
+    ) -> Step:
+        """Store the files on the server once, and return a job's step that copies them. Start it within ten minutes."""
+        from ._upload import Upload
+
+        return await Upload(self._gateway, local_path, os.fspath(remote_path), None, copy).as_step(
+            self.store_input
         )
+
+    async def download_step(
+        self, on: str, remote_path: str | os.PathLike[str], copy: CopyOptions | None = None
+    ) -> Step:
+        """A step for a job on ``on``, by which each agent leaves the files with the server for `save_download`."""
+        from ._download import Download
+
+        return await Download(self._gateway, os.fspath(remote_path), None, copy).as_step(on)
+
+    async def save_download(
+        self,
+        command_id: str,
+        remote_path: str | os.PathLike[str],
+        local_path: str | os.PathLike[str],
+        copy: CopyOptions | None = None,
+    ) -> Transfer:
+        """Finish one agent's `download_step`, given the same ``remote_path`` and ``copy``."""
+        from ._download import Download
+
+        return await Download(self._gateway, os.fspath(remote_path), None, copy).save(command_id, local_path)
 
     async def start_job(
         self,

@@ -1,158 +1,143 @@
 """Copying from an agent."""
 
 import os
-import posixpath
-from contextlib import suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from anyio import from_thread
 from anyio.to_thread import run_sync
 from pydantic import ConfigDict, Field
 
-from cheetah_core import Files, StagedFile
-from cheetah_core.protocol import Model, Refused, Sha256, path_from_text, path_to_text, validate
+from cheetah_core import Files
+from cheetah_core.copying import Receiving, Wire, read_manifest
+from cheetah_core.protocol import Model, PolicyDenied, Refused, Sha256, path_from_text, path_to_text, validate
 
+from ._command import AsyncCommand, Gateway
+from ._copy import Copy, concluded, explain, is_incomplete, local_text, own_name, unless_too_old
 from ._history import fetch_blob, require_digest
-from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
-from ._types import CommandError
+from ._transfer import CopyOptions, OnProgress, Transfer
+from ._types import Record, SendOptions, Step
+
+_LISTING = "list_dir"
 
 
-class _Answer(Model):
+class _Sent(Model):
     model_config = ConfigDict(extra="ignore")
 
-
-class _WithMode(_Answer):
     mode: Annotated[str, Field(pattern=r"^[0-7]{1,6}$")]
-
-    @property
-    def permissions(self) -> int:
-        """Never setuid, setgid or sticky."""
-        return int(self.mode, 8) & 0o777
-
-
-class _Sent(_WithMode):
     sha256: Sha256
     size: int
 
 
-class _Entry(_Answer):
-    name: str
-    type: str
-
-
-class _Page(_WithMode):
-    path: str
-    entries: list[_Entry]
-    next_cursor: str | None
-
-
-A = TypeVar("A", bound=_Answer)
-
-
 class Download(Copy):
-    """Names come from the agent, so everything is written through `Files`, confined to the destination."""
+    """Names come from the agent, so everything is written through `Files`, confined to the destination.
 
-    _files: Files
+    Only the agent knows whether the path is a folder. So the command asks for ``list_dir`` too, and where just
+    that is denied, asks again without.
+    """
 
-    async def run(self, remote: str, local: str | os.PathLike[str]) -> Transfer:
-        target = Path(local_text(local)).absolute()
+    def __init__(
+        self,
+        gateway: Gateway,
+        remote: str,
+        options: SendOptions | None,
+        copy: CopyOptions | None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        super().__init__(gateway, remote or ".", options, copy, on_progress)
+        self._asked = {"path": self._source, **self._params("follow_links")}
         # The name is the one that the caller typed, and never what the agent says that it resolved to.
-        name = posixpath.basename(remote.rstrip("/"))
-        contents_only = name in ("", ".", "..")
-        if (os.path.isdir(target) or os.fspath(local).endswith("/")) and not contents_only:
-            root, target = target, target / path_from_text(name)
+        self._name = own_name(remote)
+        self._may_be_file = self._name is not None and not remote.endswith("/")
+
+    def _aim(self, local: str | os.PathLike[str]) -> None:
+        target = Path(local_text(local)).absolute()
+        if self._name and (os.path.isdir(target) or os.fspath(local).endswith("/")):
+            root, target = target, target / path_from_text(self._name)
         else:
             root = target = Path(os.path.realpath(target))
-        self._files = Files(root.parent, roots=[root])
-        self.done.path = path_to_text(target)
-        await self._anything(remote or ".", target, (), keep_mode=not contents_only)
-        return self._finish()
+        self._target = target
+        self._local = self._side(Files(root.parent, roots=[root]))
 
-    async def _anything(
-        self, remote: str, target: Path, above: tuple[str, ...], *, keep_mode: bool = True
-    ) -> None:
+    async def run(self, agent: str, local: str | os.PathLike[str]) -> Transfer:
+        self._aim(local)
+        ask = partial(self._run, agent, "send_file", self._asked, self._receive)
+        record = await ask(also=[*self._options.also, _LISTING])
+        if (
+            self._may_be_file
+            and record.status == "denied"
+            and record.error
+            and _LISTING in record.error.message
+        ):
+            again = await ask(idempotency_key=None)
+            record = record if again.error and again.error.code == "is_directory" else again
+        as_blob = partial(self._as_blob, agent, record) if self._is_plain and self._may_be_file else None
+        return await unless_too_old(record, as_blob) or self._conclude(record)
+
+    async def as_step(self, on: str) -> Step:
+        step = Step("send_file", self._asked, SendOptions(also=[_LISTING]))
+        if self._may_be_file:
+            body = {"on": on, "steps": [step.to_json()]}
+            for agent in (await self._gateway.server.request("POST", "/v1/dry-run", body, repeatable=True))[
+                "agents"
+            ]:
+                for side in (agent["steps"][0]["central"], agent["steps"][0]["local"]):
+                    if side["decision"] == "deny" and _LISTING in side["reason"]:
+                        return Step("send_file", self._asked)
+        return step
+
+    async def save(self, command_id: str, local: str | os.PathLike[str]) -> Transfer:
+        self._aim(local)
+        command = AsyncCommand(self._gateway, command_id, check=False)
+        return self._conclude(await self._converse(command, self._receive, is_live=False))
+
+    def _real_target(self) -> str:
         try:
-            await self._file(remote, target)
-        except CommandError as error:
-            if error.code != "is_directory":
-                raise
-            await self._folder(remote, target, above, keep_mode=keep_mode)
+            real = self._local.resolve(str(self._target), write=True)
+            if not self._copy.dry_run:
+                self._local.files.workdir.mkdir(parents=True, exist_ok=True)
+        except (OSError, PolicyDenied) as error:
+            raise explain(path_to_text(self._target), error) from None
+        return real
 
-    async def _folder(
-        self, remote: str, target: Path, above: tuple[str, ...], *, keep_mode: bool = True
-    ) -> None:
-        page = _read(_Page, await self._call("list_dir", {"path": remote}), remote)
-        mode, above = page.permissions, check_descent(remote, page.path, above)
-        await run_sync(self._make_folder, target, mode | 0o700 if keep_mode else None)
-        async with self._folder_work() as tasks:
-            while True:
-                for entry in page.entries:
-                    with self._noting_failure():
-                        name = _own_name(entry.name, remote)
-                        paths = posixpath.join(remote, name), target / path_from_text(name)
-                        if entry.type == "file":
-                            await self._beside_others(tasks, partial(self._file, *paths))
-                        else:
-                            await (self._folder if entry.type == "directory" else self._anything)(
-                                *paths, above
-                            )
-                if (cursor := page.next_cursor) is None:
-                    break
-                page = _read(_Page, await self._call("list_dir", {"path": remote, "cursor": cursor}), remote)
-                if page.next_cursor == cursor:
-                    raise Refused("invalid_payload", f"the agent's listing of {remote} never ends")
-        if keep_mode:
-            await run_sync(self._make_folder, target, mode)
+    def _receive(self, wire: Wire) -> None:
+        entries = read_manifest(wire)
+        with closing(self._local):
+            Receiving(self._local, entries, self._real_target(), keeps_first_mode=bool(self._name)).receive(
+                wire
+            )
 
-    def _make_folder(self, target: Path, mode: int | None) -> None:
-        with local_errors(target):
-            self._files.workdir.mkdir(parents=True, exist_ok=True)
-            with (
-                self._files.open_parent(path_to_text(target), write=True, create=True) as (parent, name),
-                suppress(FileExistsError),
-            ):
-                os.mkdir(name, dir_fd=parent)
-            with self._files.open_dir(path_to_text(target)) as folder:
-                if mode is not None:
-                    os.fchmod(folder, mode)
-
-    def _stage(self, target: Path) -> StagedFile:
-        self._files.workdir.mkdir(parents=True, exist_ok=True)
-        return self._files.stage(path_to_text(target))
-
-    async def _file(self, remote: str, target: Path) -> None:
-        record = await self._call_watching(
-            "send_file",
-            {"path": remote},
-            lambda event: self._on_progress(remote, event["bytes"] // 2, _total(event)),
+    def _conclude(self, record: Record) -> Transfer:
+        report = self._local.report
+        if not (is_incomplete(record) and report.failures):
+            record.raise_for_status()
+        transfer = Transfer(
+            path_to_text(self._target), changes=report.changes, moved_bytes=report.moved_bytes
         )
-        sent = _read(_Sent, record.payload, remote)
-        with local_errors(target), await run_sync(self._stage, target) as staged:
+        return concluded(transfer, report.whole, ((each.code, each.message) for each in report.failures))
 
-            def write(chunk: bytes) -> None:
-                staged.write(chunk)
-                from_thread.run_sync(self._on_progress, remote, (sent.size + staged.size) // 2, sent.size)
+    async def _as_blob(self, agent: str, refusal: Record) -> Transfer:
+        record = await self._run(agent, "send_file", {"path": self._source}, idempotency_key=None)
+        (refusal if record.error and record.error.code == "is_directory" else record).raise_for_status()
+        try:
+            sent = validate(_Sent, record.payload)
+        except Refused as error:
+            raise Refused("invalid_payload", f"the agent's answer is malformed: {error}") from None
+        path = path_to_text(self._target)
+        try:
+            with await run_sync(lambda: self._local.files.stage(path_to_text(self._real_target()))) as staged:
 
-            await fetch_blob(self._gateway, record.id, sent.sha256, write)
-            require_digest(staged.sha256, sent.sha256)
-            await run_sync(lambda: staged.publish(mode=sent.permissions))
-        self.done.files.append({"path": path_to_text(target), "sha256": sent.sha256, "size": staged.size})
+                def write(chunk: bytes) -> None:
+                    staged.write(chunk)
+                    if self._on_progress:
+                        from_thread.run_sync(self._on_progress, self._source, staged.size, sent.size)
 
-
-def _own_name(name: str, folder: str) -> str:
-    if name in ("", ".", "..") or "/" in name or "\0" in name:
-        raise Refused("unsafe_name", f"the agent listed {name!r} in {folder}, which is not a file's own name")
-    return name
-
-
-def _total(event: dict[str, object]) -> int:
-    return total if isinstance(total := event.get("total"), int) else 0
-
-
-def _read(model: type[A], payload: object, remote: str) -> A:
-    try:
-        return validate(model, payload)
-    except Refused as error:
-        raise Refused("invalid_payload", f"the agent's answer about {remote} is malformed: {error}") from None
+                await fetch_blob(self._gateway, record.id, sent.sha256, write)
+                require_digest(staged.sha256, sent.sha256)
+                await run_sync(lambda: staged.publish(mode=int(sent.mode, 8) & 0o777))
+        except OSError as error:
+            raise explain(path, error) from None
+        transfer = Transfer(path, changes={"updated": ["."]}, moved_bytes=staged.size)
+        return concluded(transfer, {"": (staged.size, sent.sha256)}, ())

@@ -2,99 +2,153 @@
 
 import hashlib
 import os
-import stat
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from contextlib import aclosing, closing
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import anyio
 from anyio.to_thread import run_sync
+from pydantic import ConfigDict
 
-from cheetah_core.protocol import Blob, Refused, path_to_text, validate
+from cheetah_core import Files
+from cheetah_core.copying import Failure, Kind, Sending, Wire
+from cheetah_core.protocol import Blob, Model, Refused, path_from_text, path_to_text, ungrouped, validate
 
+from ._command import Gateway
+from ._copy import Copy, concluded, explain, is_incomplete, local_text, own_name, unless_too_old
 from ._http import CHUNK_BYTES
-from ._transfer import Copy, Transfer, check_descent, local_errors, local_text
-from ._types import CommandError
+from ._transfer import CopyOptions, LocalPaths, OnProgress, Transfer
+from ._types import Record, SendOptions, Step
 
-_ASK_FIRST_BYTES = 8 * CHUNK_BYTES
+Store = Callable[[AsyncIterable[bytes]], Awaitable[str]]
+
+
+class _Received(Model):
+    model_config = ConfigDict(extra="ignore")
+
+    path: str
+    changes: dict[str, list[str]]
+    moved_bytes: int
+    failures: list[Failure]
 
 
 class Upload(Copy):
-    async def run(self, local: str | os.PathLike[str], remote: str) -> Transfer:
-        source = Path(local_text(local))
-        # "folder/." means what is in the folder.
-        name = os.path.basename(os.fspath(local).rstrip("/"))
-        place = {"path": remote or ".", "name": None if name in ("", ".", "..") else path_to_text(name)}
-        self.done.path = await (
-            self._folder(source, place, ()) if os.path.isdir(source) else self._file(source, place)
-        )
-        return self._finish()
+    def __init__(
+        self,
+        gateway: Gateway,
+        local: LocalPaths,
+        remote: str,
+        options: SendOptions | None,
+        copy: CopyOptions | None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self._is_group = not isinstance(local, str | os.PathLike)
+        self._paths = [
+            local_text(each) for each in ([local] if isinstance(local, str | os.PathLike) else local)
+        ]
+        source = "." if self._is_group else path_to_text(Path(self._paths[0]))
+        super().__init__(gateway, source, options, copy, on_progress)
+        name = None if self._is_group else own_name(self._paths[0])
+        self._place = {"path": remote or ".", "name": name and path_to_text(name)}
+        self._also = [*self._options.also, *(["delete_tree"] if self._copy.delete else [])]
+        self._local = self._side(Files(Path("/"), roots=[Path("/")]))
+        self._sending = Sending(self._local)
 
-    async def _folder(self, source: Path, place: dict[str, Any], above: tuple[str, ...]) -> str:
-        with local_errors(source):
-            real, mode = source.resolve(), source.stat().st_mode & 0o777
-            children = await run_sync(
-                lambda: sorted((child, os.path.isdir(child)) for child in source.iterdir())
-            )
-        above = check_descent(path_to_text(source), str(real), above)
-        # Open to its owner until it is filled. With "folder/.", the destination's mode is not ours to change.
-        keep_mode = bool(place["name"])
-        made = await self._call(
-            "receive_file", {**place, "directory": True, "mode": mode | 0o700 if keep_mode else None}
-        )
-        folder = str(made.get("path"))
-        async with self._folder_work() as tasks:
-            for child, is_folder in children:
-                inside = {"path": folder, "name": path_to_text(child.name)}
-                if is_folder:
-                    with self._noting_failure():
-                        await self._folder(child, inside, above)
-                else:
-                    await self._beside_others(tasks, partial(self._file, child, inside))
-        if keep_mode and mode & 0o700 != 0o700:
-            await self._call("receive_file", {"path": folder, "directory": True, "mode": mode})
-        return folder
+    async def run(self, agent: str, store: Store) -> Transfer:
+        with closing(self._local):
+            params = await self._scan()
+            if self._options.queue_ms:  # It may outlive this caller.
+                record = await self._run(
+                    agent, "receive_file", params, also=self._also, input=await self._store(store)
+                )
+            else:
+                record = await self._run(agent, "receive_file", params, self._sending.send, also=self._also)
+        is_simple = self._is_plain and "directory" not in params
+        return await unless_too_old(
+            record, partial(self._as_blob, agent) if is_simple else None
+        ) or self._read(record)
 
-    async def _file(self, source: Path, place: dict[str, Any]) -> str:
-        shown = path_to_text(source)
-        with local_errors(source):
-            status = source.stat()
-            if not stat.S_ISREG(status.st_mode):
-                raise Refused("not_regular_file", f"{shown} is not a regular file")
-            size = status.st_size
-            if size > _ASK_FIRST_BYTES:
-                await self._ask_first(place)
-            blob = await self._put(source, lambda done: self._on_progress(shown, done // 2, size))
-            if source.stat().st_mtime_ns != status.st_mtime_ns and source.stat().st_size <= size:
-                raise Refused("file_changed", f"{shown} was rewritten while it was being read")
-        params = {**place, "sha256": blob.sha256, "mode": status.st_mode & 0o777}
-        record = await self._call_watching(
-            "receive_file",
-            params,
-            lambda event: self._on_progress(shown, (size + event["bytes"]) // 2, size),
-            blobs=[blob.sha256],
-        )
-        path = str((record.payload or {}).get("path"))
-        self._on_progress(shown, size, size)
-        self.done.files.append({"path": path, **blob.model_dump()})
-        return path
+    async def as_step(self, store: Store) -> Step:
+        with closing(self._local):
+            params = await self._scan()
+            return Step("receive_file", params, SendOptions(also=self._also, input=await self._store(store)))
 
-    async def _ask_first(self, place: dict[str, Any]) -> None:
-        """Do not send the server a large file that the agent is going to refuse."""
-        question = {"action": "receive_file", "params": {**place, "sha256": "0" * 64}}
-        try:
-            answer = await self._call("check_policy", question, idempotency_key=None)
-        except CommandError as error:
-            if error.record.status != "denied":  # A scoped token may be allowed to copy but not to ask.
-                raise
+    async def _scan(self) -> dict[str, Any]:
+        paths = [os.path.join(os.getcwd(), path) if not os.path.isabs(path) else path for path in self._paths]
+        if self._is_group:
+            named = {own_name(path) or "": path for path in paths}
+            if len(named) != len(paths) or "" in named:
+                raise Refused(
+                    "invalid_request", "each of several sources needs a name of its own in the destination"
+                )
+            await self._in_thread(partial(self._sending.scan_group, named))
         else:
-            if answer.get("allowed") is False:
-                raise Refused(str(answer.get("code")), str(answer.get("reason")))
+            await self._in_thread(partial(self._sending.scan, paths[0]))
+        is_folder = self._sending.entries[0].kind != Kind.FILE
+        return {**self._place, **({"directory": True} if is_folder else {}), **self._params("delete")}
 
-    async def _put(self, source: Path, tick: Callable[[int], None]) -> Blob:
+    async def _store(self, store: Store) -> str:
+        """The request's body ends only once all has been written, so nothing cut short is stored."""
+        sink, source = anyio.create_memory_object_stream[bytes](2)
+
+        def write() -> None:
+            with Wire(
+                None, SimpleNamespace(write=lambda data: anyio.from_thread.run(sink.send, data))
+            ) as wire:
+                self._sending.send(wire)
+
+        async def fill() -> None:
+            await self._in_thread(write)
+            sink.close()
+
+        with ungrouped(), sink, source:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(fill)
+                stored = await store(source)
+        return stored
+
+    def _read(self, record: Record) -> Transfer:
+        if not (is_incomplete(record) and record.payload):
+            record.raise_for_status()
+        try:
+            received = validate(_Received, record.payload)
+        except Refused as error:
+            raise Refused("invalid_payload", f"the agent's answer is malformed: {error}") from None
+        whole = self._local.report.whole
+        failures = {each.name: each for each in received.failures}
+        failures |= {path_to_text(each.name): each for each in self._local.report.failures}
+        for name in map(path_from_text, failures):
+            whole.pop(name, None)
+        if failures:  # And all in a folder that could not be made.
+            folders = tuple(f"{path_from_text(name)}/" for name in failures)
+            whole = {name: each for name, each in whole.items() if not name.startswith(folders)}
+        transfer = Transfer(received.path, changes=received.changes, moved_bytes=received.moved_bytes)
+        return concluded(transfer, whole, ((each.code, each.message) for each in failures.values()))
+
+    async def _as_blob(self, agent: str) -> Transfer:
+        try:
+            before = os.stat(self._paths[0])
+            blob = await self._put(before.st_size)
+            after = os.stat(self._paths[0])
+        except OSError as error:
+            raise explain(self._source, error) from None
+        if after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size:
+            raise Refused("file_changed", f"{self._source} was rewritten while it was being read")
+        params = {**self._place, "sha256": blob.sha256, "mode": before.st_mode & 0o777}
+        record = await self._run(agent, "receive_file", params, blobs=[blob.sha256], idempotency_key=None)
+        path = str((record.raise_for_status().payload or {}).get("path"))
+        return concluded(
+            Transfer(path, changes={"updated": ["."]}, moved_bytes=blob.size),
+            {"": (blob.size, blob.sha256)},
+            (),
+        )
+
+    async def _put(self, size: int) -> Blob:
         digest = hashlib.sha256()
-        with source.open("rb") as file:
+        with open(self._paths[0], "rb") as file:
 
             def read() -> bytes:
                 digest.update(chunk := file.read(CHUNK_BYTES))
@@ -103,14 +157,13 @@ class Upload(Copy):
             async def chunks() -> AsyncGenerator[bytes, None]:
                 while chunk := await run_sync(read):
                     yield chunk
-                    tick(file.tell())
+                    if self._on_progress:
+                        self._on_progress(self._source, file.tell(), size)
 
             async with aclosing(chunks()) as content:
                 blob = validate(
                     Blob, await self._gateway.server.connection.request("POST", "/v1/blobs", content)
                 )
         if blob.sha256 != digest.hexdigest():
-            raise Refused(
-                "checksum_mismatch", f"the server did not store the bytes of {path_to_text(source)}"
-            )
+            raise Refused("checksum_mismatch", f"the server did not store the bytes of {self._source}")
         return blob

@@ -1,4 +1,4 @@
-"""``send_file`` and ``receive_file``: files of any size, streamed to and from the server's blob store."""
+"""``send_file`` and ``receive_file``: files of any size, as a whole copy on streams or one file as a blob."""
 
 import hashlib
 import os
@@ -11,33 +11,62 @@ import trio
 from pydantic import Field, model_validator
 
 from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action, path_from_text
+from cheetah_core.copying import Rules
 from cheetah_core.protocol import Sha256
 
+from . import _copies
 from ._changes import path_lock, published
 from ._errors import READ_CODES, os_errors
 from ._params import Mode, PathParams, mode_bits
 
 _CHUNK_BYTES = 1024 * 1024
-_PROGRESS_EVERY_S = 0.2
 
 
-class SendParams(PathParams):
-    pass
+class _CopyParams(PathParams):
+    stream: bool = Field(
+        False, description="Make a whole copy on the command's streams, as `cheetah cp` does."
+    )
+    archive: bool = Field(False, description="With stream: keep times, and links as links.")
+    exclude: list[str] = Field([], description="With stream: patterns to neither copy nor delete.")
+    dry_run: bool = Field(False, description="With stream: only find what would change.")
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(**self.model_dump(include=set(Rules.__dataclass_fields__)))
+
+    @model_validator(mode="after")
+    def _rules_need_stream(self) -> Self:
+        if not self.stream and any(vars(self.rules).values()):
+            raise ValueError("archive, exclude, dry_run, delete and follow_links need stream")
+        return self
 
 
-class ReceiveParams(PathParams):
+class SendParams(_CopyParams):
+    follow_links: bool = Field(
+        False, description="With stream: also follow links that lead out of the folder."
+    )
+
+
+class ReceiveParams(_CopyParams):
     writes = True
 
     sha256: Sha256 | None = Field(None, description="A blob listed in the command's `blobs`.")
-    directory: bool = Field(False, description="Make a folder, in place of receiving a file.")
+    directory: bool = Field(
+        False, description="Make a folder, or with stream receive one, in place of a file."
+    )
     name: Annotated[str, Field(pattern=r"^[^/\x00]+$")] | None = Field(
         None, description="If path is a folder or ends in a slash, the name to use inside it."
     )
     mode: Mode | None = None
+    delete: bool = Field(
+        False, description="With stream: remove what the source lacks. Needs delete_tree in `also`."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.sha256 is None and not self.directory:
+        if self.stream and not (self.sha256 is None and self.mode is None):
+            raise ValueError("a stream carries its own digests and modes")
+        if self.sha256 is None and not (self.directory or self.stream):
             raise ActionError("missing_param", "receive_file: 'sha256' is required")
         if self.sha256 is not None and self.directory:
             raise ValueError("a folder has no sha256")
@@ -53,17 +82,17 @@ class _Meter:
         self.done = 0
         self._ctx = ctx
         self._total = total
-        self._due = trio.current_time() + _PROGRESS_EVERY_S
+        self._due = trio.current_time() + _copies.PROGRESS_EVERY_S
 
     async def add(self, count: int) -> None:
         self.done += count
         if trio.current_time() >= self._due:
-            self._due = trio.current_time() + _PROGRESS_EVERY_S
+            self._due = trio.current_time() + _copies.PROGRESS_EVERY_S
             await self._ctx.progress({"bytes": self.done, "total": self._total})
 
 
 @action(
-    summary="Copy a file of any size to the blob store.",
+    summary="Copy a file of any size to the blob store, or a file or folder to a stream.",
     read_only=True,
     target="flow_id",
     timeout_s=None,
@@ -72,6 +101,8 @@ class _Meter:
 )
 async def send_file(ctx: ActionContext, params: SendParams) -> Payload:
     path = await trio.to_thread.run_sync(ctx.files.resolve, params.path)
+    if params.stream:
+        return await _copies.in_own_thread(lambda: _copies.send(ctx, path, params.rules))
     with (
         os_errors(path, "read_error", READ_CODES),
         await trio.to_thread.run_sync(ctx.files.open, path) as file,
@@ -117,7 +148,7 @@ async def _digest(file: IO[bytes], size: int) -> bytes:
 
 
 @action(
-    summary="Publish a file of any size from the blob store, or make a folder.",
+    summary="Publish a file from the blob store, a file or folder from a stream, or make a folder.",
     target="flow_id",
     timeout_s=None,
     log_params=["path", "name"],
@@ -125,6 +156,11 @@ async def _digest(file: IO[bytes], size: int) -> bytes:
 )
 async def receive_file(ctx: ActionContext, params: ReceiveParams) -> Payload:
     path = await trio.to_thread.run_sync(_destination, ctx.files, params)
+    if params.stream:
+        is_folder, is_named = params.directory, params.name is not None
+        return await _copies.in_own_thread(
+            lambda: _copies.receive(ctx, path, params.rules, is_folder=is_folder, is_named=is_named)
+        )
     with os_errors(path, "write_error"):
         if params.directory or params.sha256 is None:
             await trio.to_thread.run_sync(_make_folder, ctx.files, path, mode_bits(params.mode))

@@ -1,0 +1,217 @@
+"""What the two sides say to each other.
+
+1. The sender: `MAGIC`, and the manifest. Its first entry is what was named, and each other follows its folder.
+2. The receiver: questions, each an entry's number and a length. It asks where it has a file of that size, or the
+   beginning of one. It never tells a digest of its own, since the right to write is not the right to read.
+3. The sender: the SHA-256 of that many bytes, for each question.
+4. The receiver: what it wants, each an entry's number and an offset.
+5. The sender: each wanted file in chunks, and then its whole SHA-256, or why it could not be read.
+
+Where the receiver cannot answer, steps 2 and 4 are left out, as if it had asked about and wanted every file.
+
+A block is four bytes of length and then as many bytes. A list is blocks of JSON arrays, and then an empty block.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple, Protocol, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from ..protocol import ActionError, path_from_text, path_to_text
+
+MAGIC = b"cheetah copy 1\n"
+CHUNK_BYTES = 512 * 1024
+DIGEST_BYTES = 32
+MAX_LEVELS = 100
+MAX_ENTRIES = 2_000_000
+
+_LENGTH = struct.Struct("!I")
+_FAILED = 0xFFFFFFFF  # In place of a chunk's length.
+_MAX_BLOCK_BYTES = 32 * 1024 * 1024
+_ROWS_IN_BLOCK = 500
+
+
+class Kind(StrEnum):
+    FILE = "f"
+    FOLDER = "d"
+    LINK = "l"
+    GROUP = "g"  # In the first place only: several sources, and not all that some folder holds.
+    FAILED = "x"
+
+
+class Entry(NamedTuple):
+    """``name`` is from the first entry on, whose own is empty. ``detail`` is a link's target, or a failure."""
+
+    name: str
+    kind: Kind
+    mode: int = 0
+    size: int = 0
+    mtime_ns: int = 0
+    detail: str = ""
+
+
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+_Time = Annotated[int, Field(gt=-(2**63), lt=2**63)]
+_Text = Annotated[str, Field(max_length=32768)]
+_ENTRIES = TypeAdapter(list[tuple[_Text, Kind, _Count, _Count, _Time, _Text]])
+_PAIRS = TypeAdapter(list[tuple[_Count, _Count]])
+
+
+class Readable(Protocol):
+    def read1(self) -> bytes: ...
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
+class Stop(Exception):
+    """Carries what ends the whole copy past the code that notes one file's failure and goes on."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def malformed(what: str) -> Stop:
+    return Stop(ActionError("invalid_payload", f"the other side of the copy is malformed: {what}"))
+
+
+class Wire:
+    """Buffers both ways. Use it in ``with``, which raises whatever stopped the copy."""
+
+    def __init__(self, source: Readable | None, sink: Writable | None) -> None:
+        self.is_two_way = source is not None and sink is not None
+        self._source, self._sink = source, sink
+        self._unread = memoryview(b"")
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, Stop):
+            raise error.error from None
+
+    def write(self, data: bytes) -> None:
+        if self._unsent_bytes + len(data) > CHUNK_BYTES:
+            self.flush()
+        self._unsent.append(data)
+        self._unsent_bytes += len(data)
+
+    def flush(self) -> None:
+        assert self._sink
+        data, self._unsent, self._unsent_bytes = b"".join(self._unsent), [], 0
+        try:
+            if data:
+                self._sink.write(data)
+        except Exception as error:
+            raise Stop(error) from None
+
+    def _some(self, most: int) -> memoryview:
+        if not self._unread:
+            assert self._source
+            try:
+                self._unread = memoryview(self._source.read1())
+            except Exception as error:
+                raise Stop(error) from None
+            if not self._unread:
+                raise Stop(ActionError("transfer_failed", "the copy was cut off before its end"))
+        data, self._unread = self._unread[:most], self._unread[most:]
+        return data
+
+    def read(self, size: int) -> bytes:
+        parts = []
+        while size:
+            parts.append(part := self._some(size))
+            size -= len(part)
+        return b"".join(parts)
+
+    def write_block(self, data: bytes) -> None:
+        self.write(_LENGTH.pack(len(data)) + data)
+
+    def _read_block(self) -> bytes:
+        if (size := _LENGTH.unpack(self.read(_LENGTH.size))[0]) > _MAX_BLOCK_BYTES:
+            raise malformed("a block is too long")
+        return self.read(size)
+
+    def write_list(self, rows: Sequence[Any]) -> None:
+        for at in range(0, len(rows), _ROWS_IN_BLOCK):
+            self.write_block(to_json(rows[at : at + _ROWS_IN_BLOCK]))
+        self.write_block(b"")
+        self.flush()
+
+    def read_list(self, shape: TypeAdapter[Any], most: int) -> Iterator[Any]:
+        while block := self._read_block():
+            try:
+                rows = shape.validate_json(block)
+            except ValidationError as error:
+                raise malformed(error.errors()[0]["msg"]) from None
+            if (most := most - len(rows)) < 0:
+                raise malformed("a list is too long")
+            yield from rows
+
+    def read_pairs(self, entries: Sequence[Entry]) -> list[tuple[int, int]]:
+        """Questions, or what is wanted."""
+        pairs = list(self.read_list(_PAIRS, 2 * len(entries)))
+        for number, length in pairs:
+            if number >= len(entries) or entries[number].kind != Kind.FILE or length > entries[number].size:
+                raise malformed("it asks for what was not offered")
+        return pairs
+
+    def end_file(self, digest: bytes) -> None:
+        self.write(_LENGTH.pack(0) + digest)
+
+    def fail_file(self, detail: str) -> None:
+        self.write(_LENGTH.pack(_FAILED))
+        self.write_block(detail.encode())
+
+    def read_file(self) -> Iterator[memoryview | bytes | str]:
+        """Views of its content, and last its digest as bytes or its failure as text."""
+        while size := _LENGTH.unpack(self.read(_LENGTH.size))[0]:
+            if size == _FAILED:
+                yield self._read_block().decode(errors="replace")
+                return
+            while size:
+                yield (part := self._some(size))
+                size -= len(part)
+        yield self.read(DIGEST_BYTES)
+
+
+def write_manifest(wire: Wire, entries: Sequence[Entry]) -> None:
+    wire.write(MAGIC)
+    wire.write_list([(path_to_text(name), *rest, path_to_text(detail)) for name, *rest, detail in entries])
+
+
+def read_manifest(wire: Wire) -> list[Entry]:
+    """No name is trusted: one that is not a plain name inside a folder already listed refuses the whole copy."""
+    if wire.read(len(MAGIC)) != MAGIC:
+        raise malformed("it does not begin as a copy does")
+    entries: list[Entry] = []
+    kinds: dict[str, Kind] = {}
+    for text, kind, mode, size, mtime_ns, detail in wire.read_list(_ENTRIES, MAX_ENTRIES):
+        name = path_from_text(text)
+        folder, slash, own = name.rpartition("/")
+        if not entries:
+            is_sound = not name and kind in (Kind.FILE, Kind.FOLDER, Kind.GROUP)
+        else:
+            is_sound = (
+                own not in ("", ".", "..")
+                and "\0" not in own
+                and bool(folder) == bool(slash)
+                and kinds.get(folder) in (Kind.FOLDER, Kind.GROUP)
+                and name not in kinds
+                and kind != Kind.GROUP
+                and name.count("/") <= MAX_LEVELS
+            )
+        if not is_sound:
+            message = f"the sender listed {text!r}, which is not a name of its own inside the destination"
+            raise Stop(ActionError("unsafe_name", message))
+        kinds[name] = kind
+        entries.append(Entry(name, kind, mode & 0o777, size, mtime_ns, path_from_text(detail)))
+    if not entries:
+        raise malformed("its manifest is empty")
+    return entries
