@@ -10,13 +10,17 @@ import traceback
 from pathlib import Path
 
 from .report import print_table
-from .runner import SUBJECTS, run_apart
+from .runner import ON_REQUEST, SUBJECTS, run_apart
 
 
 def parse_options():
+    known = SUBJECTS + ON_REQUEST
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(SUBJECTS)}; default: all"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"any of {', '.join(known)}; default: all but {', '.join(ON_REQUEST)}",
     )
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="measure Cheetah alone")
     parser.add_argument("--quick", action="store_true", help="small sizes and few samples; judges no goal")
@@ -30,8 +34,8 @@ def parse_options():
         help="the bin folder of the virtualenv that has Salt; default: $SALT_BIN, or this Python's",
     )
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in SUBJECTS]:
-        parser.error(f"no benchmark is named {unknown[0]!r}; choose from {', '.join(SUBJECTS)}")
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"no benchmark is named {unknown[0]!r}; choose from {', '.join(known)}")
     if options.page and not options.page.is_file():
         parser.error(f"--page: {options.page} is not a file")
     if options.json and not options.json.parent.is_dir():

@@ -6,8 +6,11 @@ A trial is an async function that does the work once, checks the result off the 
 import asyncio
 import hashlib
 import os
+import random
+import re
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -67,6 +70,20 @@ def resident(pid):
     return psutil.Process(pid).memory_info().rss
 
 
+def reset_peak(pid):
+    """Returns the RSS, from which the peak starts again."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return resident(pid)
+
+
+def peak(pid):
+    """The kernel's record of the highest RSS, or 0 for a process that has ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) * 1024
+    return 0
+
+
 def write_random(path, mebibytes):
     """Returns the SHA-256. The file is synced, so that writing it back does not slow what is timed next."""
     digest = hashlib.sha256()
@@ -81,3 +98,22 @@ def write_random(path, mebibytes):
 def sha256(path):
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_tree(top, files):
+    """Files of 100 to 8,000 random bytes, 50 to a folder. Returns the `tree_sha256`."""
+    chance = random.Random(0)
+    for number in range(files):
+        folder = top / f"{number // 2500}/{number // 50}"
+        if number % 50 == 0:
+            folder.mkdir(parents=True)
+        (folder / f"{number}.dat").write_bytes(chance.randbytes(chance.randint(100, 8000)))
+    return tree_sha256(top)
+
+
+def tree_sha256(top):
+    """Of the names and contents of all its files."""
+    digest = hashlib.sha256()
+    for path in sorted(path for path in top.rglob("*") if path.is_file()):
+        digest.update(f"{path.relative_to(top)} {sha256(path)}\n".encode())
+    return digest.hexdigest()

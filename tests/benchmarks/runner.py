@@ -11,8 +11,9 @@ import trio
 
 SUBJECTS = (
     *("ping", "exec", "download", "idle", "start", "browser", "imprint"),
-    *("fleet", "soak", "large_file", "history", "embedded"),
+    *("fleet", "soak", "large_file", "history", "embedded", "streams"),
 )
+ON_REQUEST = ("streams_large",)  # They need much time or disk.
 
 
 def run_apart(name, options):

@@ -7,7 +7,7 @@ import asyncio
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,15 @@ _CIPHER = "aes128-gcm@openssh.com"  # The quickest on a processor with AES instr
 def absent(options):
     needs = {"sudo apt-get install openssh-server": _SSHD, "pip install asyncssh": importable("asyncssh")}
     return why_absent(options, "OpenSSH", needs)
+
+
+def tools_absent(options):
+    """For comparisons that need only the programs."""
+    needs = {
+        "sudo apt-get install openssh-server": _SSHD,
+        "sudo apt-get install rsync": shutil.which("rsync"),
+    }
+    return why_absent(options, "OpenSSH or rsync", needs)
 
 
 @dataclass
@@ -76,6 +85,7 @@ def _configure(folder, port):
     client = _write_settings(
         folder / "ssh_config",
         HostName=LOOPBACK,
+        HostKeyAlias=f"[{LOOPBACK}]:{port}",  # Also through a relay.
         Port=port,
         BatchMode="yes",
         Ciphers=_CIPHER,
@@ -88,6 +98,18 @@ def _configure(folder, port):
     return server, client
 
 
+@contextmanager
+def open_sshd(folder):
+    """Yields its port, and the client's configuration file."""
+    port = free_port()
+    server_config, client_config = _configure(folder, port)
+    if os.geteuid() == 0:  # Root's sshd needs this empty folder, which only the system's service creates.
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+    with daemon([_SSHD, "-D", "-e", "-f", server_config], folder / "sshd.log") as sshd:
+        until_listening(sshd, port)
+        yield port, client_config
+
+
 @asynccontextmanager
 async def open_ssh(options, folder):
     """Yields None if the peer is absent."""
@@ -96,14 +118,11 @@ async def open_ssh(options, folder):
         return
     import asyncssh
 
-    folder, port = folder / "ssh", free_port()
-    server_config, client_config = _configure(folder, port)
-    if os.geteuid() == 0:  # Root's sshd needs this empty folder, which only the system's service creates.
-        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
-    with ExitStack() as stack:
-        sshd = stack.enter_context(daemon([_SSHD, "-D", "-e", "-f", server_config], folder / "sshd.log"))
-        until_listening(sshd, port)
-        stack.enter_context(daemon(["ssh", "-F", client_config, "-M", "-N", "peer"], folder / "ssh.log"))
+    folder = folder / "ssh"
+    with (
+        open_sshd(folder) as (port, client_config),
+        daemon(["ssh", "-F", client_config, "-M", "-N", "peer"], folder / "ssh.log"),
+    ):
         until((folder / "master").exists, "ssh's shared connection")
         async with (
             asyncssh.connect(

@@ -5,21 +5,9 @@ have the original's SHA-256. Extra memory is the kernel's record of each process
 its RSS before them. Only a ping goes first, so what a first transfer imports counts as extra.
 """
 
-import re
-from pathlib import Path
-
-from ..measure import resident, sha256, timed, write_random
+from ..measure import peak, reset_peak, sha256, timed, write_random
 from ..report import Goal, Row
 from ..rig import AGENT, open_rig
-
-
-def _reset_peak(pid):
-    Path(f"/proc/{pid}/clear_refs").write_text("5")
-    return resident(pid)
-
-
-def _peak(pid):
-    return int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
 async def run(options, folder):
@@ -28,10 +16,10 @@ async def run(options, folder):
     digest = write_random(original, mebibytes)
     async with open_rig(folder, "--allow", "plugin:console-fs") as rig:
         remote = rig.deployment.root / "remote"
-        before = {name: _reset_peak(pid) for name, pid in rig.pids.items()}
+        before = {name: reset_peak(pid) for name, pid in rig.pids.items()}
         there, _ = await timed(rig.client.upload(AGENT, original, remote))
         back, _ = await timed(rig.client.download(AGENT, remote, returned))
-        extra = {name: _peak(pid) - before[name] for name, pid in rig.pids.items()}
+        extra = {name: peak(pid) - before[name] for name, pid in rig.pids.items()}
         assert sha256(remote) == sha256(returned) == digest, "a copy differs"
     size = f"{mebibytes:,} MiB"
     yield Row(f"{size} to an agent", "s", [there])
