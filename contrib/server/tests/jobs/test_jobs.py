@@ -3,8 +3,9 @@
 import itertools
 
 import pytest
+from support.deployment import until
 
-from cheetah_core.protocol import MASK
+from cheetah_core.protocol import MASK, frames
 
 SERVER_TOML = "max_queued = 3"
 
@@ -242,3 +243,18 @@ def test_a_step_that_did_only_part_of_its_work_has_failed(api, result, status):
     while not job["finished_at"]:
         job = api("GET", f"/v1/jobs/{job['id']}", since=job["version"], wait_ms=30_000)
     assert (job["status"], api.outcome(command)["partial"]) == (status, status == "failed")
+
+
+def test_a_steps_further_actions_reach_its_dry_run_and_its_retry(api):
+    agent = api.agent()
+    old = api.agent(connected=False).connect(features=sorted(frames.FEATURES - {"command.also"}))
+    plan = {"on": old.name, "steps": [{"action": "look", "also": ["change"]}]}
+    [step] = api.user(actions=["look"])("POST", "/v1/dry-run", plan)["agents"][0]["steps"]
+    assert (step["central"]["decision"], step["local"]["decision"]) == ("deny", "fail")
+    assert "upgrade" in step["local"]["reason"]
+
+    job = api("POST", "/v1/jobs", {**plan, "on": agent.name})
+    agent.serve("failed", **FAILURE)
+    until(lambda: api("GET", f"/v1/jobs/{job['id']}")["finished_at"])
+    api("POST", f"/v1/jobs/{job['id']}/retry", {})
+    assert agent.serve()["also"] == ["change"]
