@@ -59,7 +59,8 @@ def test_todays_cp_copies_a_file_both_ways(site, tmp_path):
     site.cli("cp", tmp_path / "sent", "old:inbox/")
     site.cli("cp", "old:inbox/sent", f"{tmp_path}/back/")
     assert "upgrade that agent" in site.cli("cp", "old:inbox", tmp_path / "folder", status=1).stderr
-    for copy in (site.root / "inbox/sent", tmp_path / "back/sent"):
+    assert "1 updated" in site.cli("cp", tmp_path / "sent", "ol*:by-job").stdout
+    for copy in (site.root / "inbox/sent", site.root / "by-job", tmp_path / "back/sent"):
         assert (copy.read_bytes(), os.stat(copy).st_mode & 0o777) == (content, 0o750)
 
 

@@ -196,3 +196,20 @@ def test_a_killed_process_leaves_nothing_past_its_next_start(file, tmp_path, nam
     assert (done.returncode, len(contents(file.parent))) == (-signal.SIGKILL, 1 if nameless_files else 2)
     Files(tmp_path).track_staging(tmp_path)
     assert (contents(file.parent), os.listdir(tmp_path)) == ({"a": b"older"}, [])
+
+
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_a_later_try_resumes_from_one_that_is_still_open_and_each_publishes_its_own(tmp_path, first_to_end):
+    files, target = Files(tmp_path, [tmp_path]), tmp_path / "a"
+    with files.open_dir(".") as folder, files.stage_in(folder, str(target), resumable=True) as earlier:
+        earlier.write(b"begun ")
+        earlier.flush()
+        with files.stage_in(folder, str(target), resumable=True) as later:
+            assert later.take_up(100) == 6
+            tries = [(earlier, b"earlier"), (later, b"later")]
+            for staged, rest in (tries[first_to_end], tries[1 - first_to_end]):
+                staged.write(rest)
+                staged.publish(mode=0o600)
+                staged.leave()
+                assert target.read_bytes() == b"begun " + rest
+    assert os.listdir(tmp_path) == ["a"]

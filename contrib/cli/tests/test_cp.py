@@ -26,6 +26,8 @@ def test_to_many_and_from_many(fleet, cli, site, tmp_path):
         f"web-2:{there}: nothing to change",
     ]
 
+    assert cli("cp", "site/a", f"role=web:{there}").out.count("nothing to change") == 2
+
     assert "web-3" in cli("cp", f"web-*:{there}/a", "logs", status=1).err
     cli("cp", f"role=web:{there}/.", "trees")
     for agent in ("web-1", "web-2"):

@@ -26,8 +26,12 @@ _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
 _PASS_THROUGH = _FOLDER | getattr(os, "O_PATH", os.O_RDONLY)
 
 
+def _as_prefix(path: str) -> str:
+    return path.rstrip("/") + "/"
+
+
 def _inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return _as_prefix(path).startswith(_as_prefix(folder))
 
 
 def _own_location(path: str | Path) -> str:
@@ -66,9 +70,11 @@ class Files:
         writable |= {os.path.realpath(workdir / root): False for root in read_only_roots}
         # The innermost root decides.
         self._roots = sorted(writable.items(), key=lambda root: -len(root[0]))
+        self._root_prefixes = [(_as_prefix(root), is_writable) for root, is_writable in self._roots]
         self._protected = {
             place for path in protected for place in (os.path.realpath(path), *_links_on_the_way(path))
         }
+        self._protected_prefixes = tuple(map(_as_prefix, self._protected))
 
     def track_staging(self, folder: Path) -> None:
         """Note unfinished files in ``folder``, and remove those that its last user left when it was killed."""
@@ -94,15 +100,17 @@ class Files:
 
     def check(self, real: str, *, write: bool = False, asked: str | None = None) -> None:
         """Judge a path that is absolute, free of links and in the system's own form. It touches no disk."""
-        shown = asked or real
-        if any(_inside(real, place) for place in self._protected) or _is_own_process(real):
+        shown, prefix = asked or real, _as_prefix(real)
+        if prefix.startswith(self._protected_prefixes) or _is_own_process(real):
             raise PolicyDenied(
                 f"{path_to_text(shown)} is the agent's own state or configuration, "
                 "which no setting opens to file actions",
                 rule="protected",
             )
-        writable = next((writable for root, writable in self._roots if _inside(real, root)), None)
-        if writable is None:
+        for root, writable in self._root_prefixes:  # noqa: B007
+            if prefix.startswith(root):
+                break
+        else:
             raise _outside(shown)
         if write and not writable:
             raise PolicyDenied(

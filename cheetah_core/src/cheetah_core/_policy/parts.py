@@ -8,8 +8,10 @@ import errno
 import hashlib
 import os
 import re
+import shutil
 import stat
 from contextlib import suppress
+from io import BufferedRandom
 from pathlib import Path
 
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL
@@ -101,37 +103,75 @@ def partial_name(final: str) -> str:
 class Partial(Part):
     """The one part that is meant to be left behind, under a name that the next try at ``final`` finds.
 
-    Raises `OSError` if another writer has it, or it is not this user's own, and `ImportError` with no locks.
+    An earlier try may still be waiting for a caller that was killed. The later one then takes the name, with a copy
+    of what is there. Raises `OSError` if that is not this user's own, and `ImportError` where there are no locks.
     """
 
-    def __init__(self, folder: int, where: str, final: str) -> None:
+    def __init__(self, folder: int, where: str, notes: Path | None, final: str) -> None:
+        self._folder, self._where, self._notes = folder, where, notes
+        self._name = self._shared = partial_name(final)
+        self.file, is_locked = self._open(os.O_CREAT)
+        if not is_locked:
+            with self.file as earlier:
+                os.unlink(self._shared, dir_fd=folder)
+                self.file, is_locked = self._open(_CREATE)
+                try:
+                    if not is_locked:
+                        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+                    shutil.copyfileobj(earlier, self.file)
+                    self.file.seek(0)
+                except OSError:
+                    self.close()
+                    raise
+
+    def _open(self, flags: int) -> tuple[BufferedRandom, bool]:
         import fcntl
 
-        self._folder, self._where, self._notes = folder, where, None
-        self._name = name = partial_name(final)
         descriptor = os.open(
-            name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder
+            self._shared, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | flags, 0o600, dir_fd=self._folder
         )
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_locked = False
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                is_locked = True
             status = os.fstat(descriptor)
-            if not (
-                stat.S_ISREG(status.st_mode)
-                and (status.st_uid, status.st_nlink) == (os.geteuid(), 1)
-                and os.path.samestat(status, os.stat(name, dir_fd=folder, follow_symlinks=False))
-            ):
+            is_own = stat.S_ISREG(status.st_mode) and (status.st_uid, status.st_nlink) == (os.geteuid(), 1)
+            if not (is_own and self._is_named(descriptor, self._shared)):
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+            return os.fdopen(descriptor, "r+b"), is_locked
         except OSError:
             os.close(descriptor)
             raise
-        self.file = os.fdopen(descriptor, "r+b")
+
+    def _is_named(self, descriptor: int, name: str) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(
+                os.fstat(descriptor), os.stat(name, dir_fd=self._folder, follow_symlinks=False)
+            )
+        return False
+
+    def put(self, final: str, *, overwrite: bool) -> bool:
+        if self._name == self._shared:
+            if not self._is_named(self.file.fileno(), self._shared):
+                return False
+            # Only under a name of its own can nobody swap it between the check and the rename.
+            with suppress(FileNotFoundError):
+                os.rename(
+                    self._shared, own := self._new_name(), src_dir_fd=self._folder, dst_dir_fd=self._folder
+                )
+            if not self._is_named(self.file.fileno(), own):
+                return False
+        return super().put(final, overwrite=overwrite)
 
     def leave(self) -> None:
         """Let it outlast `close`, unless it is empty."""
-        if self.file.seek(0, os.SEEK_END):
+        if self._name == self._shared and self.file.seek(0, os.SEEK_END):
             self._name = None
 
     def close(self) -> None:
+        if self._name == self._shared and not self._is_named(self.file.fileno(), self._shared):
+            self._name = None
         self._drop_name()  # While the lock still says whose it is.
         super().close()
 

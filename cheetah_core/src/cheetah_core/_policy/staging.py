@@ -56,7 +56,8 @@ class StagedFile:
         self._written_back = 0
         if resumable:
             with suppress(OSError, ImportError):
-                self._part = Partial(self._folder, *posixpath.split(path_from_text(path)))
+                where, final = posixpath.split(path_from_text(path))
+                self._part = Partial(self._folder, where, notes, final)
         try:
             self._part = self._part or self._new_part()
             self._file = self._part.file

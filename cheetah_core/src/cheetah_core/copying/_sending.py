@@ -11,7 +11,17 @@ from .._policy.files import require_regular
 from .._policy.parts import PART_NAME
 from ..protocol import ActionError, path_to_text
 from ._excludes import Excludes
-from ._format import DIGEST_BYTES, MAX_ENTRIES, MAX_LEVELS, Entry, Kind, Stop, Wire, write_manifest
+from ._format import (
+    CHUNK_BYTES,
+    DIGEST_BYTES,
+    MAX_ENTRIES,
+    MAX_LEVELS,
+    Entry,
+    Kind,
+    Stop,
+    Wire,
+    write_manifest,
+)
 from ._side import FAULTS, Side, chunks, join, regular_status
 
 
@@ -113,6 +123,8 @@ class Sending:
 
     def send(self, wire: Wire) -> None:
         side, entries = self._side, self.entries
+        # Having freed so large a block, glibc stops giving each chunk's memory back and faulting it in again.
+        bytes(32 * CHUNK_BYTES)
         write_manifest(wire, entries)
         files = [number for number, entry in enumerate(entries) if entry.kind == Kind.FILE]
         questions = wire.read_pairs(entries) if wire.is_two_way else [(at, entries[at].size) for at in files]

@@ -15,6 +15,8 @@ _TO_BYTES = {_BASE + byte: 0xDC00 + byte for byte in range(0x80, 0x100)}
 
 def path_to_text(path: str | os.PathLike[str]) -> str:
     """The form of a path that survives JSON, and that `path_from_text` turns back exactly."""
+    if isinstance(path, str) and path.isascii():
+        return path
     text = os.fsencode(path).decode(errors="surrogateescape")
     return _TO_ESCAPE.sub(
         lambda match: "".join(chr(_BASE + byte) for byte in match[0].encode(errors="surrogateescape")), text
@@ -23,4 +25,6 @@ def path_to_text(path: str | os.PathLike[str]) -> str:
 
 def path_from_text(text: str) -> str:
     """The operating system's form of a path that came in JSON."""
+    if text.isascii():
+        return text
     return os.fsdecode(text.translate(_TO_BYTES).encode(errors="surrogateescape"))

@@ -89,7 +89,7 @@ class Copies:
 
     async def send_stored(self, on: str, steps: list[Step], *, detach: bool, as_json: bool) -> int:
         if not is_many(on) and len(steps) == 1:
-            options = replace(self.options, input=steps[0].options.input, also=steps[0].options.also)
+            options = replace(self.options, **steps[0].options.to_json())
             command = await self.client.send(on, steps[0].action, steps[0].params, options)
             assert command.accepted
             if command.accepted.error:
@@ -113,9 +113,12 @@ class Copies:
         record = await self.client.command(command_id).result()
         payload, failures = record.payload or {}, [_show.verdict(record)] * (record.status != "applied")
         with suppress(KeyError, TypeError, AttributeError):
-            listed = _listed(payload["changes"]) if self.copy.dry_run else []
-            click.echo(_lines([*listed, f"{agent}:{payload['path']}: {self._counted(payload['changes'])}"]))
-            failures = [failure["message"] for failure in payload["failures"]] or failures
+            changes = payload.get(
+                "changes", {"updated": ["."]}
+            )  # A file that came as a blob is always written.
+            listed = _listed(changes) if self.copy.dry_run else []
+            click.echo(_lines([*listed, f"{agent}:{payload['path']}: {self._counted(changes)}"]))
+            failures = [failure["message"] for failure in payload.get("failures", ())] or failures
         for failure in failures:
             _show.say(f"{agent}: {failure}")
 
@@ -190,7 +193,9 @@ def _lines(lines: list[str]) -> str:
 
 def _listed(changes: dict[str, list[str]]) -> list[str]:
     verbs = dict(zip(_CHANGES, ("create", "update", "adjust", "delete"), strict=True))
-    return [f"{verb} {name}" for change, verb in verbs.items() for name in changes.get(change, ())]
+    return [
+        f"{verb} {name}" for change, verb in verbs.items() for name in changes.get(change, ()) if name != "."
+    ]
 
 
 def _by_source(transfer: Transfer, sources: list[str]) -> list[Transfer]:

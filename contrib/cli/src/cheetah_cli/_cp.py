@@ -127,7 +127,9 @@ async def cp(
                 for on, path in origins:
                     await copies.fetch(on or "", path, to_path)
             elif detach or is_many(to_agent):
-                steps = [await client.upload_step(each, to_path, copy) for each in _batches(sources)]
+                steps = [
+                    await client.upload_step(to_agent, each, to_path, copy) for each in _batches(sources)
+                ]
             else:
                 for each in _batches(sources):
                     await copies.attempt(

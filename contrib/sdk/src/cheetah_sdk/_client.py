@@ -197,14 +197,20 @@ class AsyncClient:
         return await download.run(agent, local_path)
 
     async def upload_step(
-        self, local_path: LocalPaths, remote_path: str | os.PathLike[str], copy: CopyOptions | None = None
+        self,
+        on: str,
+        local_path: LocalPaths,
+        remote_path: str | os.PathLike[str],
+        copy: CopyOptions | None = None,
     ) -> Step:
-        """Store the files on the server once, and return a job's step that copies them. Start it within ten minutes."""
+        """Store the files on the server once, and return a step that copies them, for a job on ``on``.
+
+        Start the job within ten minutes.
+        """
         from ._upload import Upload
 
-        return await Upload(self._gateway, local_path, os.fspath(remote_path), None, copy).as_step(
-            self.store_input
-        )
+        upload = Upload(self._gateway, local_path, os.fspath(remote_path), None, copy)
+        return await upload.as_step(self.store_input, on)
 
     async def download_step(
         self, on: str, remote_path: str | os.PathLike[str], copy: CopyOptions | None = None

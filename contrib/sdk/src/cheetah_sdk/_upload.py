@@ -19,7 +19,7 @@ from cheetah_core.protocol import Blob, Model, Refused, path_from_text, path_to_
 
 from ._command import Gateway
 from ._copy import Copy, concluded, explain, is_incomplete, local_text, own_name, unless_too_old
-from ._http import CHUNK_BYTES
+from ._http import CHUNK_BYTES, path_segment
 from ._transfer import CopyOptions, LocalPaths, OnProgress, Transfer
 from ._types import Record, SendOptions, Step
 
@@ -71,10 +71,24 @@ class Upload(Copy):
             record, partial(self._as_blob, agent) if is_simple else None
         ) or self._read(record)
 
-    async def as_step(self, store: Store) -> Step:
+    async def as_step(self, store: Store, on: str) -> Step:
         with closing(self._local):
             params = await self._scan()
+            if self._is_plain and "directory" not in params and await self._has_released_agent(on):
+                params, blob = await self._blob_params()
+                return Step("receive_file", params, SendOptions(blobs=[blob.sha256]))
             return Step("receive_file", params, SendOptions(also=self._also, input=await self._store(store)))
+
+    async def _has_released_agent(self, on: str) -> bool:
+        get = partial(self._gateway.server.request, "GET")
+        agents = (await get("/v1/agents", query={"on": on}))["agents"]
+        for name in {agent["description"]: agent["name"] for agent in agents}.values():
+            for action in (await get(f"/v1/agents/{path_segment(name)}"))["actions"]:
+                if action["name"] == "receive_file" and "stream" not in (action.get("schema") or {}).get(
+                    "properties", ()
+                ):
+                    return True
+        return False
 
     async def _scan(self) -> dict[str, Any]:
         paths = [os.path.join(os.getcwd(), path) if not os.path.isabs(path) else path for path in self._paths]
@@ -128,7 +142,7 @@ class Upload(Copy):
         transfer = Transfer(received.path, changes=received.changes, moved_bytes=received.moved_bytes)
         return concluded(transfer, whole, ((each.code, each.message) for each in failures.values()))
 
-    async def _as_blob(self, agent: str) -> Transfer:
+    async def _blob_params(self) -> tuple[dict[str, Any], Blob]:
         try:
             before = os.stat(self._paths[0])
             blob = await self._put(before.st_size)
@@ -137,7 +151,10 @@ class Upload(Copy):
             raise explain(self._source, error) from None
         if after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size:
             raise Refused("file_changed", f"{self._source} was rewritten while it was being read")
-        params = {**self._place, "sha256": blob.sha256, "mode": before.st_mode & 0o777}
+        return {**self._place, "sha256": blob.sha256, "mode": before.st_mode & 0o777}, blob
+
+    async def _as_blob(self, agent: str) -> Transfer:
+        params, blob = await self._blob_params()
         record = await self._run(agent, "receive_file", params, blobs=[blob.sha256], idempotency_key=None)
         path = str((record.raise_for_status().payload or {}).get("path"))
         return concluded(
