@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from support.mounts import after_mounting
 
 
 @pytest.fixture
@@ -58,3 +59,23 @@ def test_a_terminal_shows_files_bytes_and_time_left(fleet, on_terminal, site, tm
 def test_an_embedded_run_copies(cli, site, tmp_path):
     cli("cp", "site", "local:copy")
     assert sorted(os.listdir(tmp_path / "copy")) == ["a", "b", "c"]
+
+
+def test_delete_enters_no_mount_and_a_full_disk_deletes_nothing(start, site, tmp_path):
+    for folder in ("copy/extra/mount", "small", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "elsewhere/precious").touch()
+    (site / "large").write_bytes(bytes(2_000_000))
+    script = """
+    mount --bind elsewhere copy/extra/mount
+    mount -t tmpfs -o size=1m none small && touch small/old
+    "$@" local:small || ls -A small
+    exec "$@" local:copy"""
+    with start(
+        "cp", "--delete", "site/.", launcher=after_mounting(script), cwd=tmp_path, text=True
+    ) as process:
+        out, err = process.communicate(timeout=30)
+    assert out.split()[:4] == ["a", "b", "c", "old"]
+    assert "large: No space left" in err
+    assert "mount: it is a mount point" in err
+    assert (process.returncode, os.listdir(tmp_path / "elsewhere")) == (1, ["precious"])
