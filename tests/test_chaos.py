@@ -1,7 +1,7 @@
 """Short chaos runs."""
 
 import pytest
-from chaos import big_job, full_disk, mass_stops, outages
+from chaos import big_job, full_disk, mass_stops, outages, streams
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -21,6 +21,12 @@ def test_every_outcome_is_true_under_kills_and_cuts(database):
 def test_the_check_fails_without_the_journal():
     problems, _ = outages.run(200, journal=False, faults=["stall_then_kill"], every=50)
     assert any("ran 2 times" in problem or "and ran" in problem for problem in problems)
+
+
+def test_every_byte_arrives_once_or_the_command_says_that_it_did_not():
+    problems, summary = streams.run(40, size=4_000_000)
+    assert problems == []
+    assert all(summary[each] for each in ("applied", "cut_caller", "cut_agent", "kill_agent", "kill_node_0"))
 
 
 def test_no_process_outlives_its_command_however_many_stop_at_once():

@@ -21,13 +21,14 @@ async def test_cut_input_stops_the_program_before_it_sees_an_end(open_agent, moc
     assert (result.status, result.code, (tmp_path / "ended").exists()) == ("failed", "input_lost", False)
 
 
-def test_nor_does_a_killed_agent_end_it(deployment, sleepers):
+@pytest.mark.parametrize("written", [b"", b"half"])
+def test_nor_does_a_killed_agent_end_it(deployment, sleepers, written):
     deployment.start_server()
     agent = deployment.start_agent("a", "--allow", "exec")
     line = f"{sleepers.line} & {UNTIL_THE_END}"
     command = deployment.client().send("a", "exec", {"command": line}, SendOptions(input=True))
-    command.write(b"half")
-    next(command.output())
+    command.write(written)
+    command.until_read(len(written))
     until(sleepers.alive)
     agent.kill()
     until(lambda: not sleepers.alive(), "the program's end")

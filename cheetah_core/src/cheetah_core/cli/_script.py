@@ -1,5 +1,6 @@
 """The ``cheetah`` script. Each subcommand is an entry point, imported only when it is used."""
 
+import atexit
 import gc
 import json
 import os
@@ -77,6 +78,7 @@ def main() -> None:
     """Exit with 0 on success, 2 for bad usage or configuration, and 1 for any other failure."""
     # Imports and commands make many objects and few cycles, so the default spends a tenth of the time looking.
     gc.set_threshold(10_000)
+    atexit.register(gc.freeze)  # Nor is it worth looking on the way out.
     try:
         cheetah(prog_name="cheetah")
     except Exception as raised:

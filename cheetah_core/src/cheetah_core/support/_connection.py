@@ -9,6 +9,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -18,6 +19,7 @@ from ..protocol import CheetahError, Refused, Unreachable, decode, innermost, se
 from ._credentials import Credential
 from ._hangups import UntilHangup, outlast_hangup
 from ._proxies import proxy_for
+from ._state import write_private
 
 if TYPE_CHECKING:
     import httpx
@@ -38,10 +40,12 @@ _FINAL_STATUSES = {
 class ServerConnection:
     """One server, on trio or asyncio. Library errors leave here as `Unreachable` or `Refused`.
 
-    Nothing is dialled until it is needed. Its owner must `aclose` it.
+    Nothing is dialled until it is needed. Its owner must `aclose` it. A pinned CA is kept in the
+    folder ``authorities``, which spares each short-lived caller a connection to fetch it.
     """
 
-    def __init__(self, credential: Credential) -> None:
+    def __init__(self, credential: Credential, *, authorities: Path | None = None) -> None:
+        self._authorities = authorities
         self.url = credential.url
         self.has_answered = False
         self._fingerprint = credential.fingerprint
@@ -162,7 +166,21 @@ class ServerConnection:
         return chunks()
 
     async def _pinned(self) -> ssl.SSLContext:
-        """Trust the CA that the server offers, and it alone, if it has the token's fingerprint."""
+        """Trust the CA that has the token's fingerprint, and it alone."""
+        der, kept = b"", self._authorities and self._authorities / f"{self._fingerprint}.der"
+        with suppress(OSError):
+            der = kept.read_bytes() if kept else b""
+        if hashlib.sha256(der).hexdigest() != self._fingerprint:
+            der = await self._fetch_authority()
+            if kept:
+                with suppress(OSError):
+                    write_private(kept, der)
+        context = ssl.create_default_context(cadata=der)
+        # This CA signs for one server only, so the name or address used to reach it does not matter.
+        context.check_hostname = False
+        return context
+
+    async def _fetch_authority(self) -> bytes:
         import httpx
 
         body, plain = b"", {"Accept-Encoding": "identity"}
@@ -182,10 +200,7 @@ class ServerConnection:
             der = ssl.PEM_cert_to_DER_cert(str(decode(body)["ca"]))
         if hashlib.sha256(der).hexdigest() != self._fingerprint:
             raise Refused("wrong_server", f"{self.url} does not have the CA that the token was issued under")
-        context = ssl.create_default_context(cadata=der)
-        # This CA signs for one server only, so the name or address used to reach it does not matter.
-        context.check_hostname = False
-        return context
+        return der
 
     def _options(self, tls: ssl.SSLContext | bool | None) -> dict[str, Any]:
         import httpx
@@ -222,6 +237,8 @@ class ServerConnection:
                 f"the {dates[0]} by this machine's clock, which says "
                 f"{time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}; check that clock, and {other}"
             )
+        elif self._fingerprint and "certificate verify failed" in reason:
+            reason = "it does not have the CA that the token was issued under"
         route = f" through the proxy {urlsplit(self._proxy).netloc.rpartition('@')[2]}" if self._proxy else ""
         return Unreachable(f"cannot reach {self.url}{route}: {reason}")
 

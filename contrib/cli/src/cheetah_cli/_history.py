@@ -24,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CANCEL_WAIT_S = 10
 _ASKED = (
     *("id", "status", "caller", "agent", "on", "agents", "action", "params", "steps"),
-    *("also", "target", "capture", "timeout_ms", "blobs", "batch", "max_failures"),
+    *("also", "target", "capture", "timeout_ms", "blobs", "input", "pass_output", "batch", "max_failures"),
 )
 
 

@@ -1,5 +1,6 @@
 """The connection to the server, with the patience to ride out its restart."""
 
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, closing
 from functools import partial
@@ -10,7 +11,7 @@ import anyio
 import sniffio
 
 from cheetah_core.protocol import Unreachable, encode
-from cheetah_core.support import Credential, ServerConnection, backoff
+from cheetah_core.support import Credential, ServerConnection, backoff, login_path
 
 T = TypeVar("T")
 
@@ -27,7 +28,9 @@ class Server:
     """Library errors leave here as `Unreachable` or `Refused`."""
 
     def __init__(self, credential: Credential, retry_s: float) -> None:
-        self.connection = ServerConnection(credential)
+        login = login_path()  # A machine that has none is left untouched.
+        authorities = login.with_name("authorities") if os.path.exists(login) else None
+        self.connection = ServerConnection(credential, authorities=authorities)
         self.retry_s = retry_s
 
     async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:

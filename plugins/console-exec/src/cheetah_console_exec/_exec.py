@@ -6,7 +6,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 
 import trio
@@ -32,7 +32,7 @@ from cheetah_core.support.processes import (
 )
 
 from ._allowlist import Settings
-from ._input import feed
+from ._input import Feed
 from ._output import Printed, summarize
 from ._params import ExecParams
 from ._posix import MAX_ARGUMENT_BYTES, Pipe, login_shell, shell_argv, signal_name
@@ -65,13 +65,16 @@ async def _end_leftovers(command_id: str) -> None:
 async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
     replaced = ctx.command.timeout_ms is not None and "timeout_ms" not in params.model_fields_set
     limit_s = math.inf if replaced or params.timeout_ms is None else params.timeout_ms / 1000
-    with ExitStack() as stack:
+    feed = None
+    async with AsyncExitStack() as stack:
         try:
             kinds: list[Callable[[], Pipe]] = (
                 [partial(Terminal, params.terminal)] if params.terminal else [Pipe, Pipe]
             )
             pipes: list[Pipe] = [stack.enter_context(closing(kind())) for kind in kinds]
-            process = await _spawn(ctx, params, pipes)
+            if not params.terminal and (params.stdin or ctx.input.is_given):
+                feed = await stack.enter_async_context(aclosing(Feed(params.input_bytes(), ctx.input)))
+            process = await _spawn(ctx, params, feed, pipes)
         except OSError as error:
             raise ActionError("exec_error", f"cannot start the program: {_why(error)}") from None
         stack.callback(process.close)
@@ -79,7 +82,7 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
         exited = False
         try:
             with trio.move_on_after(limit_s):
-                await _observe(ctx, process, params.input_bytes(), pipes, outputs)
+                await _observe(ctx, params, process, feed, pipes, outputs)
                 exited = True
         finally:
             with trio.CancelScope(shield=True):
@@ -89,12 +92,13 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
     return payload
 
 
-async def _spawn(ctx: ActionContext, params: ExecParams, pipes: list[Pipe]) -> Child:
+async def _spawn(ctx: ActionContext, params: ExecParams, feed: Feed | None, pipes: list[Pipe]) -> Child:
     cwd = ctx.files.workdir / path_from_text(params.cwd or "")
     words = list(map(path_from_text, params.argv or ()))
-    stdin = subprocess.PIPE if params.stdin or ctx.input.is_given else subprocess.DEVNULL
+    mark = Mark(_ID_VARIABLE, ctx.command.id)
+    stdin = await feed.open(mark) if feed else subprocess.DEVNULL
     child = await start(
-        Mark(_ID_VARIABLE, ctx.command.id),
+        mark,
         words or shell_argv(path_from_text(params.command or "")),
         cwd=os.fspath(cwd),
         env={
@@ -110,6 +114,8 @@ async def _spawn(ctx: ActionContext, params: ExecParams, pipes: list[Pipe]) -> C
     )
     for pipe in pipes:
         pipe.close_child_end()
+    if feed:
+        feed.note_started(child)
     return child
 
 
@@ -124,7 +130,7 @@ def _why(error: OSError) -> str:
 
 
 async def _observe(
-    ctx: ActionContext, process: Child, stdin: bytes, pipes: list[Pipe], outputs: list[Printed]
+    ctx: ActionContext, params: ExecParams, process: Child, feed: Feed | None, pipes: list[Pipe], outputs: list[Printed],
 ) -> None:
     """Feed and read the program until it exits, and a little longer if its children hold its pipes."""
 
@@ -143,11 +149,10 @@ async def _observe(
         for pipe, output in zip(pipes, outputs, strict=False):
             nursery.start_soon(pump, pipe, output)
         async with trio.open_nursery() as feeding:
-            if process.stdin:
-                mark = Mark(_ID_VARIABLE, ctx.command.id)
-                feeding.start_soon(feed, process, mark, process.stdin, stdin, ctx.input)
+            if feed:
+                feeding.start_soon(feed.give)
             elif isinstance(pipes[0], Terminal):
-                feeding.start_soon(pipes[0].type_in, stdin, ctx.input)
+                feeding.start_soon(pipes[0].type_in, params.input_bytes(), ctx.input)
             await process.wait()
             feeding.cancel_scope.cancel()
         # The program ended in time, so a time limit only shortens this wait, and fails nothing.

@@ -2,8 +2,9 @@
 
 import os
 import select
+from io import FileIO
 from contextlib import AsyncExitStack, suppress
-from typing import IO
+from collections.abc import Callable
 
 import trio
 
@@ -24,24 +25,47 @@ async def write_all(descriptor: int, data: bytes) -> None:
             await trio.lowlevel.wait_writable(descriptor)
 
 
-async def feed(process: Child, mark: Mark, pipe: IO[bytes], first: bytes, more: Input) -> None:
-    """The program need not read it. If this fails, the pipe stays open until the program has been ended."""
-    descriptor = pipe.fileno()
-    os.set_blocking(descriptor, False)
-    with suppress(BrokenPipeError):
-        await write_all(descriptor, first)
-        if chunk := await more.receive_some(select.PIPE_BUF):
-            async with AsyncExitStack() as stack:
-                with suppress(OSError):  # The agent's death would close the pipe, which looks like the end.
-                    (await stack.enter_async_context(kept_from_outliving(mark, holding=descriptor)))(process)
-                await write_all(descriptor, chunk)
-                await _until_read_from(descriptor, len(chunk), more)
-                if chunk := await more.receive_some():
-                    widen(descriptor)
+class Feed:
+    """The pipe to a program's input. Unless `give` ends it, it stays open until `aclose`."""
+
+    def __init__(self, first: bytes, more: Input) -> None:
+        self._first, self._more = first, more
+        self._stack = AsyncExitStack()
+        self._guard: Callable[[Child], object] = lambda child: None
+
+    async def open(self, mark: Mark) -> int:
+        """Returns the program's end. Raises `OSError`."""
+        child_end, own_end = os.pipe()
+        self._unpassed = self._stack.enter_context(FileIO(child_end))
+        self._pipe = self._stack.enter_context(FileIO(own_end, "w")).fileno()
+        os.set_blocking(self._pipe, False)
+        if self._more.is_given or len(self._first) > select.PIPE_BUF:
+            # The agent's death would close the pipe, which looks like the end.
+            self._guard = await self._stack.enter_async_context(kept_from_outliving(mark, holding=self._pipe))
+        elif self._first:
+            self._first = self._first[os.write(self._pipe, self._first) :]
+        return child_end
+
+    def note_started(self, child: Child) -> None:
+        self._unpassed.close()
+        self._guard(child)
+
+    async def give(self) -> None:
+        """The program need not read it."""
+        with suppress(BrokenPipeError):
+            await write_all(self._pipe, self._first)
+            if chunk := await self._more.receive_some(select.PIPE_BUF):
+                await write_all(self._pipe, chunk)
+                await _until_read_from(self._pipe, len(chunk), self._more)
+                if chunk := await self._more.receive_some():
+                    widen(self._pipe)
                 while chunk:
-                    await write_all(descriptor, chunk)
-                    chunk = await more.receive_some()
-    pipe.close()
+                    await write_all(self._pipe, chunk)
+                    chunk = await self._more.receive_some()
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._stack.aclose()
 
 
 async def _until_read_from(descriptor: int, size: int, given: Input) -> None:

@@ -1,17 +1,25 @@
 """For plugins that run programs: start one in a clean state, and end all that it started."""
 
-from ._child import Child, end_leftovers, kept_from_outliving, start
-from ._ending import Mark
-from ._environment import inherited_environment, log_withheld
-from ._own import prepare_process
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Child",
-    "Mark",
-    "end_leftovers",
-    "inherited_environment",
-    "kept_from_outliving",
-    "log_withheld",
-    "prepare_process",
-    "start",
-]
+from ..._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from ._child import Child as Child
+    from ._child import end_leftovers as end_leftovers
+    from ._child import kept_from_outliving as kept_from_outliving
+    from ._child import start as start
+    from ._ending import Mark as Mark
+    from ._environment import inherited_environment as inherited_environment
+    from ._environment import log_withheld as log_withheld
+    from ._own import prepare_process as prepare_process
+
+__getattr__, __dir__, __all__ = lazy_names(
+    __name__,
+    {
+        "._child": ["Child", "end_leftovers", "kept_from_outliving", "start"],
+        "._ending": ["Mark"],
+        "._environment": ["inherited_environment", "log_withheld"],
+        "._own": ["prepare_process"],
+    },
+)
