@@ -130,7 +130,12 @@ def _why(error: OSError) -> str:
 
 
 async def _observe(
-    ctx: ActionContext, params: ExecParams, process: Child, feed: Feed | None, pipes: list[Pipe], outputs: list[Printed],
+    ctx: ActionContext,
+    params: ExecParams,
+    process: Child,
+    feed: Feed | None,
+    pipes: list[Pipe],
+    outputs: list[Printed],
 ) -> None:
     """Feed and read the program until it exits, and a little longer if its children hold its pipes."""
 

@@ -2,9 +2,9 @@
 
 import os
 import select
-from io import FileIO
-from contextlib import AsyncExitStack, suppress
 from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from io import FileIO
 
 import trio
 
