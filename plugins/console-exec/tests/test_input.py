@@ -56,6 +56,12 @@ async def test_a_terminal_is_the_programs_own_and_loses_nothing_at_the_end(harne
     assert result.output["stdout"].decode().split() == ["5", "9", "vt100", *map(str, range(1, 20001))]
 
 
+@pytest.mark.parametrize("line", ["cat; cat", "exec bash --norc -i"])
+async def test_the_end_of_a_terminals_input_reaches_every_reader(harness, line):
+    result = await harness.run("exec", {"command": line, "terminal": {}, "stdin": "true\n"})
+    assert (result.status, result.payload["exit_code"]) == ("applied", 0)
+
+
 async def test_listed_programs_get_no_terminal(open_agent):
     async with open_agent(programs=[["true"]]) as harness:
         result = await harness.run("exec", {"argv": ["true"], "terminal": {}})

@@ -13,6 +13,7 @@ from ._params import TerminalParams
 from ._posix import Pipe
 
 _IUTF8 = 0o40000  # Backspace then erases a whole character.
+_END_AGAIN_S = 0.25
 
 
 class Terminal(Pipe):
@@ -36,9 +37,20 @@ class Terminal(Pipe):
                 async for chunk in more:
                     await write_all(self.own_end, last := bytes(chunk))
                 if first or more.is_given:
-                    # After part of a line, the first of these only hands that part over.
-                    end = termios.tcgetattr(self.own_end)[6][termios.VEOF]
-                    await write_all(self.own_end, end * (1 if last[-1:] in b"\r\n" else 2))
+                    await self._end_input(is_mid_line=last[-1:] not in b"\r\n")
+
+    async def _end_input(self, *, is_mid_line: bool) -> None:
+        """An end that is typed in line mode lasts for one read, and is lost if a line editor takes over first.
+
+        So it is typed again until it has arrived as a key. After part of a line, the first only hands that over.
+        """
+        while True:
+            modes = termios.tcgetattr(self.own_end)
+            await write_all(self.own_end, modes[6][termios.VEOF] * (1 + is_mid_line))
+            if not modes[3] & termios.ICANON:
+                return
+            is_mid_line = False
+            await trio.sleep(_END_AGAIN_S)
 
     async def leave_to_background(self) -> None:
         """Closing it hangs up on whatever still holds it."""
