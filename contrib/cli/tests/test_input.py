@@ -78,3 +78,11 @@ def test_output_that_is_not_kept_is_not_in_history(fleet, cli):
     record = fleet.request("GET", f"/v1/history/{listed['id']}")
     assert "private" not in json.dumps(record) and record["streams"]["stdout"]["size"] == 7
     assert "--no-keep" in cli("exec", "--on", "role=web", "--no-keep", "--", "true", status=2).err
+
+
+def test_sensitive_output_is_erased_once_it_has_all_been_shown(fleet, cli):
+    secret = DATA[::-1][:100_000]
+    assert cli(*ON, "--sensitive", "--tag", "shown", "--", "cat", stdin=secret).raw == secret
+    (listed,) = fleet.request("GET", "/v1/history?tag=shown")["commands"]
+    assert fleet.request("GET", f"/v1/history/{listed['id']}?keep=true")["erased"]
+    assert not [path for path in fleet.home.rglob("*") if path.is_file() and secret[:32] in path.read_bytes()]

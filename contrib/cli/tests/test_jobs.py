@@ -2,6 +2,7 @@ import re
 import signal
 
 import pytest
+from support.deployment import until
 
 STEPS = """\
 [[steps]]
@@ -52,6 +53,14 @@ def test_ctrl_c_cancels_the_whole_job(fleet, start):
     assert process.returncode == 1
     assert re.search(rb"Job \w+ cancelled", out)
     assert b"web-2 | up" not in out
+
+
+def test_ctrl_c_cancels_a_job_though_nobody_reads_the_output(fleet, start):
+    with start("exec", "--on", "role=web", "--batch", 1, "--shell", "--", "seq 99999; sleep 300") as process:
+        assert process.stdout.readline() == b"web-1 | 1\n"
+        path = f"/v1/jobs/{process.stderr.readline().split()[2].decode()}"
+        process.send_signal(signal.SIGINT)
+        until(lambda: fleet.request("GET", path)["status"] == "cancelled")
 
 
 @pytest.mark.parametrize("how", ["closed pipe", "hangup"])

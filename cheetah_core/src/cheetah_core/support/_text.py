@@ -13,9 +13,10 @@ _UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION = r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?"
 
 
-def printable(text: str) -> str:
-    """``text`` on one line, with anything that a terminal would act on written as an escape."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+def printable(text: str, *, but: str = "") -> str:
+    """``text`` with anything that a terminal would act on written as an escape, line breaks too, ``but`` these."""
+    pattern = re.compile(f"{_UNPRINTABLE.pattern}(?<![{re.escape(but)}])") if but else _UNPRINTABLE
+    return pattern.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:

@@ -15,7 +15,7 @@ from cheetah_core.protocol import Refused, root_cause
 from cheetah_core.support import printable
 from cheetah_sdk import AsyncClient, AsyncCommand, AsyncJob, Record, output_bytes
 
-from . import _show
+from . import _show, _stdout
 from ._connect import on_interrupt, remark
 
 _LONGEST_LINE = 64 * 1024
@@ -39,12 +39,13 @@ async def follow_job(
     followed: set[str] = set()
     unfed: list[str] = []
     introduced = False
+    turn = asyncio.Lock()
 
     async def follow(command: AsyncCommand, agent: str) -> None:
         async with asyncio.TaskGroup() as tasks:
             feeding = tasks.create_task(give(command, agent))
             if not as_json:
-                await _relay(command, agent)
+                await _relay(command, agent, turn)
             records[command.id] = await command.result()
             feeding.cancel()
         if on_record:
@@ -117,24 +118,33 @@ def _introduce(view: dict[str, Any]) -> None:
         _show.say(f"waiting for someone else to run `cheetah approve {view['id']}`")
 
 
-async def _relay(command: AsyncCommand, agent: str) -> None:
+async def _relay(command: AsyncCommand, agent: str, turn: asyncio.Lock) -> None:
+    """Whoever has the ``turn`` writes, so that agents' lines do not mix."""
     decoders = defaultdict(lambda: codecs.getincrementaldecoder("utf-8")("backslashreplace"))  # type: ignore[var-annotated]
     unfinished: defaultdict[str, str] = defaultdict(str)
 
-    def show(stream: str, lines: list[str]) -> None:
-        if lines:
-            text = "\n".join(_show.block(line.removesuffix("\r"), f"{agent} | ") for line in lines)
-            print(text, file=sys.stderr if stream == "stderr" else sys.stdout, flush=True)
+    async def show(stream: str, lines: str) -> None:
+        file = sys.stderr if stream == "stderr" else sys.stdout
+        text = _show.block(lines.removesuffix("\n").removesuffix("\r"), f"{agent} | ") + "\n"
+        async with turn:
+            if file.isatty():  # Above the progress bar.
+                print(text, end="", file=file, flush=True)
+            else:
+                await _stdout.write(file, text.encode(file.encoding, "backslashreplace"))
 
     with suppress(Refused):  # Its progress is gone, or is not ours to see. The summary has the rest.
         async for event in command.progress():
             with suppress(KeyError, TypeError, ValueError):
                 stream = "stderr" if event["stream"] == "stderr" else "stdout"
-                *lines, rest = (unfinished[stream] + decoders[stream].decode(output_bytes(event))).split("\n")
-                unfinished[stream] = rest if len(rest) < _LONGEST_LINE else ""
-                show(stream, lines if unfinished[stream] == rest else [*lines, rest])
+                text = unfinished[stream] + decoders[stream].decode(output_bytes(event))
+                end = text.rfind("\n") + 1
+                end = end if len(text) - end < _LONGEST_LINE else len(text)
+                unfinished[stream] = text[end:]
+                if end:
+                    await show(stream, text[:end])
     for stream, rest in unfinished.items():
-        show(stream, [last] if (last := rest + decoders[stream].decode(b"", True)) else [])
+        if last := rest + decoders[stream].decode(b"", True):
+            await show(stream, last)
 
 
 @contextmanager

@@ -2,21 +2,17 @@
 
 import asyncio
 import codecs
-import os
-import select
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from anyio.to_thread import run_sync
-
 from cheetah_core.cli import echo_json
 from cheetah_core.protocol import CheetahError, ConfigError, Refused, ungrouped
 from cheetah_sdk import AsyncClient, AsyncCommand, Record
 
-from . import _show, _terminal
+from . import _show, _stdout, _terminal
 from ._follow import verdict
 
 NOT_APPLIED = 255
@@ -81,10 +77,19 @@ class Session:
             return NOT_APPLIED
         elif payload.get("output_open"):
             _show.say("the program left children that hold its output open; what they print is not shown")
+        if record.sensitive and not self._as_json:
+            await self._erase_if_all_shown(record)
         if record.status == "applied" and (record.exit_code is not None or not record.runs_program):
             return record.exit_code or 0
         _show.say(verdict(record))
         return NOT_APPLIED
+
+    async def _erase_if_all_shown(self, record: Record) -> None:
+        """The server would wait for its blobs to be fetched, though they are only the output again."""
+        shown = {each.sha256 for name, each in record.streams.items() if self._written[name] == each.size}
+        if record.blobs and all(blob.sha256 in shown for blob in record.blobs):
+            path = f"/v1/commands/{record.id}/received"
+            await self._client.request("POST", path, query={"with_blobs": True})
 
     async def _give_up(self, command: AsyncCommand, error: Exception) -> int:
         if self._cancels:
@@ -125,17 +130,9 @@ class Session:
         async for name, _, data in command.output():
             if name in ("stdout", "stderr"):
                 shown = _show.block(decoders[name].decode(data)).encode() if self._as_text else data
-                # In a thread, so that a pager that has stopped reading does not also stop Ctrl-C.
-                await run_sync(_write_all, getattr(sys, name).fileno(), shown, abandon_on_cancel=True)
+                await _stdout.write(getattr(sys, name), shown)
                 self._written[name] += len(data)
 
 
 class _InputFault(Exception):
     """The program cannot be given the rest of its input, and must not take a part for the whole."""
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        select.select([], [descriptor], [])  # Another program may have made it non-blocking.
-        view = view[os.write(descriptor, view) :]

@@ -82,8 +82,7 @@ def say(text: str) -> None:
 
 def block(text: str, indent: str = "") -> str:
     """Text of several lines, with its line breaks and tabs kept."""
-    lines = text.replace("\r\n", "\n").split("\n")
-    return "\n".join(indent + "\t".join(map(printable, line.split("\t"))) for line in lines)
+    return indent + printable(text.replace("\r\n", "\n"), but="\n\t").replace("\n", f"\n{indent}")
 
 
 def when(time_ms: int | None) -> str:
