@@ -99,3 +99,40 @@ def test_the_manuals_first_example_prints_what_it_shows(cheetah_parse):
     definition, page, command, output = re.findall(r"```\w+\n(.*?)```", manual, re.S)[:4]
     status, out, _ = cheetah_parse(*command.split()[4:], definition=definition, page=page)
     assert (status, json.loads(out)) == (0, json.loads(output))
+
+
+MHTML = """\
+From: <Saved by Blink>
+Snapshot-Content-Location: https://cafe.test/x
+MIME-Version: 1.0
+Content-Type: multipart/related;
+\ttype="text/html";
+\tboundary="--B"
+
+----B
+Content-Type: text/html
+Content-Transfer-Encoding: quoted-printable
+Content-Location: https://cafe.test/x
+
+<meta http-equiv=3D"Content-Type" content=3D"text/html; charset=3DUTF-8"><h1>Caf=C3=
+=A9</h1><p><template shadowmode=3D"open"><b>$3</b></template></p><a href=3D"/menu">Menu</a>
+----B
+Content-Type: text/html
+
+<h1>A frame</h1>
+----B--
+""".replace("\n", "\r\n")
+
+
+def test_mhtml_gives_its_page_and_address_unless_it_is_cut_short(cheetah_parse):
+    data = json.loads(cheetah_parse(page=MHTML)[1])
+    assert data == {"name": "Café", "price": 3, "link": "https://cafe.test/menu"}
+    status, _, err = cheetah_parse(page=MHTML[:400])
+    assert status == 1
+    assert "cut short" in err
+
+
+def test_a_json_file_is_not_decoded_by_the_html_inside_it(cheetah_parse):
+    definition = '{imprint: 1, id: a, version: "1", input: json, fields: {name: {path: name}}}'
+    page = '{"html": "<meta charset=koi8-r>", "name": "Café"}'
+    assert json.loads(cheetah_parse(definition=definition, page=page)[1]) == {"name": "Café"}

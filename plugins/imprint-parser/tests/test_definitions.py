@@ -72,7 +72,7 @@ def test_identifiers_may_use_their_whole_alphabet_and_length(run):
         ({"type": "number", "format": "%Y%m%d"}, "/format"),
         ({"type": "date", "format": "%Y-%m"}, "/format"),
         ({"type": "date", "format": "%d %m %b %Y"}, "/format"),
-        ({"type": "date", "format": "%Y-%m-%d %H"}, "/format"),
+        ({"type": "date", "format": "%Y-%m-%d %j"}, "/format"),
         ({"type": "date", "format": "%Y-%m-%d %"}, "/format"),
         ({"type": "exists", "many": True}, "/many"),
         ({"required": True, "default": None}, "/default"),

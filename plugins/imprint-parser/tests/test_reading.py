@@ -28,10 +28,6 @@ def test_a_script_that_is_itself_the_candidate_gives_its_text(value):
     assert value({"css": "script", "regex": r"id = (\d+)"}, "<script>id = 42</script>") == "42"
 
 
-def test_hidden_elements_count(value):
-    assert value("p", '<p>a<span hidden>b</span><span style="display:none">c</span>') == "abc"
-
-
 def test_whitespace_is_tidied_in_text_and_attributes(value):
     untidy = "\ufeff a\u200bb \u200b\t\n\xa0c\u2003d\u3000\u2028e\x1cf "
     assert value("p", f"<p>{untidy}") == "ab c d e\x1cf"

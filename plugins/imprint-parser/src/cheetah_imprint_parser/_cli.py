@@ -31,7 +31,7 @@ def _absolute(context: click.Context, parameter: click.Parameter, url: str | Non
 @click.argument("definition", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("page", type=click.File("rb"))
 @click.option("--url", metavar="URL", callback=_absolute, help="The page's address, to resolve its links.")
-@click.option("--locale", metavar="LOCALE", help="Sets the decimal mark, over the definition's: de-DE.")
+@click.option("--locale", metavar="LOCALE", help="For numbers and month names, over the definition's: de-DE.")
 @click.option(
     "--timeout-ms",
     type=click.IntRange(1, 86_400_000),
@@ -43,7 +43,7 @@ def _absolute(context: click.Context, parameter: click.Parameter, url: str | Non
 def parse(
     definition: Path, page: BinaryIO, url: str | None, locale: str | None, timeout_ms: int, as_json: bool
 ) -> None:
-    """Run the Imprint DEFINITION (YAML or JSON) on the HTML file PAGE, or on standard input if PAGE is -.
+    """Run the Imprint DEFINITION (YAML or JSON) on PAGE: an HTML, MHTML or JSON file, or - for standard input.
 
     Prints the data, with any warnings on standard error. Exits with 0 on success, 1 if the parse failed,
     and 2 for a bad definition or bad usage.
@@ -71,17 +71,21 @@ def parse(
 async def _run(
     source: bytes, page: bytes, url: str | None, options: dict[str, str], timeout_s: float
 ) -> Result:
-    from w3lib.encoding import html_to_unicode
+    from ._saved import read_document, read_page
 
     async with open_plugin() as engine:
         try:
-            compiled = await engine.compile(engine.read_definition(source).body, options)
+            body = engine.read_definition(source).body
+            compiled = await engine.compile(body, options)
         except ActionError as error:
             return failure(Fault(error.code, error.message, (error.details or {})["path"]))
         if len(page) > _MAX_FILE_BYTES:
             return failure(input_too_large())
-        _, html = html_to_unicode(None, page)
-        return await engine.parse(compiled, html, url=url, timeout_s=timeout_s)
+        try:
+            text, saved_url = (read_document(page), None) if body.get("input") == "json" else read_page(page)
+        except Fault as fault:
+            return failure(fault)
+        return await engine.parse(compiled, text, url=url or saved_url, timeout_s=timeout_s)
 
 
 def _for_terminal(line: str) -> str:

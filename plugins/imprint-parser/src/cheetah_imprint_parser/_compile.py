@@ -1,24 +1,25 @@
 """Turning a definition into a program, or into the fault that names the key to blame."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from . import _values as check
 from ._json import type_name
+from ._locales import Conventions
 from ._numbers import NUMERIC_TYPES
 from ._results import Fault, bad_definition, compact, excerpt, pointer
 from ._rules import Field, FirstOf, Program, Rule
 
 _MAX_DEPTH = 16
 _TOP_REQUIRED = ("imprint", "id", "version", "fields")
-_SOURCES = ("css", "label", "jsonld", "json", "table", "column", "first_of")
-_INHERITED = ("type", "many", "decimal", "format", "fields")
-_NOT_INHERITED = ("then", "path", "attr", "html", "regex")
+_SOURCES = ("css", "label", "jsonld", "microdata", "json", "table", "column", "first_of")
+_INHERITED = ("type", "many", "decimal", "format", "fields", "hidden")
+_NOT_INHERITED = ("then", "path", "attr", "html", "regex", "own_text", "contains", "header")
 _OF_FIELDS_ONLY = ("required", "default")
 _RULE_KEYS = _SOURCES + _INHERITED + _NOT_INHERITED + _OF_FIELDS_ONLY
-_TYPES = ("string", "number", "price", "integer", "boolean", "exists", "url", "date")
+_TYPES = ("string", "number", "price", "integer", "boolean", "exists", "url", "date", "datetime")
 
-_Scope = Literal["element", "row", "json"]
+_Scope = Literal["element", "row", "headless row", "json"]
 _T = TypeVar("_T")
 
 
@@ -36,7 +37,10 @@ _Body = dict[str, _Entry]
 def compile_definition(definition: object, options: dict[str, Any]) -> Program:
     """Raises Fault with the code `invalid_definition` or `invalid_options`."""
     top = check.mapping(
-        definition, "", (*_TOP_REQUIRED, "locale", "allow_empty"), f"a map with {', '.join(_TOP_REQUIRED)}"
+        definition,
+        "",
+        (*_TOP_REQUIRED, "locale", "allow_empty", "input"),
+        f"a map with {', '.join(_TOP_REQUIRED)}",
     )
     for key in _TOP_REQUIRED:
         if key not in top:
@@ -45,13 +49,14 @@ def compile_definition(definition: object, options: dict[str, Any]) -> Program:
         raise bad_definition("/imprint", f"the only format is the number 1, not {excerpt(top['imprint'])}")
     check.identifier(top["id"], "/id")
     check.identifier(top["version"], "/version")
-    own_mark = None if top.get("locale") is None else check.locale(top["locale"], "/locale")
+    own_locale = None if top.get("locale") is None else check.locale(top["locale"], "/locale")
     allow_empty = check.flag(top.get("allow_empty", False), "/allow_empty")
-    fields = _Compiler().fields(_Entry(top["fields"], "/fields", 0), "element")
-    return Program(fields, allow_empty, _requested_mark(options) or own_mark)
+    reads_json = check.choice(top.get("input", "html"), "/input", ("html", "json")) == "json"
+    fields = _Compiler().fields(_Entry(top["fields"], "/fields", 0), "json" if reads_json else "element")
+    return Program(fields, allow_empty, _requested_locale(options) or own_locale, reads_json)
 
 
-def _requested_mark(options: dict[str, Any]) -> str | None:
+def _requested_locale(options: dict[str, Any]) -> Conventions | None:
     for key in options:
         if key != "locale":
             raise Fault("invalid_options", f"unknown option {excerpt(key)}; the only one is 'locale'")
@@ -102,8 +107,10 @@ class _Compiler:
         types = {leaf.type for leaf in _leaves(rule)}
         if not types & NUMERIC_TYPES:
             _forbid(own, ("decimal",), "applies only to the types number, price and integer")
-        if "date" not in types:
-            _forbid(own, ("format",), "applies only to the type date")
+        if not types & {"date", "datetime"}:
+            _forbid(own, ("format",), "applies only to the types date and datetime")
+        if not any(_reads_text(leaf) for leaf in _leaves(rule)):
+            _forbid(own, ("hidden",), "applies only to a rule that reads an element's text")
         return rule
 
     def _first_of(self, body: _Body, scope: _Scope) -> FirstOf:
@@ -122,7 +129,7 @@ class _Compiler:
         return FirstOf(tuple(alternatives), many or all(rule.many for rule in alternatives))
 
     def _was_compiled(self, entry: _Entry) -> bool:
-        return any((entry.at, scope) in self._compiled for scope in ("element", "row", "json"))
+        return any((entry.at, scope) in self._compiled for scope in get_args(_Scope))
 
     def _plain(self, source: str, body: _Body, scope: _Scope) -> Rule:
         inner_scope = _candidate_scope(source, body, scope)
@@ -134,27 +141,44 @@ class _Compiler:
                 _forbid(body, ("table",), "needs fields, which say what to read from each row")
             if many is False:
                 _forbid(body, ("many",), "cannot be false for a table")
+        else:
+            _forbid(body, ("header",), "applies only to a table rule")
+        own_text = bool(_read(body, "own_text", check.flag))
+        if own_text:
+            _forbid(body, ("attr", "html") if html else ("attr",), "cannot go with own_text: true")
         if "fields" in body:
-            _forbid(body, ("attr", "html", "regex", "type"), "does not apply to a rule with fields")
+            _forbid(
+                body, ("attr", "html", "own_text", "regex", "type"), "does not apply to a rule with fields"
+            )
         if html:
             _forbid(body, ("attr",), "cannot go with html: true")
         if many and kind == "exists":
             _forbid(body, ("many",), "cannot go with the type exists")
-        selector, name = None, ""
+        selector, name, position = None, "", None
         if source in ("css", "json", "table"):
             selector = _read(body, source, check.selector)
-        elif source == "jsonld":
+        elif source in ("jsonld", "microdata"):
             name = type_name(check.string(body[source].value, body[source].at))
+        elif source == "column" and isinstance(body[source].value, int | float):
+            position = check.position(body[source].value, body[source].at)
         elif source:
+            if scope == "headless row":
+                _forbid(body, ("column",), "must be a position, since the table has header: false")
             name = check.caption(body[source].value, body[source].at)
         return Rule(
             source=source or None,
             selector=selector,
             name=name,
+            position=position,
+            header=_read(body, "header", check.flag) is not False,
+            in_json=scope == "json",
+            contains=_read(body, "contains", check.phrase),
             steps=_read(body, "then", check.steps) or (),
             path=_read(body, "path", check.path) or (),
             attr=_read(body, "attr", check.string),
             html=html,
+            own_text=own_text,
+            hidden=bool(_read(body, "hidden", check.flag)),
             regex=_read(body, "regex", check.regex),
             type=kind,
             decimal=decimal,
@@ -177,21 +201,32 @@ def _candidate_scope(source: str, body: _Body, scope: _Scope) -> _Scope:
     """What kind of thing a rule's candidates are. Refuses the keys that do not suit them."""
     if scope == "json":
         _forbid(body, ("css", "label", "table", "json"), "cannot search inside JSON; use path")
-    if scope != "row":
+    if scope not in ("row", "headless row"):
         _forbid(body, ("column",), "applies only to the rows of a table rule")
-    if source in ("json", "jsonld") or scope == "json":
-        _forbid(body, ("then", "attr", "html"), "applies to elements, and this rule finds JSON")
+    if source in ("json", "jsonld", "microdata") or scope == "json":
+        _forbid(body, ("then", "attr", "html", "own_text"), "applies to elements, and this rule finds JSON")
         return "json"
-    _forbid(body, ("path",), "applies to JSON, and this rule finds elements; use json or jsonld")
-    is_row = source == "table" or (not source and scope == "row")
-    return "row" if is_row and "then" not in body else "element"
+    _forbid(body, ("path",), "applies to JSON, and this rule finds elements; use json, jsonld or input: json")
+    if "then" in body:
+        return "element"
+    if source == "table":
+        return "headless row" if _read(body, "header", check.flag) is False else "row"
+    return "element" if source else scope
+
+
+def _reads_text(rule: Rule) -> bool:
+    """Microdata's values can be elements, so a rule in a JSON scope may."""
+    if rule.source in ("json", "jsonld"):
+        return False
+    return rule.contains is not None or not (rule.fields or rule.attr or rule.html)
 
 
 def _conversion(body: _Body) -> tuple[str, str | None, str | None]:
+    kind = _read(body, "type", lambda value, at: check.choice(value, at, _TYPES)) or "string"
     return (
-        _read(body, "type", lambda value, at: check.choice(value, at, _TYPES)) or "string",
+        kind,
         _read(body, "decimal", lambda value, at: check.choice(value, at, (".", ","))),
-        _read(body, "format", check.date_format),
+        _read(body, "format", lambda value, at: check.date_format(value, at, needs_time=kind == "datetime")),
     )
 
 

@@ -1,18 +1,22 @@
 """Running a program on a page: find candidates, read them, convert them, and fill in what is missing."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from selectolax.lexbor import LexborNode
 
-from ._convert import BOOLEANS, to_date, to_url
-from ._json import JsonNumber, follow, spread
-from ._numbers import find_number, is_plain, to_number
-from ._page import Page, json_in
+from ._convert import BOOLEANS, to_url
+from ._dates import to_date, to_datetime
+from ._json import JsonNumber, follow, leaves
+from ._locales import Conventions
+from ._numbers import AmbiguousNumber, find_number, is_plain, to_number
+from ._page import Page, json_in, open_json
 from ._results import MAX_OUTPUT_BYTES, Fault, Result, compact, excerpt, failure, success, well_formed
 from ._rules import Field, FirstOf, Program, Rule
-from ._text import SPACES, text_of, text_run, tidy
+from ._text import SPACES, own_text_of, settings_of, text_of, text_run, tidy
 
+_ALL = slice(None)
 _MISSING = object()
 _ABSENT = object()  # A false `exists`: a value in the output, but no sign that the page matched.
 
@@ -20,12 +24,21 @@ _ABSENT = object()  # A false `exists`: a value in the output, but no sign that 
 @dataclass(frozen=True, slots=True)
 class _Invalid:
     reason: str
+    warning: str = "invalid"
 
 
 def extract(program: Program, html: bytes, url: str | None) -> Result:
-    run = _Run(Page(html, url), program.decimal_mark)
+    if program.reads_json:
+        try:
+            page, scope = open_json(html, url)
+        except Fault as fault:
+            return failure(fault)
+    else:
+        page = Page(html, url)
+        scope = page.document
+    run = _Run(page, program.locale)
     try:
-        data, matched = run.fields(program.fields, run.page.document, "")
+        data, matched = run.fields(program.fields, scope, "")
         if not matched and not program.allow_empty:
             raise Fault("nothing_matched", "no field matched; set allow_empty: true if such a page is fine")
         size_bytes = len(compact(data))
@@ -42,10 +55,10 @@ def _check_size(size_bytes: int) -> None:
 
 
 class _Run:
-    def __init__(self, page: Page, decimal_mark: str | None) -> None:
+    def __init__(self, page: Page, locale: Conventions | None) -> None:
         self.page = page
         self.warnings: dict[tuple[str, str], None] = {}  # An ordered set.
-        self._decimal_mark = decimal_mark
+        self._locale = locale
         self._least_size_bytes = 0
 
     def fields(self, fields: tuple[Field, ...], scope: object, parent: str) -> tuple[dict[str, object], bool]:
@@ -89,7 +102,7 @@ class _Run:
     def _report(self, field: Field, invalid: _Invalid, path: str) -> None:
         if field.required:
             raise Fault("required_invalid", f"{path} is required, and {invalid.reason}", path)
-        self.warnings["invalid", path] = None
+        self.warnings[invalid.warning, path] = None
 
     def _evaluate(self, rule: Rule | FirstOf, scope: object, path: str) -> object:
         """A value, a list that may hold `_Invalid` items, `_Invalid`, `_MISSING` or `_ABSENT`."""
@@ -120,36 +133,49 @@ class _Run:
         if rule.source == "jsonld":
             by_type, all_read = self.page.linked_data
             values = by_type.get(rule.name, [])
-        elif not isinstance(scope, LexborNode):
+        elif rule.source == "microdata":
+            values = self.page.microdata.get(rule.name, [])
+        elif rule.in_json or not isinstance(scope, LexborNode):
             values = [scope]
         elif rule.source == "json":
-            values, all_read = json_in(list(self._nodes(rule, scope)))
+            values, all_read = json_in(list(self._found(rule, scope)))
         else:
             return self._nodes(rule, scope)
         if not all_read:
             self.warnings["bad_json", path] = None
-        if rule.path:
-            return follow(values, rule.path)
+        found: Iterable[object] = values
         # An array stays whole only as the scope of a single object, whose paths can then index it.
-        return values if rule.fields and not rule.many else spread(values)
+        if rule.path or rule.many or not rule.fields:
+            found = follow(values, rule.path)
+        if rule.contains is None:
+            return found
+        return (each for each in found if any(self._holds(rule, leaf) for leaf in leaves(each)))
 
     def _nodes(self, rule: Rule, scope: LexborNode) -> Iterable[LexborNode]:
+        nodes = self._found(rule, scope)
+        if rule.contains is not None:
+            nodes = (node for node in nodes if self._holds(rule, node))
+        for step in rule.steps:
+            nodes = self.page.move(list(nodes), step)
+        return nodes
+
+    def _found(self, rule: Rule, scope: LexborNode) -> Iterable[LexborNode]:
         if rule.selector is not None:
             if rule.source == "table":
-                nodes = self.page.table_rows(scope, rule.selector)
-            elif scope.is_document_node and not rule.steps:
-                return rule.selector.select_lazily(scope)
-            else:
-                nodes = rule.selector.select(scope)
-        elif rule.source == "label":
-            nodes = self.page.labelled(scope, rule.name)
-        elif rule.source == "column":
-            nodes = self.page.column(scope, rule.name)
+                return self.page.table_rows(scope, rule.selector, rule.header)
+            return self.page.select(scope, rule.selector)
+        if rule.source == "label":
+            return self.page.labelled(scope, rule.name)
+        if rule.source == "column":
+            return self.page.column(scope, rule.name if rule.position is None else rule.position)
+        return [scope]
+
+    def _holds(self, rule: Rule, candidate: object) -> bool:
+        if isinstance(candidate, LexborNode):
+            text = text_of(candidate, self.page.flat, hidden=rule.hidden)
         else:
-            nodes = [scope]
-        for step in rule.steps:
-            nodes = self.page.move(nodes, step)
-        return nodes
+            text = _json_text(candidate) or ""
+        return (rule.contains or "") in unicodedata.normalize("NFC", text)
 
     def _values(self, rule: Rule, candidates: Iterable[object], path: str) -> Iterator[object]:
         """The value of each candidate that is not dropped, read only when it is asked for."""
@@ -160,43 +186,63 @@ class _Run:
             return
         for candidate in candidates:
             whole = (
-                _node_text(rule, candidate) if isinstance(candidate, LexborNode) else _json_text(candidate)
+                self._read(rule, candidate) if isinstance(candidate, LexborNode) else _json_text(candidate)
             )
             if whole is None:
                 yield True if rule.type == "exists" else _Invalid("a JSON object or array is not a value")
-            elif whole and (text := whole if rule.regex is None else _search(rule, whole)):
-                value = self._convert(rule, candidate, whole, text)
+                continue
+            kept = _ALL if rule.regex is None else _search(rule, whole)
+            if text := whole[kept]:
+                value = text if rule.type == "string" else self._convert(rule, candidate, whole, kept)
                 if value is None:
-                    yield _Invalid(f"{excerpt(text)} is not a valid {rule.type}")
-                else:
+                    value = _Invalid(f"{excerpt(text)} is not a valid {rule.type}")
+                elif not isinstance(value, _Invalid):
                     self._grow(len(value) if isinstance(value, str) else 1)
-                    yield value
+                yield value
 
-    def _convert(self, rule: Rule, candidate: object, whole: str, text: str) -> object:
-        """`text` is what the regex kept of `whole`. Gives None if it is invalid."""
+    def _read(self, rule: Rule, node: LexborNode) -> str:
+        if rule.attr is not None:
+            return tidy(node.attrs.sget(rule.attr)) if node.is_element_node else ""
+        if rule.html:
+            return "".join(part.html or "" for part in (text_run(node) if node.is_text_node else [node]))
+        return own_text_of(node) if rule.own_text else text_of(node, self.page.flat, hidden=rule.hidden)
+
+    def _convert(self, rule: Rule, candidate: object, whole: str, kept: slice) -> object:
+        """`kept` is what the regex left of `whole`. Gives None or `_Invalid` if it does not convert."""
+        text = whole[kept]
         match rule.type:
-            case "string":
-                return text
             case "exists":
                 return True
             case "boolean":
                 return BOOLEANS.get(text.lower())
             case "url":
                 return to_url(text, self.page.base_url)
-            case "date":
-                return to_date(text, rule.format)
+            case "date" | "datetime":
+                locale = self._locale or (self.page.conventions_at(candidate) if rule.format else None)
+                return (to_date if rule.type == "date" else to_datetime)(text, rule.format, locale)
         if isinstance(candidate, JsonNumber) and rule.regex is None:
             return to_number(text, rule.type)
-        for_programs = (rule.attr is not None or not isinstance(candidate, LexborNode)) and is_plain(whole)
-        return find_number(text, rule.type, rule.decimal or ("." if for_programs else self._decimal_mark))
+        return self._number(rule, candidate, whole, kept)
 
+    def _number(self, rule: Rule, candidate: object, whole: str, kept: slice) -> object:
+        def page_mark() -> str | None:
+            conventions = self.page.conventions_at(candidate)
+            return None if conventions is None else conventions.decimal_mark
 
-def _node_text(rule: Rule, node: LexborNode) -> str:
-    if rule.attr is not None:
-        return tidy(node.attrs.sget(rule.attr)) if node.is_element_node else ""
-    if rule.html:
-        return "".join(part.html or "" for part in (text_run(node) if node.is_text_node else [node]))
-    return text_of(node)
+        settings = None
+        mark = None if self._locale is None else self._locale.decimal_mark
+        if rule.attr is not None or not isinstance(candidate, LexborNode):
+            mark = "." if is_plain(whole) else mark
+        elif candidate.is_element_node and not (rule.html or rule.own_text):
+            settings = settings_of(candidate, self.page.flat, whole, hidden=rule.hidden)
+        try:
+            return find_number(
+                whole[kept], settings and settings[kept], rule.type, rule.decimal or mark, page_mark
+            )
+        except AmbiguousNumber as run:
+            return _Invalid(
+                f"{run} could be thousands or a fraction; set locale or decimal", "ambiguous_number"
+            )
 
 
 def _json_text(value: object) -> str | None:
@@ -210,7 +256,10 @@ def _json_text(value: object) -> str | None:
     return "" if value is None else None
 
 
-def _search(rule: Rule, text: str) -> str:
+def _search(rule: Rule, text: str) -> slice:
+    """The part of `text` that the regex keeps, trimmed."""
     match = rule.regex.search(text)
-    kept = match.group(1 if rule.regex.groups else 0) if match else None
-    return (kept or "").strip(SPACES)
+    start, end = match.span(1 if rule.regex.groups else 0) if match else (0, 0)
+    kept = text[start:end]
+    start += len(kept) - len(kept.lstrip(SPACES))
+    return slice(start, start + len(kept.strip(SPACES)))

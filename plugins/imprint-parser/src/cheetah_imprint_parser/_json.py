@@ -43,6 +43,26 @@ def read_json(text: str) -> object:
     raise ValueError("no JSON value")
 
 
+def read_json_document(text: str) -> object:
+    """The value that is the whole of `text`. Raises ValueError, saying where it is not JSON."""
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deep") from None
+
+
+def leaves(value: object) -> Iterator[object]:
+    """Every value inside `value` that is no object or array."""
+    pending, seen = [value], set()
+    while pending:
+        value = pending.pop()
+        if not isinstance(value, dict | list):
+            yield value
+        elif id(value) not in seen:
+            seen.add(id(value))
+            pending.extend(value.values() if isinstance(value, dict) else value)
+
+
 def type_name(name: str) -> str:
     return _SCHEMA_PREFIX.sub("", name)
 

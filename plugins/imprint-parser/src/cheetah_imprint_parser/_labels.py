@@ -8,9 +8,7 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborNode
 
-from ._text import BLANKS, SILENT_TAGS, collapse, fold, label_key, pieces
-
-_DROP_BLANKS = dict.fromkeys(map(ord, BLANKS))
+from ._text import BLANKS, DROP_BLANKS, SILENT_TAGS, FlatTree, collapse, fold, label_key, pieces
 
 # A scope's non-blank text nodes with their text, by its first character, case folded.
 TextIndex = dict[str, list[tuple[str, LexborNode]]]
@@ -24,11 +22,11 @@ def index_text(scope: LexborNode) -> TextIndex:
     return index
 
 
-def labelled_values(scope: LexborNode, index: TextIndex, key: str) -> Iterator[LexborNode]:
+def labelled_values(scope: LexborNode, index: TextIndex, flat: FlatTree, key: str) -> Iterator[LexborNode]:
     """Elements and text nodes, perhaps repeated and out of order. None lies outside the scope."""
     if scope.is_text_node:
         return
-    for label in _labels(scope, index, key):
+    for label in _labels(scope, index, flat, key):
         value = _following(label)
         if value is None and (parent := label.parent) is not None and parent.mem_id != scope.mem_id:
             value = _following(parent)
@@ -36,16 +34,16 @@ def labelled_values(scope: LexborNode, index: TextIndex, key: str) -> Iterator[L
             yield value
 
 
-def _labels(scope: LexborNode, index: TextIndex, key: str) -> Iterator[LexborNode]:
+def _labels(scope: LexborNode, index: TextIndex, flat: FlatTree, key: str) -> Iterator[LexborNode]:
     squeezed = f"{key.replace(' ', '')}:"
     longest = len(f" {key} : ")
     known: dict[int, str] = {}
     for opening, text_node in index.get(key[0], ()):
-        if not squeezed.startswith(fold(opening[:longest]).translate(_DROP_BLANKS)):
+        if not squeezed.startswith(fold(opening[:longest]).translate(DROP_BLANKS)):
             continue
         element = text_node.parent
         while element is not None and element.mem_id != scope.mem_id and element.mem_id not in known:
-            text = known[element.mem_id] = _start_of_text(element, known, longest)
+            text = known[element.mem_id] = _start_of_text(element, flat, known, longest)
             if len(text) > longest:
                 break
             if label_key(text) == key:
@@ -56,10 +54,10 @@ def _labels(scope: LexborNode, index: TextIndex, key: str) -> Iterator[LexborNod
             element = element.parent
 
 
-def _start_of_text(element: LexborNode, known: dict[int, str], longest: int) -> str:
+def _start_of_text(element: LexborNode, flat: FlatTree, known: dict[int, str], longest: int) -> str:
     """The element's untrimmed text, cut off once it is longer than `longest`."""
     text = ""
-    for piece in pieces(element, known):
+    for piece, _ in pieces(element, flat, known):
         text = collapse(text + piece)
         if len(text) > longest:
             break

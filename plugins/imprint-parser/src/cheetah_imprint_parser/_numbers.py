@@ -3,19 +3,34 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
+from itertools import groupby
+
+from . import _currencies as currencies
+from ._text import PLAIN, RAISED, STRUCK, STRUCK_RAISED
 
 NUMERIC_TYPES = frozenset({"number", "price", "integer"})
 
 _JOINED = r"[.,'\u2019][0-9]++| [0-9]{3}(?![0-9])"
 _SPACED_CENTS = r"[.,] [0-9]{2}(?![0-9]| ?%)"
+_AFTER_CENTS = r"(?<=[.,][0-9]{2}) "
 _OPENING_MARK = r"(?:(?<![^\W_])(?<![.,])[.,])?"
 _NUMBER_RUN = re.compile(rf"{_OPENING_MARK}[0-9]++(?:{_JOINED})*+")
-_PRICE_RUN = re.compile(rf"{_OPENING_MARK}[0-9]++(?:{_JOINED}|{_SPACED_CENTS})*+")
+_PRICE_RUN = re.compile(rf"{_OPENING_MARK}[0-9]++(?:(?!{_AFTER_CENTS})(?:{_JOINED}|{_SPACED_CENTS}))*+")
+_RANGE = re.compile(r"[-\u2013]| (?:to|bis|à|tot|till|до) ")
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _LOOKS_GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WHOLE_PART = re.compile(r"[0-9]*+|[0-9]{1,3}(?:[^0-9][0-9]{2,3})*[^0-9][0-9]{3}")
 _NOT_A_DIGIT = re.compile(r"[^0-9]")
+
+_RAISED_CENTS = re.compile(r" ?[.,]?([^\w\s]?)([0-9]{2})(?![0-9]|[.,][0-9]| ?%)")
+_ENDS_WHOLE = re.compile(r"(?<=[0-9])[.,]? ?([^\w\s]?) ?$")
+_BRACKETS = re.compile(r"([^()]*)\(([^()]*)\0([^()]*)\)([^()]*)")
+
+
+class AmbiguousNumber(Exception):
+    """Nothing says whether the mark in a run such as `1.250` groups digits or starts a fraction."""
 
 
 def is_plain(text: str) -> bool:
@@ -23,21 +38,94 @@ def is_plain(text: str) -> bool:
     return _PLAIN.fullmatch(text) is not None
 
 
-def find_number(text: str, kind: str, decimal_mark: str | None) -> int | float | None:
+def find_number(
+    text: str, settings: str | None, kind: str, decimal_mark: str | None, page_mark: Callable[[], str | None]
+) -> int | float | None:
+    """`settings` says how each character is set. `page_mark` is asked only about an ambiguous run."""
+    cents: dict[int, str] = {}
     if kind == "price":
-        runs = (run for run in _PRICE_RUN.finditer(text) if not text.startswith(("%", " %"), run.end()))
-        run = next(runs, None)
+        run, cents = _price_to_pay(text, settings)
     else:
-        run = _NUMBER_RUN.search(text)
+        run = _NUMBER_RUN.search(text if settings is None else _keep_apart(text, settings))
     if run is None:
         return None
     digits = run[0].replace(". ", ".").replace(", ", ",")
     mark = decimal_mark or _guess_mark(digits)
+    if mark is None and kind == "number" and _LOOKS_GROUPED.fullmatch(digits) and not (mark := page_mark()):
+        raise AmbiguousNumber(digits)
     whole, _, fraction = digits.partition(mark) if mark else (digits, "", "")
     if not _WHOLE_PART.fullmatch(whole) or _NOT_A_DIGIT.search(fraction):
         return None
-    sign = "-" if _is_negated(text, run.start()) else ""
+    fraction = fraction or cents.get(run.end(), "")
+    sign = "-" if _is_negated(run.string, run.start()) or _is_bracketed(run, bool(fraction)) else ""
     return to_number(f"{sign}{_NOT_A_DIGIT.sub('', whole)}.{fraction}", kind)
+
+
+def _price_to_pay(text: str, settings: str | None) -> tuple[re.Match[str] | None, dict[int, str]]:
+    """Struck text counts only if there is no price without it, and then a raised number likewise."""
+    if settings is not None:
+        for wanted in ((PLAIN, RAISED), (PLAIN, RAISED, STRUCK, STRUCK_RAISED)):
+            joined, cents = _join_cents(text, settings, wanted)
+            if run := _price_run(joined):
+                return run, cents
+    return _price_run(text), {}
+
+
+def _price_run(text: str) -> re.Match[str] | None:
+    runs = [run for run in _PRICE_RUN.finditer(text) if not text.startswith(("%", " %"), run.end())]
+    if len(runs) < 2:
+        return runs[0] if runs else None
+    best = max(range(len(runs)), key=lambda index: currencies.beside(text, *runs[index].span()))
+    # Both ends of a range such as `10-20 €` have its currency.
+    is_range = best > 0 and _RANGE.fullmatch(text, runs[best - 1].end(), runs[best].start())
+    return runs[best - 1 if is_range else best]
+
+
+def _stretches(text: str, settings: str) -> list[tuple[str, str]]:
+    groups = groupby(zip(text, settings, strict=True), key=lambda pair: pair[1])
+    return [("".join(character for character, _ in group), setting) for setting, group in groups]
+
+
+def _keep_apart(text: str, settings: str) -> str:
+    """The text, with a bar wherever digits that are set differently would run together."""
+    joined = ""
+    for part, _ in _stretches(text, settings):
+        joined += f"|{part}" if joined[-2:].rstrip(" ")[-1:].isdigit() and part[0].isdigit() else part
+    return joined
+
+
+def _join_cents(text: str, settings: str, wanted: tuple[str, ...]) -> tuple[str, dict[int, str]]:
+    """The `wanted` text without its raised numbers, and the cents among those, by where their run ends."""
+    joined, cents = "", {}
+    for part, setting in _stretches(text, settings):
+        if setting not in wanted:
+            part = "" if joined.endswith(" ") else " "
+        elif setting in (RAISED, STRUCK_RAISED):
+            before = _ENDS_WHOLE.search(joined, max(len(joined) - 4, 0))
+            raised = _RAISED_CENTS.match(part)
+            if (
+                before
+                and raised
+                and all(currencies.certainty(sign) for sign in (before[1], raised[1]) if sign)
+            ):
+                cents[before.start()] = raised[2]
+                joined, part = joined[: before.start()], before[1] + raised[1] + part[raised.end() :]
+            elif part.strip().isdigit() and not joined.endswith((".", ",")):
+                part = " "  # A footnote or a power.
+        if joined[-2:].rstrip(" ")[-1:].isdigit() and part[:1].isdigit():
+            joined += "|"
+        joined += part
+    return joined, cents
+
+
+def _is_bracketed(run: re.Match[str], has_fraction: bool) -> bool:
+    """Whether the text is an amount in an accountant's brackets, with no more than a currency or `%` beside it."""
+    text = run.string
+    match = _BRACKETS.fullmatch(f"{text[: run.start()]}\0{text[run.end() :]}") if "(" in text else None
+    if match is None:
+        return False
+    signs = [sign for part in match.groups() if (sign := part.strip(" .")) not in ("", "%")]
+    return all(currencies.certainty(sign) == 2 for sign in signs) and (has_fraction or bool(signs))
 
 
 def to_number(literal: str, kind: str) -> int | float | None:
@@ -68,15 +156,3 @@ def _is_negated(text: str, start: int) -> bool:
     if before and unicodedata.category(before[-1]) == "Sc":
         before = before[:-1]
     return before.endswith(("-", "\u2212")) and not before[-2:-1].isalnum()
-
-
-def decimal_mark_of(locale: str) -> str:
-    """The mark that CLDR gives a locale for ASCII digits. Raises ValueError for an unknown locale."""
-    # Babel takes longer to import than most definitions take to compile, and few of them name a locale.
-    from babel import Locale, UnknownLocaleError
-    from babel.numbers import get_decimal_symbol
-
-    try:
-        return get_decimal_symbol(Locale.parse(locale.replace("-", "_")))
-    except (UnknownLocaleError, OSError) as error:
-        raise ValueError(locale) from error

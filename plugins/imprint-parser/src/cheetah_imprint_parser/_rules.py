@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ._locales import Conventions
 from ._selectors import Selector
 
 
@@ -16,12 +17,18 @@ class Step:
 class Rule:
     source: str | None  # With none, the candidate is the scope.
     selector: Selector | None  # For css, json and table.
-    name: str  # For label, column and jsonld, in the form that is compared.
+    name: str  # For label, column, jsonld and microdata, in the form that is compared.
+    position: int | None  # For a column that has no name.
+    header: bool
+    in_json: bool  # Whether the scope is JSON or microdata.
+    contains: str | None
     steps: tuple[Step, ...]
     path: tuple[str, ...]
     fields: "tuple[Field, ...] | None"
     attr: str | None
     html: bool
+    own_text: bool
+    hidden: bool
     regex: Any  # Compiled by RE2, which ships no types.
     type: str
     decimal: str | None
@@ -50,4 +57,5 @@ class Field:
 class Program:
     fields: tuple[Field, ...]
     allow_empty: bool
-    decimal_mark: str | None  # The locale's.
+    locale: Conventions | None
+    reads_json: bool

@@ -1,12 +1,13 @@
 """The `table` and `column` sources. A cell is kept as a range of columns, so a wide span costs no more."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from ._text import label_key, text_of
+from ._text import FlatTree, label_key, text_of
 
 _MAX_COLSPAN = 1000
 # Nine digits are already more than any table has rows, so the rest need not be read.
@@ -19,33 +20,85 @@ class _Cell(NamedTuple):
     node: LexborNode
 
 
+class _Headers:
+    """The names of a table's columns."""
+
+    def __init__(self) -> None:
+        self._above: dict[int, list[tuple[str, int]]] = {}  # By column: each header's key and `mem_id`.
+        self._found: dict[str, int | None] = {}
+
+    def read(self, rows: "list[Row]", flat: FlatTree) -> None:
+        cells = {cell.node.mem_id: cell for row in rows for cell in row.cells}
+        starts = sorted({cell.columns.start for cell in cells.values()})
+        self._above = {start: [] for start in starts}
+        for mem_id, (columns, _, node) in cells.items():
+            if key := label_key(text_of(node, flat)):
+                for start in starts[bisect_left(starts, columns.start) : bisect_left(starts, columns.stop)]:
+                    self._above[start].append((key, mem_id))
+
+    def column(self, name: str) -> int | None:
+        if name not in self._found:
+            self._found[name] = self._search(name)
+        return self._found[name]
+
+    def _search(self, name: str) -> int | None:
+        """The first column of that whole name, or else the only one whose last headers make it."""
+        by_last_header: dict[int, int] = {}
+        for column, headers in self._above.items():
+            keys = [key for key, _ in headers]
+            if " / ".join(keys) == name:
+                return column
+            if any(" / ".join(keys[-count:]) == name for count in range(1, name.count(" / ") + 2)):
+                by_last_header.setdefault(headers[-1][1], column)
+        return next(iter(by_last_header.values())) if len(by_last_header) == 1 else None
+
+
 class Row(NamedTuple):
     node: LexborNode
     cells: list[_Cell]
-    headers: dict[str, int]
+    headers: _Headers
 
-    def under(self, header_key: str) -> list[LexborNode]:
-        """The cell below a header, or nothing."""
-        column = self.headers.get(header_key)
-        if column is None:
+    def cell(self, column: str | int) -> list[LexborNode]:
+        """The cell below a header or at a position, or nothing."""
+        position = self.headers.column(column) if isinstance(column, str) else column
+        if position is None:
             return []
-        return [cell.node for cell in self.cells if column in cell.columns][:1]
+        return [cell.node for cell in self.cells if position in cell.columns][:1]
 
 
-def body_rows(table: LexborNode) -> list[Row]:
-    headers: dict[str, int] = {}
+def data_rows(table: LexborNode, flat: FlatTree, has_header: bool) -> list[Row]:
+    headers = _Headers()
     # The parser puts every row in a row group, adding `tbody` where the page has none.
     head = [row for group in table.iter() if group.tag == "thead" for row in _lay_out(group, headers)]
     body = [row for group in table.iter() if group.tag == "tbody" for row in _lay_out(group, headers)]
-    if not head and not body:
-        return []
-    header = head[-1] if head else body.pop(0)
-    for cell in sorted(header.cells, key=_first_column):
-        headers.setdefault(label_key(text_of(cell.node)), cell.columns.start)
-    return body
+    if not head:
+        count = _count_header_rows(body, flat)
+        head, body = body[:count], body[count:]
+    headers.read(head, flat)
+    return body if has_header else head + body
 
 
-def _lay_out(group: LexborNode, headers: dict[str, int]) -> Iterator[Row]:
+def _count_header_rows(rows: list[Row], flat: FlatTree) -> int:
+    """With no `thead`: the first row, and those after it that go on naming columns."""
+    has_data_cells = any(cell.node.tag == "td" for row in rows[1:] for cell in row.cells)
+    for count in range(1, len(rows)):
+        above = rows[count - 1].cells
+        inherited = {cell.node.mem_id for cell in above}
+        own = [cell for cell in rows[count].cells if cell.node.mem_id not in inherited]
+        groups_above = any(len(cell.columns) > 1 for cell in above)
+        hangs_down = len(own) < len(rows[count].cells)
+        while own and own[0].node.tag == "td" and not text_of(own[0].node, flat):  # An empty corner.
+            del own[0]
+        all_headers = bool(own) and all(cell.node.tag == "th" for cell in own)
+        # A `th` that is alone in its row is the title of a section.
+        names_columns = all_headers and (hangs_down or (len(own) > 1 and (groups_above or has_data_cells)))
+        in_td = all(cell.node.tag == "td" for cell in above)
+        if not names_columns and not (in_td and groups_above and hangs_down):
+            return count
+    return len(rows)
+
+
+def _lay_out(group: LexborNode, headers: _Headers) -> Iterator[Row]:
     cells: list[_Cell] = []
     for number, row in enumerate(node for node in group.iter() if node.tag == "tr"):
         cells = [cell for cell in cells if cell.rows_end > number]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
@@ -14,6 +15,16 @@ _OTHER_SPACES = (
 SPACES = f" {_OTHER_SPACES}"
 BLANKS = f"{SPACES}\u200b\ufeff"
 _UNTIDY = re.compile(f"[{SPACES}]{{2,}}|[{_OTHER_SPACES}]")
+
+DROP_BLANKS = dict.fromkeys(map(ord, BLANKS))
+
+# For each shadow host and filled slot, by `mem_id`: the nodes shown inside it, and those that no slot shows.
+FlatTree = dict[int, tuple[list[LexborNode], list[LexborNode]]]
+
+# How a character is set. Each is one letter, so that a string of them can lie alongside a text.
+PLAIN, RAISED, STRUCK, STRUCK_RAISED = "prsb"
+_STRUCK_TAGS = frozenset({"del", "s", "strike"})
+_CSS_NOISE = re.compile(r"""/\*.*?(?:\*/|$)|"[^"]*"|'[^']*'|\([^()]*\)""", re.S)
 
 SILENT_TAGS = frozenset({"script", "style", "template", "noscript"})
 _SPACED_TAGS = frozenset(
@@ -44,10 +55,33 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFD", text.casefold())
 
 
-def text_of(node: LexborNode) -> str:
+def text_of(node: LexborNode, flat: FlatTree, *, hidden: bool = False) -> str:
     if node.is_text_node:
         return tidy("".join(part.text_content or "" for part in text_run(node)))
-    return tidy("".join(pieces(node, {})))
+    child = node.first_child
+    if not flat and child is not None and child.next is None and (text := child.text_content) is not None:
+        return tidy(text)
+    return tidy("".join([text for text, _ in pieces(node, flat, {}, hidden=hidden)]))
+
+
+def own_text_of(node: LexborNode) -> str:
+    """The text nodes directly inside an element. A child that separates words still does."""
+    if node.is_text_node:
+        return text_of(node, {})
+    children = node.iter(include_text=True)
+    return tidy("".join(" " if child.tag in _SPACED_TAGS else child.text_content or "" for child in children))
+
+
+def settings_of(element: LexborNode, flat: FlatTree, text: str, *, hidden: bool) -> str | None:
+    """How each character of the element's `text` is set, or None if all are plain."""
+    parts = list(pieces(element, flat, {}, hidden=hidden))
+    if all(setting == PLAIN for _, setting in parts):
+        return None
+    settings = iter("".join(setting * len(part.translate(DROP_BLANKS)) for part, setting in parts))
+    aligned = [PLAIN]
+    for character in text:
+        aligned.append(aligned[-1] if character == " " else next(settings))
+    return "".join(aligned[1:])
 
 
 def text_run(first: LexborNode) -> Iterator[LexborNode]:
@@ -59,26 +93,63 @@ def text_run(first: LexborNode) -> Iterator[LexborNode]:
         node = node.next
 
 
-def pieces(root: LexborNode, known: Mapping[int, str]) -> Iterator[str]:
-    """The raw text inside `root`, in order. `known` stands in for the inside of elements, by `mem_id`."""
-    open_elements: list[tuple[LexborNode, bool]] = []
-    node = root.first_child
-    while node is not None or open_elements:
-        if node is None:
-            node, spaced = open_elements.pop()
-            if spaced:
-                yield " "
-        elif (text := node.text_content) is not None:
-            yield text
-        elif (tag := node.tag) not in SILENT_TAGS:
-            spaced = tag in _SPACED_TAGS
-            if spaced:
-                yield " "
-            open_elements.append((node, spaced))
-            if known and node.mem_id in known:
-                yield known[node.mem_id]
-                node = None
-            else:
-                node = node.first_child
-            continue
-        node = node.next
+def pieces(
+    root: LexborNode, flat: FlatTree, known: Mapping[int, str], *, hidden: bool = False
+) -> Iterator[tuple[str, str]]:
+    """The raw text inside `root`, in order, with how it is set.
+
+    `known` stands in for the inside of elements, by `mem_id`.
+    """
+    open_elements = [(_children(root, flat, hidden), False, PLAIN)]
+    while open_elements:
+        children, ends_spaced, setting = open_elements[-1]
+        for node in children:
+            if (text := node.text_content) is not None:
+                yield text, setting
+            elif node.is_element_node and (tag := node.tag) not in SILENT_TAGS:
+                attributes = node.attributes
+                style = _declarations(attributes["style"] or "") if "style" in attributes else {}
+                if not hidden and ("hidden" in attributes or (style and _hides(style))):
+                    continue
+                spaced = tag in _SPACED_TAGS
+                if spaced:
+                    yield " ", setting
+                if known and node.mem_id in known:
+                    yield known[node.mem_id] + " " * spaced, setting
+                    continue
+                open_elements.append((_children(node, flat, hidden), spaced, _setting(setting, tag, style)))
+                break
+        else:
+            open_elements.pop()
+            if ends_spaced:
+                yield " ", setting
+
+
+def _children(element: LexborNode, flat: FlatTree, hidden: bool) -> Iterator[LexborNode]:
+    if flat and element.mem_id in flat:
+        shown, unslotted = flat[element.mem_id]
+        return iter(shown + unslotted if hidden else shown)
+    return element.iter(include_text=True)
+
+
+@lru_cache(maxsize=256)
+def _declarations(style: str) -> dict[str, str]:
+    """The value that wins for each property of an inline style."""
+    usual: dict[str, str] = {}
+    important: dict[str, str] = {}
+    for declaration in _CSS_NOISE.sub("", style.lower()).split(";"):
+        name, _, value = declaration.partition(":")
+        value, mark, _ = value.partition("!")
+        (important if mark else usual)[name.strip()] = value.strip()
+    return usual | important
+
+
+def _hides(style: dict[str, str]) -> bool:
+    return style.get("display") == "none" or style.get("visibility") in ("hidden", "collapse")
+
+
+def _setting(outer: str, tag: str | None, style: dict[str, str]) -> str:
+    if tag == "sup":
+        return RAISED if outer in (PLAIN, RAISED) else STRUCK_RAISED
+    decoration = style.get("text-decoration", "") + style.get("text-decoration-line", "") if style else ""
+    return STRUCK if tag in _STRUCK_TAGS or "line-through" in decoration else outer

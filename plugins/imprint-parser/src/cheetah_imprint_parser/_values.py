@@ -2,13 +2,14 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
 import re2  # type: ignore[import-untyped]
 
-from ._convert import check_date_format
-from ._numbers import decimal_mark_of
+from ._dates import check_date_format
+from ._locales import Conventions, conventions_of
 from ._results import bad_definition, excerpt, pointer
 from ._rules import Step
 from ._selectors import Selector, compile_selector
@@ -58,10 +59,9 @@ def identifier(value: object, at: str) -> None:
         raise bad_definition(at, f"{excerpt(value)} is not 1 to 256 letters, digits or marks from ._-:@")
 
 
-def locale(value: object, at: str) -> str:
-    """Gives the locale's decimal mark."""
+def locale(value: object, at: str) -> Conventions:
     try:
-        return decimal_mark_of(string(value, at))
+        return conventions_of(string(value, at))
     except ValueError:
         raise bad_definition(at, f"unknown locale {excerpt(value)}; write one like de-DE") from None
 
@@ -78,6 +78,19 @@ def caption(value: object, at: str) -> str:
     if not key:
         raise bad_definition(at, f"{excerpt(value)} has no text to look for")
     return key
+
+
+def position(value: float, at: str) -> int:
+    if isinstance(value, bool) or value < 0 or value != int(value):
+        raise bad_definition(at, f"expected a header's text or a position from 0, not {excerpt(value)}")
+    return int(value)
+
+
+def phrase(value: object, at: str) -> str:
+    text = unicodedata.normalize("NFC", tidy(string(value, at)))
+    if not text:
+        raise bad_definition(at, f"{excerpt(value)} has no text to look for")
+    return text
 
 
 def steps(value: object, at: str) -> tuple[Step, ...]:
@@ -112,10 +125,10 @@ def regex(value: object, at: str) -> Any:
         raise bad_definition(at, f"bad regex, {reason}; RE2 has no backreferences or lookaround") from None
 
 
-def date_format(value: object, at: str) -> str:
+def date_format(value: object, at: str, *, needs_time: bool) -> str:
     text = tidy(string(value, at))
     try:
-        check_date_format(text)
+        check_date_format(text, needs_time)
     except ValueError as error:
         raise bad_definition(at, str(error)) from None
     return text

@@ -1,0 +1,169 @@
+"""What a person would read from the page, with no option set."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        ("$24<sup>95</sup>", 24.95),
+        ("<sup>$</sup><b>1,024</b> <sup><i>95</i></sup>", 1024.95),
+        ("1.024,<sup>95 €</sup>", 1024.95),
+        ("24<sup>.95</sup>", 24.95),
+        ("24€<sup>95</sup>", 24.95),
+        ("2 for 24<sup>95</sup> €", 24.95),
+        ("$24<sup>1</sup>", 24),
+        ("$24.95<sup>12</sup>", 24.95),
+        ("$24 <sup>10% off</sup>", 24),
+        ("<sup>1</sup>24 €", 24),
+        ("<del>$30</del> <ins>$24</ins>", 24),
+        ("<s>30</s>24", 24),
+        ("$<strike>30<sup>50</sup></strike> 24<sup>95</sup>", 24.95),
+        ("<span style='text-decoration: line-through'>$30</span> $24", 24),
+        ("<del>$30<sup>50</sup></del> -20%", 30.5),
+        ("2 for $5", 5),
+        ("3 Hefte für 14,85 EUR", 14.85),
+        ("2 for CHF 5.50", 5.5),
+        ("2 szt. 15 zł", 15),
+        ("2 Stück 15,- €", 15),
+        ("Pack of 2 $5", 5),
+        ("5 € 2 pieces", 5),
+        ("From 26 to 50 €", 26),
+        ("10-20 €", 10),
+        ("50 - $2.00 100 - $2.75", 2),
+        ("$<sup>24</sup>", 24),
+        ("$24<sup>10% off</sup>", 24),
+        ("ALL 3 for $5", 5),
+        ("20 EUR ($22)", 20),
+        ("2 BIG ones, 5 €", 5),
+        ("($12)", -12),
+        ("($2.50 / kg)", 2.5),
+    ],
+)
+def test_a_price_is_the_one_to_pay(value, inside, expected):
+    assert value({"css": "p", "type": "price"}, f"<p>{inside}</p>") == expected
+
+
+def test_raised_cents_hold_under_a_locale_and_a_regex(value):
+    page = "<p>Früher <del>1.030<sup>50</sup></del>,\n jetzt 1.024<sup>95</sup> €"
+    rules = [{}, {"regex": "jetzt(.*)"}, {"regex": "Früher ([0-9.]+)"}]
+    found = [value({"css": "p", "type": "price", **rule}, page, locale="de-DE") for rule in rules]
+    assert found == [1024.95, 1024.95, 1030.5]
+    assert value({"css": "del", "type": "price"}, page) == 1030.5
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("(1,200.00)", -1200),
+        ("( 1.200,50 € )", -1200.5),
+        ("$(12)", -12),
+        ("(12.5%)", -12.5),
+        ("(-3.5)", -3.5),
+        ("(12)", 12),
+        ("(4.5 stars)", 4.5),
+        ("Rated (4.5)", 4.5),
+        ("(1.5) or (2.5)", 1.5),
+        ("12<sup>1</sup>", 12),
+    ],
+)
+def test_brackets_round_an_amount_make_it_negative(value, text, expected):
+    assert value({"css": "p", "type": "number"}, f"<p>{text}</p>") == expected
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("<html lang=en><p>1.250 kg", 1.25),
+        ("<html lang=de><p>1.250 kg", 1250),
+        ("<html lang=de-DE-x-shop><p>1,250 kg", 1.25),
+        ("<html lang=en><div lang=de><p>1.250 kg", 1250),
+        ("<html lang=de><p>1.25 kg", 1.25),
+    ],
+)
+def test_lang_settles_an_ambiguous_number(value, page, expected):
+    assert value({"css": "p", "type": "number"}, page) == expected
+
+
+@pytest.mark.parametrize("html", ["", "<html lang=''>", "<html lang='{{ lang }}'>", "<html lang=und>"])
+def test_an_ambiguous_number_is_invalid_without_lang(run, warnings, html):
+    fields = {kind: {"css": "p", "type": kind} for kind in ("number", "integer", "price")}
+    result = run(fields, f"{html}<p>1.250 kg")
+    assert result["data"] == {"number": None, "integer": 1250, "price": 1250}
+    assert warnings(result) == [("ambiguous_number", "/number")]
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        "hidden",
+        "style='color: red; DISPLAY : none !important; display: block'",
+        "style='visibility:/* for now */hidden'",
+    ],
+)
+def test_hidden_descendants_are_left_out_unless_asked_for(value, hiding):
+    page = f"<p>a<span {hiding}>b<i>c</i></span>d"
+    assert value("p", page) == "ad"
+    assert value({"css": "p", "hidden": True}, page) == "abcd"
+    assert value({"first_of": [{"jsonld": "X"}, "p"], "hidden": True}, page) == "abcd"
+    assert value("span", page) == "bc"
+    assert value({"label": "Size"}, f"<dt>Size<i {hiding}>help</i><dd>L") == "L"
+
+
+@pytest.mark.parametrize("style", ["", "display: none; display: inline", "backface-visibility: hidden"])
+def test_other_styles_hide_nothing(value, style):
+    assert value("p", f"<p>a<b style='{style}'>b") == "ab"
+
+
+TOP, BOTTOM = "<th colspan=2>Rain<th colspan=2>Sun", "<th>May<th>June<th>May<th>July"
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        f"<thead><tr><th rowspan=2>City{TOP}<tr>{BOTTOM}</thead>",
+        f"<tr><th rowspan=2>City{TOP}<tr>{BOTTOM}",
+        f"<tr><th>City{TOP}<tr><td>{BOTTOM}",
+        f"<tr><th colspan=5>Weather<tr><td>{TOP}<tr><th>City{BOTTOM}",
+        f"<tr><th>City<th>Rain<th>Rain<th>Sun<th>Sun<tr><th>{BOTTOM}",
+        f"<tr><th rowspan=2>City{TOP}<tr>{BOTTOM}".replace("<th", "<td"),
+    ],
+)
+def test_a_column_is_named_by_all_its_headers(value, head):
+    names = ("City", "Rain / May", "sun / may", "June", "May")
+    rule = {"table": "table", "fields": {name: {"column": name} for name in names}}
+    (row,) = value(rule, f"<table>{head}<tr><th>Graz<td>1<td>2<td>3<td>4</table>")
+    assert list(row.values()) == ["Graz", "1", "3", "2", None]
+
+
+@pytest.mark.parametrize("second", ["<th colspan=2>x", "<th>x<td>"])
+def test_a_section_title_or_an_empty_row_is_no_header(value, second):
+    page = f"<table><tr><th>A<th>B<tr>{second}<tr><td>1<td>2"
+    assert value({"table": "table", "fields": {"a": {"column": "A"}}}, page) == [{"a": "x"}, {"a": "1"}]
+
+
+CARD = """<x-card id=c><template shadowrootmode=open><style>p {}</style>Now <h2><slot name=t>none</slot></h2>
+<dl><dt>Size<dd><slot></slot></dl><x-tag><template shadowrootmode=open><b>$5</b></template></x-tag>
+<template><b>inert</b></template></template>L<i slot=t>Kettle</i><u slot=gone>unseen</u></x-card><b>light</b>"""
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("x-card", "Now Kettle Size L $5"),
+        ({"css": "x-card", "hidden": True}, "Now Kettle Size L $5 unseen"),
+        ("h2", "Kettle"),
+        ({"css": "b", "many": True}, ["light", "$5"]),
+        ({"css": "#c >>> x-tag>>>b", "many": True}, ["$5"]),
+        ({"css": "#c", "then": [{"find": "b"}]}, "$5"),
+        ({"css": "x-tag", "fields": {"cost": "b"}}, {"cost": "$5"}),
+        ({"label": "Size"}, "L"),
+        ("[title='>>>']", None),
+        (
+            {"css": "x-tag", "html": True},
+            '<x-tag><template shadowrootmode="open"><b>$5</b></template></x-tag>',
+        ),
+    ],
+)
+def test_shadow_roots_are_read_as_they_are_shown(value, rule, expected):
+    assert value(rule, CARD) == expected
