@@ -3,8 +3,8 @@
 import asyncio
 import os
 import select
-import shutil
 import subprocess
+import tempfile
 import termios
 import time
 from contextlib import contextmanager
@@ -27,7 +27,10 @@ def cheetah_at(deployment, url=None):
 
 
 def remove(path):
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    """A folder is only set aside: ext4 without a journal is slow to make files just after many were deleted."""
+    if path.is_dir():
+        path.rename(tempfile.mkdtemp(dir=path.parent))
+    path.unlink(missing_ok=True)
 
 
 async def run_timed(argv, *, stdout=subprocess.DEVNULL, meanwhile=None):

@@ -1,4 +1,4 @@
-"""``cheetah cp`` of 100,000 small files and of one 5 GB file, to an agent and back. It needs 12 GB of disk.
+"""``cheetah cp`` of 100,000 small files and of one 5 GB file, to an agent and back. It needs 13 GB of disk.
 
 Each copy is timed once, and checked off the clock. Meanwhile another caller pings the same agent, 20 ms after each
 answer. Memory is the kernel's record of peak RSS, whole; the command line's is read between those pings.
