@@ -101,6 +101,8 @@ def test_output_is_recorded_once_and_read_from_anywhere(shared):
     assert record.payload["stdout_blob"] == {"sha256": digest(DATA), "size": len(DATA)}
     chunks = list(client.command(command.id).output())
     assert (digest(joined(chunks)), joined(chunks, "stderr")) == (digest(DATA), b"the end\n")
+    with pytest.raises(Refused, match="cannot be -1"):
+        next(command.output(-1))
     assert joined(command.output(10_000_001)) == DATA[10_000_001:]
     path = f"/v1/commands/{command.id}"
     assert digest(get(shared, f"{path}/blobs/{digest(DATA)}").content) == digest(DATA)

@@ -111,3 +111,13 @@ def test_lines_typed_at_a_program_without_a_terminal_reach_it(fleet, screen):
 
 def test_piped_input_ends_on_a_terminal_too(fleet, cli):
     assert cli(*TERMINAL, "test -t 0 && wc -c", stdin=b"abc").out == "abc3\r\n"
+
+
+def test_a_terminal_that_is_not_kept_can_be_taken_up_again(fleet, screen):
+    first = screen("exec", "--no-keep", *TERMINAL[1:], 'echo up; read line; echo "got $line"; exit 4')
+    first.expect("up")
+    first.type("~.")
+    second = screen("attach", first.expect(r"cheetah attach (\w+)`")[1])
+    second.type("more\n")
+    second.expect("got more")
+    assert second.status() == 4

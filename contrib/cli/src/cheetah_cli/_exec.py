@@ -140,7 +140,13 @@ async def attach(command_id: str, no_input: bool) -> int:
             await command.take_over()
         as_text = not is_own and sys.stdout.isatty()
         session = Session(
-            client, feed=feed if drives else None, resizes=types, types=types, as_text=as_text, cancels=False
+            client,
+            feed=feed if drives else None,
+            resizes=types,
+            types=types,
+            as_text=as_text,
+            cancels=False,
+            resumes=types and found["pass_output"],
         )
         return await session.run(command)
 

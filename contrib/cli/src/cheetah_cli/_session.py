@@ -24,7 +24,10 @@ Feed = Callable[[AsyncCommand], Coroutine[Any, Any, None]]
 
 
 class Session:
-    """``feed`` gives the input. With ``types``, this process's terminal does, and is raw meanwhile."""
+    """``feed`` gives the input. With ``types``, this process's terminal does, and is raw meanwhile.
+
+    One that ``resumes`` shows the rest of output that was not kept, and so does not expect all of it.
+    """
 
     def __init__(
         self,
@@ -36,6 +39,7 @@ class Session:
         as_json: bool = False,
         as_text: bool = False,
         cancels: bool = True,
+        resumes: bool = False,
     ) -> None:
         self._client = client
         self._feeds: Sequence[Feed] = [
@@ -43,6 +47,7 @@ class Session:
             *([_terminal.follow_size] if resizes else []),
         ]
         self._types, self._as_json, self._as_text, self._cancels = types, as_json, as_text, cancels
+        self._resumes = resumes
         self._written = Counter[str]()
         self.record: Record | None = None
 
@@ -68,11 +73,10 @@ class Session:
         payload = record.payload or {}
         if self._types and not cut and (record.status != "applied" or payload.get("signal")):
             _terminal.undo_program()
+        is_short = any(self._written[name] < payload.get(f"{name}_bytes", 0) for name in ("stdout", "stderr"))
         if self._as_json:
             echo_json(record.model_dump())
-        elif cut or any(
-            self._written[name] < payload.get(f"{name}_bytes", 0) for name in ("stdout", "stderr")
-        ):
+        elif cut or (is_short and not self._resumes):
             _show.say(f"{cut or 'not all of the output arrived'}; {verdict(record)}")
             return NOT_APPLIED
         elif payload.get("output_open"):
@@ -127,7 +131,7 @@ class Session:
 
     async def _show_output(self, command: AsyncCommand) -> None:
         decoders = defaultdict[str, Any](lambda: codecs.getincrementaldecoder("utf-8")("backslashreplace"))
-        async for name, _, data in command.output():
+        async for name, _, data in command.output(skip_lost=self._resumes):
             if name in ("stdout", "stderr"):
                 shown = _show.block(decoders[name].decode(data)).encode() if self._as_text else data
                 await _stdout.write(getattr(sys, name), shown)

@@ -17,7 +17,7 @@ from cheetah_core.protocol import (
     new_command_id,
     validate,
 )
-from cheetah_core.protocol.streams import Piece
+from cheetah_core.protocol.streams import UNKNOWN_SIZE, Piece
 
 from ._channel import Channel
 from ._http import DISK_FULL, Server, path_segment
@@ -152,16 +152,18 @@ class AsyncCommand:
         """Tell the command the size of the caller's terminal."""
         self._input.resize(rows, columns)
 
-    def output(self, offset: int = 0) -> AsyncIterator[Piece]:
+    def output(self, offset: int = 0, *, skip_lost: bool = False) -> AsyncIterator[Piece]:
         """Its outputs in order, until it ends: each chunk has a ``stream``, its ``data`` and an ``offset``.
 
         The offset counts all streams together. Output that is passed through can be read once, and raises
-        ``output_lost`` if it is cut.
+        ``output_lost`` if it is cut. After `take_over`, ``skip_lost`` goes on past what another reader took.
         """
+        if not isinstance(offset, int) or not 0 <= offset < UNKNOWN_SIZE:
+            raise Refused("invalid_request", f"an offset counts bytes from 0, so it cannot be {offset!r}")
         streams = self._driven
         if streams is None or streams.is_read:
             streams = Streams(self._gateway.server, self._gateway.spawn, self.id, drives=False)
-        return streams.read(offset)
+        return streams.read(offset, skips_lost=skip_lost)
 
     async def wait(self, timeout_s: float | None = None) -> Outcome:
         """The final outcome, without the payload. Raises `TimeoutError` if ``timeout_s`` passes first."""

@@ -83,24 +83,25 @@ class Streams:
             raise self._input_failure
         return self._sender.acknowledged
 
-    async def read(self, offset: int) -> AsyncIterator[Piece]:
+    async def read(self, offset: int, *, skips_lost: bool) -> AsyncIterator[Piece]:
         self.is_read = True
         receiver = self._receiver = Receiver(offset)
         receiver.ask()
+
+        def has_news() -> object:
+            is_over = self._is_over and self._is_passed
+            return receiver.pieces or receiver.has_ended or receiver.gone_until or is_over
+
         try:
             while True:
                 receiver.confirm()
                 self.wake()
-                await self._until(
-                    lambda: (
-                        receiver.pieces
-                        or receiver.has_ended
-                        or receiver.gone_until
-                        or (self._is_over and self._is_passed)
-                    )
-                )
+                await self._until(has_news)
                 if piece := receiver.take():
                     yield piece
+                elif skips_lost and receiver.gone_until:
+                    receiver = self._receiver = Receiver(receiver.gone_until)
+                    receiver.ask()
                 elif receiver.has_ended or receiver.received == self._output_size:
                     return
                 else:
