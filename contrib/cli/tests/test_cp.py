@@ -79,3 +79,7 @@ def test_delete_enters_no_mount_and_a_full_disk_deletes_nothing(start, site, tmp
     assert "large: No space left" in err
     assert "mount: it is a mount point" in err
     assert (process.returncode, os.listdir(tmp_path / "elsewhere")) == (1, ["precious"])
+
+
+def test_a_pipe_is_refused_as_one(fleet):
+    assert "is a pipe" in fleet.cli("cp", "/dev/stdin", "web-1:piped", input="data", status=1).stderr

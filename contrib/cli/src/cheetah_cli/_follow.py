@@ -73,6 +73,10 @@ async def follow_job(
         except Exception as error:
             if not (ended or embedded or isinstance(root_cause(error), Refused)):
                 remark(f"job {job.id} goes on; follow it with `cheetah jobs attach {job.id}`")
+                if feed:
+                    remark(
+                        "its input came from here, so a program that has not had the end is stopped in 60 s"
+                    )
             raise
 
     with (

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
@@ -21,6 +22,7 @@ from cheetah_core.protocol import (
     PolicyDenied,
     Refused,
     Unreachable,
+    path_from_text,
     path_to_text,
     ungrouped,
     validate,
@@ -78,6 +80,8 @@ def own_name(path: str) -> str | None:
 def explain(path: str, error: OSError | CheetahError) -> CheetahError:
     if isinstance(error, OSError):
         return Refused("local_error", f"{path}: {error.strerror or error}")
+    if isinstance(error, PolicyDenied) and Path(path_from_text(path)).is_fifo():  # As /dev/stdin may be.
+        return Refused("not_regular_file", f"{path} is a pipe; send what is in it through `cheetah exec`")
     if isinstance(error, PolicyDenied):
         return Refused(
             "local_error", f"{path} is a link that leads out of the destination, or round in a loop"
