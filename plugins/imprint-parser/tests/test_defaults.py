@@ -136,10 +136,18 @@ def test_a_column_is_named_by_all_its_headers(value, head):
     assert list(row.values()) == ["Graz", "1", "3", "2", None]
 
 
-@pytest.mark.parametrize("second", ["<th colspan=2>x", "<th>x<td>"])
-def test_a_section_title_or_an_empty_row_is_no_header(value, second):
+@pytest.mark.parametrize("second", ["<th colspan=2>x", "<th>x<td>", "<th>x<th>$1,200"])
+def test_a_section_title_an_empty_row_or_a_total_is_no_header(value, second):
     page = f"<table><tr><th>A<th>B<tr>{second}<tr><td>1<td>2"
     assert value({"table": "table", "fields": {"a": {"column": "A"}}}, page) == [{"a": "x"}, {"a": "1"}]
+
+
+def test_a_header_over_a_unit_names_its_column(value):
+    page = "<table><tr><th>Weight<th>Load<tr><th>kg<th>kg<tr><td>1<td>2"
+    fields = {name: {"column": name} for name in ("Weight", "Load / kg", "kg")}
+    assert value({"table": "table", "fields": fields}, page) == [
+        {"Weight": "1", "Load / kg": "2", "kg": None}
+    ]
 
 
 CARD = """<x-card id=c><template shadowrootmode=open><style>p {}</style>Now <h2><slot name=t>none</slot></h2>

@@ -6,26 +6,8 @@ import unicodedata
 from ._locales import currency_codes
 
 _ABBREVIATIONS = frozenset(
-    {
-        "kr",
-        "zł",
-        "kč",
-        "ft",
-        "lei",
-        "tl",
-        "rs",
-        "rp",
-        "rm",
-        "fr",
-        "лв",
-        "\u0440\u0443\u0431",
-        "грн",
-        "円",
-        "元",
-        "원",
-        "đ",
-    }
-    | {"euro", "euros", "dollar", "dollars"}
+    {"kr", "zł", "kč", "ft", "lei", "tl", "rs", "rp", "rm", "fr", "euro", "euros", "dollar", "dollars"}
+    | {"лв", "грн", "\u0440\u0443\u0431", "円", "元", "원", "đ"}
 )
 _ALSO_WORDS = frozenset({"ALL", "TOP", "TRY", "CUP", "PEN", "GEL", "MAD", "BOB", "MOP", "SOS", "ft"})
 _LEADING_SIGNS = ("$", "£", "¥", "₹")

@@ -12,6 +12,7 @@ from ._text import FlatTree, label_key, text_of
 _MAX_COLSPAN = 1000
 # Nine digits are already more than any table has rows, so the rest need not be read.
 _POSITIVE_INTEGER = re.compile(r"\s*0*([1-9][0-9]{0,8}+)[0-9]*\s*")
+_FIGURE = re.compile(r"\W*+[0-9][\W0-9]*+")
 
 
 class _Cell(NamedTuple):
@@ -42,7 +43,10 @@ class _Headers:
         return self._found[name]
 
     def _search(self, name: str) -> int | None:
-        """The first column of that whole name, or else the only one whose last headers make it."""
+        """The first column of that whole name, or else the only one whose last headers make it.
+
+        Failing those, a higher header names a column that is alone below it, as over a row of units.
+        """
         by_last_header: dict[int, int] = {}
         for column, headers in self._above.items():
             keys = [key for key, _ in headers]
@@ -50,7 +54,10 @@ class _Headers:
                 return column
             if any(" / ".join(keys[-count:]) == name for count in range(1, name.count(" / ") + 2)):
                 by_last_header.setdefault(headers[-1][1], column)
-        return next(iter(by_last_header.values())) if len(by_last_header) == 1 else None
+        columns = list(by_last_header.values()) or [
+            column for column, headers in self._above.items() if any(key == name for key, _ in headers)
+        ]
+        return columns[0] if len(columns) == 1 else None
 
 
 class Row(NamedTuple):
@@ -90,12 +97,21 @@ def _count_header_rows(rows: list[Row], flat: FlatTree) -> int:
         while own and own[0].node.tag == "td" and not text_of(own[0].node, flat):  # An empty corner.
             del own[0]
         all_headers = bool(own) and all(cell.node.tag == "th" for cell in own)
-        # A `th` that is alone in its row is the title of a section.
-        names_columns = all_headers and (hangs_down or (len(own) > 1 and (groups_above or has_data_cells)))
+        # A `th` that is alone in its row is the title of a section, and figures below plain headers are totals.
+        continues = groups_above or (has_data_cells and (_repeats(above, flat) or not _has_figure(own, flat)))
+        names_columns = all_headers and (hangs_down or (len(own) > 1 and continues))
         in_td = all(cell.node.tag == "td" for cell in above)
         if not names_columns and not (in_td and groups_above and hangs_down):
             return count
     return len(rows)
+
+
+def _repeats(cells: list[_Cell], flat: FlatTree) -> bool:
+    return len({text_of(cell.node, flat) for cell in cells}) < len(cells)
+
+
+def _has_figure(cells: list[_Cell], flat: FlatTree) -> bool:
+    return any(_FIGURE.fullmatch(text_of(cell.node, flat)) for cell in cells)
 
 
 def _lay_out(group: LexborNode, headers: _Headers) -> Iterator[Row]:
