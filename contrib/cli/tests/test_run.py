@@ -121,6 +121,40 @@ def test_a_page_is_captured_parsed_backtested_and_exported(fleet, cli, site, tmp
     assert (tmp_path / "evidence" / files["screenshot"]).read_bytes() == (tmp_path / "page.png").read_bytes()
 
 
+def test_drift_names_the_first_page_on_which_a_field_got_worse(fleet, cli, site, tmp_path):
+    (tmp_path / "item.yaml").write_text(
+        'imprint: 1\nid: shop.drift\nversion: "1"\nfields:\n  name: {first_of: [h1, h2]}\n  note: aside\n'
+        "  sizes: {css: li, type: integer, many: true}\n  price: {css: div >>> b, type: price, required: true}\n"
+    )
+    shadow = "<div id=d></div><script>d.attachShadow({mode: 'open'}).innerHTML = '<b>$24<sup>95</sup></b>'</script>"
+
+    def visit(name, html, status=0):
+        (tmp_path / name).write_text(html)
+        run = ("run", "navigate", f"url={site}{name}", "--parser", "item.yaml", *ON, "--json")
+        return cli(*run, status=status).json["payload"]["_capture"]["parsers"]["shop.drift"]["data"]
+
+    assert visit("1.html", f"<h1>Kettle</h1><li>1<li>2</li>{shadow}")["price"] == 24.95
+    assert "has 1 result" in cli("parsers", "drift", "shop.drift", status=2).err
+    visit("2.html", f"<h1>Pot</h1><li>1<li>2</li>{shadow}")
+    assert "/note" in cli("parsers", "drift", "shop.drift").out
+    visit("3.html", f"<h2>Pan</h2><li>1<li>large</li>{shadow}")
+    visit("4.html", "<h2>Lid</h2><li>1", status=1)
+
+    fields = cli("parsers", "drift", "shop.drift", "--json", status=1).json["fields"]
+    assert [
+        (f["path"], f["kind"], f["before"], f["lately"], f["first"] and f["first"]["url"]) for f in fields
+    ] == [
+        ("", "failed", 0, 0.5, f"{site}4.html"),
+        ("/name", "fallback", 0, 1, f"{site}3.html"),
+        ("/note", "missing", 1, 1, None),
+        ("/price", "missing", 0, 0.5, f"{site}4.html"),
+        ("/sizes/*", "invalid", 0, 0.5, f"{site}3.html"),
+    ]
+    shown = cli("parsers", "drift", "shop.drift", "--recent", "1", "--tolerance", "50", status=1).out
+    assert f"{site}3.html" in next(line for line in shown.splitlines() if line.startswith("/name"))
+    cli("parsers", "drift", "shop.drift", "--tolerance", "100")
+
+
 def test_ctrl_c_cancels_a_copy(fleet, cli, start):
     def sent():
         return cli("history", "--tag", "copy", "--json").json["commands"]

@@ -7,6 +7,7 @@ from typing import Any
 import click
 import trio
 
+from cheetah_core import ConfigError
 from cheetah_core.cli import echo_json
 from cheetah_core.protocol import shorten
 
@@ -14,6 +15,7 @@ from . import _show
 from ._backtest import backtest_definition
 from ._connect import asynchronous, json_option, local_option, reader
 from ._definitions import load_definitions
+from ._drift import measure_drift
 from ._history import filter_options
 
 
@@ -25,6 +27,7 @@ def parsers() -> None:
     Examples:
       cheetah parsers add product.yaml
       cheetah parsers backtest product.yaml --since 7d
+      cheetah parsers drift shop.product
     """
 
 
@@ -93,6 +96,70 @@ async def backtest(
             "No page in history has a DOM to test on. Capture one with --dom, or Capture(dom_content=True)."
         )
     return int(any(change["kind"] in ("missing", "failed") for _, change in differences))
+
+
+@parsers.command()
+@click.argument("parser_id", metavar="ID")
+@filter_options
+@click.option(
+    "-n", "--limit", type=click.IntRange(2), default=200, show_default=True, help="The newest N pages."
+)
+@click.option(
+    "--recent",
+    type=click.IntRange(1),
+    metavar="N",
+    default=20,
+    show_default=True,
+    help="How many of them count as lately; never over half.",
+)
+@click.option(
+    "--tolerance",
+    type=click.IntRange(0, 100),
+    metavar="POINTS",
+    default=0,
+    help="Accept a rise of up to this many percentage points.",
+)
+@json_option
+@asynchronous
+async def drift(
+    parser_id: str, local: bool, limit: int, recent: int, tolerance: int, as_json: bool, **filters: Any
+) -> int:
+    """Show each field's share of missing, invalid and fallback results, lately against before.
+
+    Reads the results of every version of the parser ID in history. The exit status is 1 if a share has
+    risen, and 2 if there are too few results to compare.
+    """
+    async with reader(local) as client:
+        report = await measure_drift(
+            client, parser_id, filters, limit=limit, recent=recent, tolerance=tolerance
+        )
+    before, lately = report["pages"]["before"], report["pages"]["lately"]
+    if not lately:
+        raise ConfigError(
+            f"history has {_show.count(before, 'result')} of the parser {parser_id!r}, and a comparison needs "
+            "two; check the id, which takes no @VERSION, and the filters"
+        )
+    if as_json:
+        echo_json(report)
+    else:
+        rows = [
+            (
+                field["path"] or "(page)",
+                field["kind"],
+                _percent(field["before"]),
+                _percent(field["lately"]),
+                f"{field['first']['id']} {field['first']['url'] or ''}".strip() if field["risen"] else "",
+            )
+            for field in report["fields"]
+        ]
+        headers = ("FIELD", "RESULT", "BEFORE", "LATELY", "RISEN SINCE")
+        _show.table(headers, rows, empty="No result was missing, invalid or a fallback.")
+        click.echo(f"\nThe latest {_show.count(lately, 'page')}, against {before:,} before.")
+    return int(any(field["risen"] for field in report["fields"]))
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def _value(value: Any) -> str:

@@ -25,6 +25,7 @@ class HistoryQuery(BaseModel):
     tag: Tag | None = None
     job: CommandId | None = None
     dom: bool = Field(default=False, description="Only commands that asked for the DOM.")
+    captured: bool = Field(default=False, description="Only commands that asked for any evidence.")
     since: _Time | None = None
     until: _Time | None = None
     limit: int = Field(default=50, ge=1, le=1000)
@@ -45,6 +46,7 @@ async def page_of_history(database: Database, caller: Caller, query: HistoryQuer
         [(name, value) for name, value in equal if value is not None],
         tag=query.tag,
         wants_dom=query.dom,
+        captured=query.captured,
         since=query.since,
         until=query.until,
         before=[int(part) for part in query.cursor.split("-")] if query.cursor else None,

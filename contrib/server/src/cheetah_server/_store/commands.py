@@ -56,6 +56,7 @@ def history(
     *,
     tag: str | None,
     wants_dom: bool,
+    captured: bool = False,
     since: int | None,
     until: int | None,
     before: Sequence[int] | None,
@@ -63,7 +64,7 @@ def history(
 ) -> list[Row]:
     """Summaries with their params if those are short, newest first. ``before`` is a ``created_at`` and a ``seq``.
 
-    Each filter has an index in this order, so a page costs the same at any depth.
+    Each filter but ``captured`` has an index in this order, so a page costs the same at any depth.
     """
     shared = sa.select(_if_short(job_steps.c.params)).where(job_steps.c.key == c.step_key).scalar_subquery()
     params = sa.case((c.step_key.is_(None), _if_short(c.params)), else_=shared).label("params")
@@ -74,6 +75,8 @@ def history(
         query = query.select_from(tags.join(commands, c.seq == tags.c.seq)).where(tags.c.tag == tag)
     if wants_dom:
         query = query.where(c.wants_dom)
+    if captured:
+        query = query.where(c.capture.is_not(None))
     if since is not None:
         query = query.where(order.c.created_at >= since)
     if until is not None:
