@@ -72,10 +72,9 @@ def dist(tmp_path_factory):
 
 def new_environment(folder, packages, *extra):
     """Holds pip and what ``packages`` declare of other people's, so that pip has only ours left to install."""
-    declared = [
-        tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"]["dependencies"]
-        for each in packages
-    ]
+    projects = [tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in packages]
+    declared = [project["dependencies"] for project in projects]
+    declared += [project.get("optional-dependencies", {}).get("connection", []) for project in projects]
     theirs = [line for lines in declared for line in lines if not line.startswith("cheetah-")]
     sh(find_uv_bin(), "venv", "--python", sys.executable, folder)
     sh(find_uv_bin(), "pip", "install", "--python", folder, "pip", *extra, *theirs, cwd=folder)
