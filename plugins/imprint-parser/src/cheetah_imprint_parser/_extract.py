@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from selectolax.lexbor import LexborNode
 
@@ -76,7 +77,8 @@ class _Run:
     def _grow(self, size_bytes: int) -> None:
         """Keep a lower bound on the output, to stop long before a runaway one has filled the memory."""
         self._least_size_bytes += size_bytes
-        _check_size(self._least_size_bytes)
+        if self._least_size_bytes > MAX_OUTPUT_BYTES:
+            _check_size(self._least_size_bytes)
 
     def _settle(self, field: Field, value: object, path: str) -> object:
         if value is _ABSENT:
@@ -183,6 +185,12 @@ class _Run:
             scopes = (each for each in candidates if isinstance(each, LexborNode) or _json_text(each) != "")
             for index, scope in enumerate(scopes):
                 yield self.fields(rule.fields, scope, f"{path}/{index}" if rule.many else path)[0]
+            return
+        if rule.type == "string" and rule.regex is None and rule.source == "css":  # The commonest rule.
+            for node in cast("Iterable[LexborNode]", candidates):
+                if text := self._read(rule, node):
+                    self._grow(len(text))
+                    yield text
             return
         for candidate in candidates:
             whole = (

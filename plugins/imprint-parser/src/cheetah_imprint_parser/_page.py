@@ -22,7 +22,7 @@ class Page:
         root = LexborHTMLParser(html).root
         assert root is not None and root.parent is not None  # The parser always supplies `html`.
         self.document = root.parent
-        self._shadows = Shadows(self.document, html)
+        self._shadows = Shadows(self.document)
         self.flat = self._shadows.flat
         self._url = url
         self._langs: dict[int, str] = {}

@@ -13,10 +13,11 @@ _ROOTS = "template:is([shadowrootmode=open i], [shadowrootmode=closed i], [shado
 class Shadows:
     """Changes the document, so it is made before anything else reads that."""
 
-    def __init__(self, document: LexborNode, html: bytes) -> None:
+    def __init__(self, document: LexborNode) -> None:
         self.flat: FlatTree = {}
         self._ranks: dict[int, int] = {}
-        roots = document.css(_ROOTS) if b"<template" in html.lower() else []
+        # Most pages have no template, which the simplest selector finds out soonest.
+        roots = [] if document.css_first("template") is None else document.css(_ROOTS)
         for rank, root in enumerate(roots, 1):  # The list grows as inner roots come to light.
             host = root.parent
             if host is None or host.mem_id in self.flat:

@@ -24,6 +24,7 @@ FlatTree = dict[int, tuple[list[LexborNode], list[LexborNode]]]
 # How a character is set. Each is one letter, so that a string of them can lie alongside a text.
 PLAIN, RAISED, STRUCK, STRUCK_RAISED = "prsb"
 _STRUCK_TAGS = frozenset({"del", "s", "strike"})
+_SETTING_TAGS = _STRUCK_TAGS | {"sup"}
 _CSS_NOISE = re.compile(r"""/\*.*?(?:\*/|$)|"[^"]*"|'[^']*'|\([^()]*\)""", re.S)
 
 SILENT_TAGS = frozenset({"script", "style", "template", "noscript"})
@@ -117,7 +118,12 @@ def pieces(
                 if known and node.mem_id in known:
                     yield known[node.mem_id] + " " * spaced, setting
                     continue
-                open_elements.append((_children(node, flat, hidden), spaced, _setting(setting, tag, style)))
+                inner = _setting(setting, tag, style) if style or tag in _SETTING_TAGS else setting
+                child = node.first_child
+                if not flat and child is not None and child.next is None and (text := child.text_content):
+                    yield (f"{text} " if spaced else text), inner
+                    continue
+                open_elements.append((_children(node, flat, hidden), spaced, inner))
                 break
         else:
             open_elements.pop()
