@@ -147,3 +147,25 @@ def test_a_program_gets_the_callers_secrets(monkeypatch):
             client.call("local", "exec", {"command": "echo $AWS_SECRET_ACCESS_KEY"}).payload["stdout"]
             == "mine"
         )
+
+
+def test_relative_paths_start_in_the_first_root_only_from_outside_them_all(home, tmp_path, monkeypatch):
+    for name in ("first", "second", "elsewhere"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "plan.txt").write_text(name)
+    for start, found in [("elsewhere", "first"), ("second", "second")]:
+        monkeypatch.chdir(tmp_path / start)
+        with Client.embedded(enable=["console-fs"], roots=["../first", "../second"]) as client:
+            assert client.call("local", "read_file", {"path": "plan.txt"}).payload["content"] == found
+
+
+def test_listed_programs_do_not_move_into_a_root(home, tmp_path, monkeypatch):
+    for name in ("owner", "root"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "deploy.sh").write_text(f"printf {name}")
+    (tmp_path / "agent.toml").write_text('[plugins.console-exec]\nprograms = [["sh", "deploy.sh"]]')
+    monkeypatch.chdir(tmp_path / "owner")
+    with Client.embedded(
+        config=tmp_path / "agent.toml", enable=["console-exec"], roots=["../root"]
+    ) as client:
+        assert client.call("local", "exec", {"argv": ["sh", "deploy.sh"]}).payload["stdout"] == "owner"

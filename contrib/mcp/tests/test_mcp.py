@@ -279,3 +279,18 @@ async def test_a_screenshot_comes_back_as_an_image(home, site):
             assert (image.mime_type, base64.b64decode(image.data)[:4]) == ("image/png", b"\x89PNG")
             assert image.data[:40] not in text.text
         assert (await call(client, "navigate", url=site.replace("http:", "https:")))["status"] == "denied"
+
+
+async def test_a_long_snapshot_is_cut_once_and_leads_to_the_rest(home, site, tmp_path):
+    (tmp_path / "long.html").write_text("".join(f"<button>b{n}</button>" for n in range(150)))
+    allow = ("--allow", "navigate,get_snapshot", "--origin", site)
+    async with assistant(home, *allow, "--max-chars", 2000) as client:
+        await call(client, "navigate", url=f"{site}/long.html")
+        parts, offset = [], 0
+        while offset is not None:
+            document = await call(client, "get_snapshot", offset=offset)
+            assert "cut" not in document
+            parts.append(document["untrusted"]["payload"]["snapshot"])
+            offset = document["untrusted"]["payload"].get("next_offset")
+    assert len(parts) > 1
+    assert "".join(parts).splitlines() == [f'- button "b{n}" @e{n + 1}' for n in range(150)]

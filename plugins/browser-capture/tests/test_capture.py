@@ -17,6 +17,7 @@ PAGES = {
     "/red": "<body style='background:#f00'>",
     "/blue": "<body style='background:#00f'>",
     "/product": "<h1>Kettle</h1><p class=price>$12.50</p><a href=/more>more</a>",
+    "/down": "<h1>Back soon</h1>",
     "/counter": "<p onclick=this.textContent++>0</p>",
     "/late": "<h1></h1><script>fetch('/slow').then(() => document.querySelector('h1').append('arr', 'ived'))</script>",
     "/restless": "<p id=p></p><script>setInterval(() => p.textContent++, 10)</script>",
@@ -29,7 +30,7 @@ class Pages(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/slow":
             threading.Event().wait(0.4)
-        self.send_response(200)
+        self.send_response(503 if self.path == "/down" else 200)
         self.send_header("Content-Type", "text/html")
         self.end_headers()
         self.wfile.write(PAGES.get(self.path, "").encode())
@@ -169,3 +170,16 @@ async def test_a_failed_action_is_captured_only_on_request(site):
         assert "Kettle" in kept.payload["_capture"]["dom_content"]
         closed = await agent.run("close_tab", target={"tab_id": tab}, capture=BOTH)
         assert (closed.status, codes(closed)) == ("applied", ["tab_closed"] * 2)
+
+
+async def test_an_error_page_is_parsed_only_if_its_status_is_accepted(site):
+    capture = {"dom_content": True, "parsers": [parser("page", {"title": "h1"}, required=True)]}
+    async with open_agent(site, "imprint-parser") as agent:
+        for action, params in [("navigate", {"url": site + "/down"}), ("get_page_info", {})]:
+            result = await agent.run(action, params, capture=capture | {"accept_status": [404]})
+            evidence = result.payload["_capture"]
+            assert result.code == "required_parser_failed"
+            assert evidence["parsers"]["page"]["error"]["code"] == "http_error"
+            assert "Back soon" in evidence["dom_content"]
+        result = await agent.run("get_page_info", capture=capture | {"accept_status": [503]})
+        assert result.payload["_capture"]["parsers"]["page"]["data"] == {"title": "Back soon"}

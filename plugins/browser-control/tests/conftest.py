@@ -167,10 +167,10 @@ def open_agent(sites, lookups):
         raise OSError("no such host")
 
     @asynccontextmanager
-    async def open_agent(workdir=None, more_origins=(), more_plugins=(), **settings):
+    async def open_agent(workdir=None, more_origins=(), **settings):
         origins = [sites[0].origin, sites[1].origin, sites[3].origin.replace("http", "https")]
         async with open_harness(
-            plugins=["browser-control", "browser-capture", *more_plugins],
+            plugins=["browser-control", "browser-capture", "imprint-parser"],
             settings={"browser-control": settings},
             origins=[
                 *origins,

@@ -33,6 +33,7 @@ class Agent:
     :param config: Settings, or the path of an agent.toml.
     :param plugins: Modules or objects to load beside the installed plugins that ``config`` enables.
     :param state_dir: Where its credential and journal live; by default under ``CHEETAH_HOME``.
+    :param lasting_dir: Where plugins keep what must outlast a temporary ``state_dir``.
     :param credential: Used in place of the stored one.
     :param resolver: Looks up hosts for ``ctx.origins``.
     :param durable: False keeps the journal in memory, which is only ever right in a test.
@@ -44,6 +45,7 @@ class Agent:
         *,
         plugins: Iterable[Any] = (),
         state_dir: Path | None = None,
+        lasting_dir: Path | None = None,
         credential: Credential | None = None,
         resolver: Resolver = system_resolver,
         durable: bool = True,
@@ -51,6 +53,7 @@ class Agent:
         self._config = config if isinstance(config, AgentConfig) else AgentConfig.load(config)
         self._plugins = tuple(plugins)
         self._state_dir = state_dir or agent_dir(self._config.name)
+        self._lasting_dir = lasting_dir
         self._credential = credential
         self._resolver = resolver
         self._durable = durable
@@ -93,6 +96,7 @@ class Agent:
                 open_runtime(
                     self._config,
                     self._state_dir,
+                    lasting_dir=self._lasting_dir,
                     plugins=self._plugins,
                     resolver=self._resolver,
                     executions=table,

@@ -19,6 +19,8 @@ class Host:
     files: Files
     origins: Origins
     state_dir: Path  # The plugin's own folder, not yet created. No file action can reach it.
+    lasting_dir: Path  # The same, but in an embedded run it outlasts the run, and other runs share it.
+    start_dir: Path  # Where relative paths in the owner's settings start.
     required: Mapping[str, Any]  # The states of the plugins that this one requires, by name.
     targets_changed: Callable[[], None]  # Has the targets' state reported to the server soon.
     _revoke: Callable[[tuple[str, TargetId], str, str | None], None]

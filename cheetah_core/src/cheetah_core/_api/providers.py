@@ -43,6 +43,7 @@ class Artifact(Generic[T]):
 
     data: T
     url: str | None = None
+    status: int | None = None  # Of the HTTP response that gave the page.
 
 
 @runtime_checkable

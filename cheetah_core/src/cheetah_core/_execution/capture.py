@@ -192,6 +192,12 @@ class CaptureStage:
                 self._evidence["settle_status"] = "settled" if settled else "timeout"
 
     async def _parse(self, request: ParserRequest, dom: Artifact[str]) -> None:
+        if dom.status and dom.status >= 400 and dom.status not in self.options.accept_status:
+            raise ActionError(
+                "http_error",
+                f"the page came with HTTP {dom.status}; list that in accept_status to parse it",
+                details={"status": dom.status},
+            )
         engine, compiled = self._compiled[request.output_key]
         timeout_s = (request.timeout_ms or DEFAULT_PARSE_MS) / 1000
         result = await engine.parse(compiled, dom.data, url=dom.url, timeout_s=timeout_s)

@@ -108,8 +108,7 @@ async def get_state(ctx: ActionContext, params: NoParams) -> Payload:
 async def get_policy(ctx: ActionContext, params: NoParams) -> Payload:
     policy = ctx.state.config.policy
     folders = {
-        key: [path_to_text(ctx.files.workdir / root) for root in getattr(policy, key)]
-        for key in ("roots", "read_only_roots")
+        key: [path_to_text(root) for root in getattr(policy, key)] for key in ("roots", "read_only_roots")
     }
     return {**dict(policy), **folders, "workdir": path_to_text(ctx.files.workdir)}
 

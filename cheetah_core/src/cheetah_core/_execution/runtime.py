@@ -1,5 +1,6 @@
 """Builds a runtime from settings: the owner's confinement, then the plugins inside it."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ async def open_runtime(
     config: AgentConfig,
     state_dir: Path,
     *,
+    lasting_dir: Path | None = None,
     plugins: Iterable[Any] = (),
     with_transports: bool = True,
     resolver: Resolver = system_resolver,
@@ -39,8 +41,14 @@ async def open_runtime(
     if not workdir.is_dir():
         raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
     policy = config.policy
-    protected = [home(), state_dir, *([config.file] if config.file else [])]
-    files = Files(workdir, policy.roots, policy.read_only_roots, protected)
+    lasting_dir = lasting_dir or state_dir
+    protected = [home(), state_dir, lasting_dir, *([config.file] if config.file else [])]
+    roots, read_only = ([workdir / root for root in each] for each in (policy.roots, policy.read_only_roots))
+    files = Files(
+        workdir if config.workdir else _inside(workdir, [*roots, *read_only]), roots, read_only, protected
+    )
+    policy = policy.model_copy(update={"roots": roots, "read_only_roots": read_only})
+    config = config.model_copy(update={"policy": policy})
     origins = Origins(policy.origins, resolver)
     enable = config.enable
     if enable is not None and with_transports:
@@ -51,12 +59,28 @@ async def open_runtime(
             executions = {} if executions is None else executions
             runtime = Runtime(config, files, origins, Leases(nursery), executions)
             host = Host(
-                files, origins, state_dir / "plugins", {}, targets_changed, runtime.leases.revoke, lowest_id
+                files,
+                origins,
+                state_dir / "plugins",
+                lasting_dir / "plugins",
+                workdir,
+                {},
+                targets_changed,
+                runtime.leases.revoke,
+                lowest_id,
             )
             async with open_plugins(selected, config, host) as opened:
                 runtime.compose(opened)
                 yield runtime
             nursery.cancel_scope.cancel()
+
+
+def _inside(folder: Path, roots: list[Path]) -> Path:
+    """``folder``, or the first root if no relative path could be used from there."""
+    real = Path(os.path.realpath(folder))
+    if any(real.is_relative_to(os.path.realpath(root)) for root in roots):
+        return folder
+    return next(filter(os.path.isdir, roots), folder)
 
 
 def policy_warnings(runtime: Runtime) -> list[str]:
@@ -73,10 +97,10 @@ def policy_warnings(runtime: Runtime) -> list[str]:
         if pattern not in names and not any(policy_matches(pattern, *action) for action in actions)
     ]
     return warnings + [
-        f"policy.{key}: {runtime.files.workdir / root} does not exist"
+        f"policy.{key}: {root} does not exist"
         for key in ("roots", "read_only_roots")
         for root in getattr(policy, key)
-        if not (runtime.files.workdir / root).exists()
+        if not root.exists()
     ]
 
 

@@ -72,7 +72,12 @@ async def open_plugins(
         async with AsyncExitStack() as stack:
             for plugin, manager, settings in zip(plugins, managers, tables, strict=True):
                 required = {name: opened[name].state for name in plugin.requires}
-                own_host = replace(host, state_dir=host.state_dir / plugin.name, required=required)
+                own_host = replace(
+                    host,
+                    state_dir=host.state_dir / plugin.name,
+                    lasting_dir=host.lasting_dir / plugin.name,
+                    required=required,
+                )
                 state = await stack.enter_async_context(_open(plugin, settings, own_host))
                 contributions: dict[str, tuple[Any, ...]] = {}
                 for hook in HOOKS:

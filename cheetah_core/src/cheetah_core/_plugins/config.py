@@ -18,7 +18,8 @@ class AgentConfig(Model):
 
     name: Name | None = Field(default=None, description="Which enrolment to run. Default: the only one here.")
     workdir: Folder | None = Field(
-        default=None, description="Where relative paths start. Default: where it runs."
+        default=None,
+        description="Where relative paths start. Default: where it runs, or from outside the roots the first one.",
     )
     enable: list[Name] | None = Field(
         default=None,

@@ -163,8 +163,8 @@ async def _check(config: AgentConfig, name: str | None) -> None:
             "plugins": [owner.plugin.name for owner in composition.plugins],
             "allowed": [action for action in allowed if allowed[action]],
             "denied": [action for action in allowed if not allowed[action]],
-            "roots": [str(runtime.files.workdir / root) for root in config.policy.roots],
-            "read-only": [str(runtime.files.workdir / root) for root in config.policy.read_only_roots],
+            "roots": [str(root) for root in runtime.config.policy.roots],
+            "read-only": [str(root) for root in runtime.config.policy.read_only_roots],
             "origins": config.policy.origins,
         }
         for label, items in report.items():

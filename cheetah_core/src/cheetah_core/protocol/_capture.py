@@ -65,6 +65,12 @@ class Capture(Model):
     parsers: Annotated[list[ParserRequest], Field(max_length=MAX_PARSERS)] = Field(
         default=[], description="To run over the DOM."
     )
+    accept_status: list[Annotated[int, Field(ge=400, le=599), WHOLE]] = Field(
+        default=[],
+        max_length=200,
+        exclude_if=lambda statuses: not statuses,
+        description="HTTP error statuses whose pages are parsed all the same.",
+    )
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:

@@ -39,6 +39,9 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False, writable=True)
 @click.option(
     "--settle-delay", "settle_ms", type=Duration(), help="The delay, or the longest wait.  [default: 5s]"
 )
+@click.option(
+    "--accept-status", type=int, multiple=True, metavar="CODE", help="Parse a page with this HTTP error too."
+)
 @click.option("--on-failure", is_flag=True, help="Capture even if the action fails.")
 @asynchronous
 async def run(
@@ -52,6 +55,7 @@ async def run(
     parsed: Path | None,
     settle: str | None,
     settle_ms: int | None,
+    accept_status: tuple[int, ...],
     on_failure: bool,
     **options: Any,
 ) -> int:
@@ -82,6 +86,7 @@ async def run(
             "screenshot": bool(screenshot),
             "dom_content": bool(dom),
             "parsers": await parser_requests(parsers),
+            "accept_status": list(accept_status),
         }
         strategy = settle or ("fixed_delay" if settle_ms else "none")
         capture = validate(

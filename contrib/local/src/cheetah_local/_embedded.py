@@ -74,7 +74,8 @@ def open_embedded(
         running.run(running.server.enroll(AGENT_NAME)).save(run / "credential.json")
         admin = running.run(running.server.create_admin(_user_name()))
         admin.save(run / "admin.json")
-        stack.enter_context(agent_in_thread(Agent(settings, plugins=plugins, state_dir=run), _log_path()))
+        agent = Agent(settings, plugins=plugins, state_dir=run, lasting_dir=state)
+        stack.enter_context(agent_in_thread(agent, _log_path()))
         yield admin
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from bisect import bisect_right
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ NOTICE = (
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which is as much as assistants commonly take.
 _CHARS_PER_ITEM = 20
+_NEXT_OFFSET_CHARS = 40
 
 
 def present(record: Record, *, max_chars: int, history: str) -> types.CallToolResult:
@@ -33,6 +35,11 @@ def present(record: Record, *, max_chars: int, history: str) -> types.CallToolRe
         head["image"] = f"The screenshot is too large to show ({len(image):,} bytes); `{history}` has it."
         image = None
     untrusted = {"error": record.error and record.error.model_dump(exclude_none=True), "payload": payload}
+
+    if record.action == "get_snapshot" and payload and isinstance(payload.get("snapshot"), str):
+        excess = len(_document(head, untrusted)) - max_chars
+        if excess > 0:
+            untrusted["payload"] = _end_sooner(payload, (record.params or {}).get("offset", 0), excess)
 
     text, limit = _document(head, untrusted), max_chars
     while len(text) > max_chars:
@@ -52,6 +59,19 @@ def refusal(error: CheetahError) -> types.CallToolResult:
     """For a call that has no outcome to show. An assistant can read this and try something else."""
     text = json.dumps({"error": {"code": error.code, "message": error.message}}, ensure_ascii=False)
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)
+
+
+def _end_sooner(payload: dict[str, Any], offset: Any, excess: int) -> dict[str, Any]:
+    """A snapshot as a smaller ``max_chars`` would have given it: with no hole, and a way to the rest."""
+    text = payload["snapshot"]
+    room = len(json.dumps(text, ensure_ascii=False)) - excess - _NEXT_OFFSET_CHARS
+    end = bisect_right(
+        range(len(text)), room, key=lambda at: len(json.dumps(text[: at + 1], ensure_ascii=False))
+    )
+    if not end or not isinstance(offset, int | float):
+        return payload
+    end = text.rfind("\n", 0, end) + 1 or text.rfind(" ", 0, end) + 1 or end
+    return payload | {"snapshot": text[:end], "truncated": True, "next_offset": int(offset) + end}
 
 
 def _document(head: dict[str, Any], untrusted: Any) -> str:

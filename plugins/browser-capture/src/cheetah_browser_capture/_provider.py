@@ -36,8 +36,9 @@ class TabCapture:
 
     async def dom(self, target: Tab) -> Artifact[str]:
         with _taking(target, "dom_content"):
-            page = await target.read("get_dom")
-        return Artifact(page["html"], page["url"])
+            page = await target.read("get_dom", with_status=True)
+        status = page.get("status")  # A cooperative page can say anything, or nothing.
+        return Artifact(page["html"], page["url"], status if isinstance(status, int) else None)
 
 
 @hookimpl

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
+from pathlib import Path
 
 import trio
 
@@ -15,6 +16,7 @@ from cheetah_core import (
     Action,
     ActionContext,
     ActionError,
+    Host,
     OutcomeUnknown,
     Payload,
     action,
@@ -44,9 +46,11 @@ _LAST_OUTPUT_S = 2  # After the program has exited, for its children to close it
 
 
 @asynccontextmanager
-async def open_plugin(settings: Settings) -> AsyncIterator[None]:
+async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[Path]:
+    """Yields the folder in which programs start."""
     log_withheld(settings.inherit_env, "plugins.console-exec.inherit_env")
-    yield
+    # A listed ./script is the owner's, and must not come to mean one that a caller has put in a root.
+    yield host.files.workdir if settings.programs is None else host.start_dir
 
 
 async def _end_leftovers(command_id: str) -> None:
@@ -93,7 +97,7 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
 
 
 async def _spawn(ctx: ActionContext, params: ExecParams, feed: Feed | None, pipes: list[Pipe]) -> Child:
-    cwd = ctx.files.workdir / path_from_text(params.cwd or "")
+    cwd = ctx.state / path_from_text(params.cwd or "")
     words = list(map(path_from_text, params.argv or ()))
     mark = Mark(_ID_VARIABLE, ctx.command.id)
     stdin = await feed.open(mark) if feed else subprocess.DEVNULL

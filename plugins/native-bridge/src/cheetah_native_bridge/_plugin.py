@@ -31,7 +31,7 @@ async def open_plugin(settings: Settings, host: Host) -> AsyncIterator["list[Off
 
     log_withheld(settings.inherit_env, "plugins.native-bridge.inherit_env")
     bridges = [
-        Bridge(name, table, host.files.workdir, settings.inherit_env, on_targets)
+        Bridge(name, table, host.start_dir, settings.inherit_env, on_targets)
         for name, table in settings.bridges.items()
     ]
     with ungrouped():

@@ -13,7 +13,7 @@ class BridgeSettings(Model):
     """One program, and the patience that it gets."""
 
     command: list[_Text] = Field(min_length=1, description="The program and its arguments. No shell is used.")
-    cwd: _Text = Field(default=".", description="Relative to the agent's workdir.")
+    cwd: _Text = Field(default=".", description="Relative to `workdir`, or else to where the agent runs.")
     env: dict[Annotated[str, Field(pattern=r"^[^\x00=]+$")], _Text] = {}
     startup_timeout_s: float = Field(default=10, gt=0, description="To describe itself.")
     grace_s: float = Field(default=3, gt=0, le=10, description="To answer a cancel, or to exit.")

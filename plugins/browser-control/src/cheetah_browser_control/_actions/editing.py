@@ -12,7 +12,7 @@ from cheetah_core import ActionContext, ActionError, Files, Payload
 
 from .._tabs.tab import Tab
 from .gestures import following, typed_in_secret
-from .params import DialogParams, ElementParams, ScopeParams
+from .params import DialogParams, ElementParams, Milliseconds, ScopeParams
 from .running import page_action
 
 MAX_UPLOAD_BYTES = 256 * 1024 * 1024
@@ -24,13 +24,19 @@ class FieldParams(ElementParams, DialogParams):
     pass
 
 
-class TypeParams(FieldParams):
+class EntryParams(FieldParams):
+    not_yet = (*FieldParams.not_yet, "element_not_interactable")
+
+    timeout_ms: Milliseconds = Field(2000, description="How long to wait until the field can be reached.")
+
+
+class TypeParams(EntryParams):
     text: str = Field(json_schema_extra={"x-secret-if": "secret"})
     clear: bool = Field(False, description="Replace the value, in place of appending to it.")
     secret: bool = Field(False, description="Mask the text in history and logs, whatever the field.")
 
 
-class SelectParams(FieldParams):
+class SelectParams(EntryParams):
     value: str | list[str] | None = None
     label: str | list[str] | None = None
     index: int | list[int] | None = None
@@ -74,7 +80,18 @@ async def type_text(ctx: ActionContext, params: TypeParams) -> Payload:
     finally:
         if secret and tab.touched:
             tab.secrets.add(params.text)
-    return {"typed": True, "secret": secret}
+    payload: Payload = {"typed": not reply.get("refused"), "secret": secret}
+    if isinstance(taken := reply.get("taken"), int) and taken < len(params.text):
+        payload["truncated"] = True
+        if secret:
+            tab.secrets.add(params.text[:taken])
+    if reply.get("altered"):
+        payload |= {"altered": True} if secret else {"altered": True, "value": reply.get("value")}
+    if not payload["typed"]:
+        error = ActionError("invalid_value", f"the page did not keep the text in {params.selector!r}")
+        error.payload = payload
+        raise error
+    return payload
 
 
 @page_action("Choose options of a select by value, label or index.")
@@ -96,7 +113,7 @@ async def blur(ctx: ActionContext, params: BlurParams) -> Payload:
     return await _edit(ctx.target, "blur", params)
 
 
-@page_action("Scroll the page, or an element's own content.")
+@page_action("Scroll the page or its main pane, or an element's own content.")
 async def scroll(ctx: ActionContext, params: ScrollParams) -> Payload:
     tab: Tab = ctx.target
     return await tab.change("scroll", **params.pick("selector", "x", "y", "absolute"))

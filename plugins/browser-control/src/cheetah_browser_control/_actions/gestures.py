@@ -19,6 +19,8 @@ from .reading import wait_until
 from .running import page_action
 
 _ARRIVAL_S = 10
+# However short the wait, a click tries this many other points if its own pointer has brought up a cover.
+_SECOND_LOOKS = 2
 _NOT_YET = ("element_not_found", "element_not_interactable", "frame_not_found")
 
 
@@ -83,20 +85,31 @@ def typed_in_secret(reply: Payload, afterwards: Payload) -> bool:
 async def _aim(tab: Tab, params: HoverParams, *, enabled: bool) -> tuple[float, float]:
     deadline = trio.current_time() + params.timeout_ms / 1000
     frames = params.frames
+    second_looks = _SECOND_LOOKS
     while True:
+        arrived = False
         try:
             for depth, selector in enumerate(frames):
                 await tab.read("reveal", frame=frames[:depth], selector=selector)
             point = await tab.read("aim", **params.pick("selector"), enabled=enabled)
             for depth in reversed(range(len(frames))):
                 point = await tab.read("lift", frame=frames[:depth], selector=frames[depth], **point)
-            if frames and tab.page.input:
-                # The browser routes input to frames by the picture that it last drew, which may be old.
+            if tab.page.input and (frames or enabled):
                 await tab.page.input.move(point["x"], point["y"])
-                await tab.read("confirm_hover", **params.pick("selector"))
+                if (
+                    frames
+                ):  # The browser routes input to them by the picture that it last drew, which may be old.
+                    await tab.read("confirm_hover", **params.pick("selector"))
+                if enabled:
+                    arrived = True
+                    await tab.read("confirm_aim", **params.pick("selector"))
             return point["x"], point["y"]
         except ActionError as error:
-            if error.code not in _NOT_YET or trio.current_time() >= deadline:
+            if error.code not in _NOT_YET:
+                raise
+            if arrived and second_looks:
+                second_looks -= 1
+            elif trio.current_time() >= deadline:
                 raise
         await trio.sleep(POLL_S)
 

@@ -34,6 +34,7 @@ class LoadParams(DialogParams):
 
 class FindParams(FrameParams):
     waits_itself: ClassVar[bool] = False
+    not_yet: ClassVar[tuple[str, ...]] = ("element_not_found", "frame_not_found")  # What is waited out.
 
     timeout_ms: Milliseconds = Field(0, description="How long to wait for the element to appear.")
 

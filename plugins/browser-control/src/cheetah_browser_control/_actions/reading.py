@@ -13,6 +13,7 @@ from .running import page_action
 
 # However short the wait, the page gets this long to answer the first look.
 _FIRST_LOOK_S = 1
+_MAX_OVERREAD = 16
 
 
 class AttributeParams(ElementParams):
@@ -25,6 +26,7 @@ class QueryParams(ElementParams):
 
 class SnapshotParams(ScopeParams):
     max_chars: int = Field(20_000, ge=100, le=1_000_000)
+    offset: int = Field(0, ge=0, description="The next_offset of a truncated snapshot, for the rest.")
 
 
 class WaitParams(ElementParams):
@@ -102,11 +104,24 @@ async def get_attribute(ctx: ActionContext, params: AttributeParams) -> Payload:
 @page_action("Outline the page, with references such as @e3 that work as selectors.", read_only=True)
 async def get_snapshot(ctx: ActionContext, params: SnapshotParams) -> Payload:
     tab: Tab = ctx.target
-    # The count outlives the document, so an old reference never names an element of a new page.
-    arguments = params.pick("selector", "max_chars")
-    outline = await tab.read("get_snapshot", **arguments, next_reference=tab.next_reference)
-    tab.next_reference = outline.pop("next_reference")
-    return outline
+    budget = end = params.offset + params.max_chars
+    while True:
+        # The count outlives the document, so an old reference never names an element of a new page.
+        outline = await tab.read(
+            "get_snapshot", **params.pick("selector"), max_chars=budget, next_reference=tab.next_reference
+        )
+        tab.next_reference = outline.pop("next_reference")
+        # It is cut here, where secrets are masked already. The page counts other characters.
+        text = outline["snapshot"]
+        if len(text) > end or not outline.get("truncated") or budget > _MAX_OVERREAD * end:
+            break
+        budget *= 2
+    if len(text) <= end and not outline.get("truncated"):
+        return outline | {"snapshot": text[params.offset :]}
+    # Between lines, or else words: half a reference would name another element.
+    part = text[params.offset : end]
+    part = part[: part.rfind("\n") + 1 or part.rfind(" ") + 1 or None]
+    return outline | {"snapshot": part, "truncated": True, "next_offset": params.offset + len(part)}
 
 
 @page_action("Wait until an element is there, visible or gone.", read_only=True)

@@ -66,14 +66,15 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
 
 
 async def _once_found(handler: Handler[P], ctx: ActionContext, params: P) -> Payload:
-    """An action that did not find its element has done nothing, so it can be tried again."""
-    patience_ms = params.timeout_ms if isinstance(params, FindParams) and not params.waits_itself else 0
-    deadline = trio.current_time() + patience_ms / 1000
+    """An action that could not get at its element has done nothing, so it can be tried again."""
+    if not isinstance(params, FindParams) or params.waits_itself:
+        return await handler(ctx, params)
+    deadline = trio.current_time() + params.timeout_ms / 1000
     while True:
         try:
             return await handler(ctx, params)
         except ActionError as error:
-            if error.code not in ("element_not_found", "frame_not_found") or trio.current_time() >= deadline:
+            if error.code not in params.not_yet or trio.current_time() >= deadline:
                 raise
         await trio.sleep(POLL_S)
 

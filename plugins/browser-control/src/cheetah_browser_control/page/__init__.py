@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-_MODULES = ("find", "secret", "read", "edit", "point", "snapshot", "main")
+_MODULES = ("find", "visible", "hit", "secret", "read", "edit", "scroll", "point", "snapshot", "main")
 
 
 def _bundle(names: tuple[str, ...], ending: str) -> str:

@@ -72,17 +72,6 @@ export function find(selector) {
   return /** @type {HTMLElement} */ (element);
 }
 
-/** @param {Element} element */
-export function hasSize(element) {
-  const { width, height } = element.getBoundingClientRect();
-  return width > 0 && height > 0;
-}
-
-/** @param {Element} element */
-export function isVisible(element) {
-  return hasSize(element) && element.checkVisibility({ visibilityProperty: true });
-}
-
 /** By root, each field's labels. It lasts until the running script ends. @type {Map<Node, Map<Element | null, HTMLLabelElement[]>>} */
 const labelled = new Map();
 

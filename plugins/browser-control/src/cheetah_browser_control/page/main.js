@@ -1,10 +1,12 @@
 // The page script's entry points. It holds no policy: it only declines to work on a site that the agent has not approved.
 
 import { editing } from "./edit.js";
-import { Fault, find } from "./find.js";
+import { Fault } from "./find.js";
 import { pointing } from "./point.js";
 import { reading } from "./read.js";
+import { scrolling } from "./scroll.js";
 import { outlining } from "./snapshot.js";
+import { findVisible } from "./visible.js";
 
 /** @type {Element | null} */
 let frame = null;
@@ -40,12 +42,13 @@ function site() {
 const operations = {
   ...reading,
   ...editing,
+  ...scrolling,
   ...pointing,
   ...outlining,
 
   /** @param {{selector: string}} params */
   choose_frame({ selector }) {
-    frame = find(selector);
+    frame = findVisible(selector);
     if (!frame.matches("iframe, frame")) throw new Fault("frame_not_found", `${JSON.stringify(selector)} is not a frame`);
     return { src: /** @type {HTMLIFrameElement} */ (frame).src };
   },

@@ -1,55 +1,28 @@
 // Aiming at elements, and the made-up events that stand in where a driver has no real input.
 
-import { Fault, find, findAll, isVisible, pause } from "./find.js";
+import { findAll, pause } from "./find.js";
+import { bringIntoView, freePoint, noteSurprises, obstacle, pathAt, pointsOn, rival, unready } from "./hit.js";
 import { beginTyping } from "./secret.js";
+import { boxesOf, findVisible, isDisabled, isVisible } from "./visible.js";
 
 /** @typedef {{x: number, y: number}} Point */
 
 const KEY_EDITS = new Map(Object.entries({ Backspace: "delete", Delete: "forwardDelete", Enter: "insertLineBreak" }));
 
-/** The parent in the tree as it is drawn, with slots filled. @param {Element} element @returns {Element | null} */
-function drawnParent(element) {
-  const parent = element.assignedSlot ?? element.parentNode;
-  if (parent instanceof ShadowRoot) return parent.host;
-  return parent instanceof Element ? parent : null;
-}
-
-/** What would take a click meant for `element`, or null if it gets there. @param {Element} element @param {Point} point */
-function obstacle(element, { x, y }) {
-  const hit = /** @type {Document | ShadowRoot} */ (element.getRootNode()).elementFromPoint(x, y);
-  if (!hit) return "is outside the viewport";
-  for (let /** @type {Element | null} */ node = hit; node; node = drawnParent(node)) {
-    if (node === element || (node instanceof HTMLLabelElement && node.control === element)) return null;
-  }
-  // Slotted text is hit as its host.
-  if (hit.shadowRoot === element.getRootNode() && element.querySelector("slot")) return null;
-  return `is covered by <${hit.localName}${hit.id ? ` id="${hit.id}"` : ""}>`;
-}
-
-/** The middle of the part of an element's first box that is on screen. @param {Element} element */
-function middle(element) {
-  const box = [...element.getClientRects()].find((each) => each.width && each.height) ?? new DOMRect();
-  const centre = (/** @type {number} */ from, /** @type {number} */ to, /** @type {number} */ limit) =>
-    to <= 0 || from >= limit ? -1 : (Math.max(from, 0) + Math.min(to, limit)) / 2;
-  return { x: centre(box.left, box.right, innerWidth), y: centre(box.top, box.bottom, innerHeight) };
-}
+/** The last aim, and what was there before the pointer came. @type {{element: Element, point: Point, path: Element[]} | null} */
+let aimed = null;
 
 /** Where an element is at the next frame, or soon if the tab draws none. @param {Element} element */
 async function nextPlace(element) {
   // A busy machine can be slow to draw, and two looks at one frame would miss any movement.
   const patience = document.visibilityState === "visible" ? 500 : 100;
   await Promise.race([new Promise((resolve) => requestAnimationFrame(resolve)), pause(patience)]);
-  return JSON.stringify(element.getBoundingClientRect());
-}
-
-/** @param {string} selector @param {string} why */
-function unready(selector, why) {
-  return new Fault("element_not_interactable", `${JSON.stringify(selector)} ${why}`);
+  return JSON.stringify(boxesOf(element)[0]);
 }
 
 /** @param {Element} element @param {string[]} types @param {MouseEventInit} [more] */
 function fire(element, types, more = {}) {
-  const { x, y } = middle(element);
+  const [{ x, y }] = pointsOn(element);
   for (const type of types) {
     const spreads = !type.endsWith("enter");
     const init = { bubbles: spreads, cancelable: spreads, composed: true, clientX: x, clientY: y, view: window, ...more };
@@ -66,23 +39,31 @@ function focused() {
 export const pointing = {
   /** A point at which the element can be hit now. @param {{selector: string, enabled: boolean}} params */
   async aim({ selector, enabled }) {
-    const element = find(selector);
+    const element = findVisible(selector);
     if (!isVisible(element)) throw unready(selector, "is not visible");
-    if (enabled && element.matches(":disabled")) throw unready(selector, "is disabled");
-    if (obstacle(element, middle(element))) {
-      element.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
-    }
+    if (enabled && isDisabled(element)) throw unready(selector, "is disabled");
+    bringIntoView(element);
     if ((await nextPlace(element)) !== (await nextPlace(element))) throw unready(selector, "keeps moving");
-    const point = middle(element);
-    const why = obstacle(element, point);
-    if (why) throw unready(selector, why);
+    const point = freePoint(element, selector, enabled);
+    aimed = { element, point, path: pathAt(point) };
     return point;
+  },
+
+  /** Fail unless a click would still reach the element, now that the pointer is on it. @param {{selector: string}} params */
+  async confirm_aim({ selector }) {
+    await pause(0); // A framework draws what a hover reveals in a task of its own.
+    if (!aimed?.element.isConnected) throw unready(selector, "was replaced");
+    const { element, point, path } = aimed;
+    const why = noteSurprises(element, point, path) ?? obstacle(element, point) ?? rival(element, point);
+    if (why) throw unready(selector, `${why} once the pointer is on it`);
+    if (isDisabled(element)) throw unready(selector, "is disabled");
+    return {};
   },
 
   /** A browser slows down a frame that is off screen. @param {{selector: string}} params */
   reveal({ selector }) {
-    const [frame] = findAll(selector, true);
-    if (frame && Object.values(middle(frame)).includes(-1)) {
+    const frame = findAll(selector).find(isVisible);
+    if (frame && pointsOn(frame)[0].x < 0) {
       frame.scrollIntoView({ block: "nearest", inline: "nearest", behavior: "instant" });
     }
     return {};
@@ -90,7 +71,7 @@ export const pointing = {
 
   /** Turn a point in a frame into one in this document. @param {{selector: string} & Point} params */
   lift({ selector, x, y }) {
-    const frame = find(selector);
+    const frame = findVisible(selector);
     const place = () => {
       const box = frame.getBoundingClientRect();
       const style = getComputedStyle(frame);
@@ -110,7 +91,7 @@ export const pointing = {
   /** Fail unless the real pointer has reached the element. @param {{selector: string}} params */
   confirm_hover({ selector }) {
     // In quirks mode a bare :hover matches only links.
-    if (!find(selector).matches(":hover:not(:root)")) throw unready(selector, "is not under the pointer");
+    if (!findVisible(selector).matches(":hover:not(:root)")) throw unready(selector, "is not under the pointer");
     return {};
   },
 
@@ -122,13 +103,13 @@ export const pointing = {
 
   /** @param {{selector: string}} params */
   imitate_hover({ selector }) {
-    fire(find(selector), ["pointerover", "pointerenter", "mouseover", "mouseenter", "pointermove", "mousemove"]);
+    fire(findVisible(selector), ["pointerover", "pointerenter", "mouseover", "mouseenter", "pointermove", "mousemove"]);
     return {};
   },
 
   /** @param {{selector: string}} params */
   imitate_click({ selector }) {
-    const element = find(selector);
+    const element = findVisible(selector);
     fire(element, ["pointerdown", "mousedown"], { buttons: 1 });
     element.focus();
     fire(element, ["pointerup", "mouseup", "click"], { detail: 1 });

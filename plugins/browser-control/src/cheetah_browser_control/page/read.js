@@ -1,7 +1,8 @@
 // Operations that change nothing.
 
-import { cut, find, findAll, hasSize, isVisible, pause, shadowRoots } from "./find.js";
+import { cut, find, findAll, pause, shadowRoots } from "./find.js";
 import { isSecret, typedInSecret } from "./secret.js";
+import { isVisible } from "./visible.js";
 
 const MASK = "********";
 const BODY_TEXT_LIMIT = 5000;
@@ -16,7 +17,7 @@ function describe(element) {
     class: element.getAttribute("class") ?? "",
     text: cut((element.textContent ?? "").trim(), ELEMENT_TEXT_LIMIT),
     rect: { x, y, width, height },
-    visible: hasSize(element),
+    visible: isVisible(element),
   };
 }
 
@@ -53,6 +54,12 @@ function digest(text) {
   return `${text.length}:${hash}`;
 }
 
+/** Of the response that gave this document, or 0. */
+function httpStatus() {
+  const [entry] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  return entry?.responseStatus ?? 0;
+}
+
 export const reading = {
   address: () => ({ url: location.href, title: document.title }),
 
@@ -72,12 +79,12 @@ export const reading = {
     return { text, truncated: text.length < whole.length };
   },
 
-  /** @param {{selector?: string | null}} params */
-  get_dom({ selector }) {
+  /** @param {{selector?: string | null, with_status?: boolean}} params */
+  get_dom({ selector, with_status }) {
     if (selector) return { html: serialize(find(selector)), url: location.href };
     const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
     const root = document.documentElement;
-    return { html: doctype + (root ? serialize(root) : ""), url: location.href };
+    return { html: doctype + (root ? serialize(root) : ""), url: location.href, ...(with_status && { status: httpStatus() }) };
   },
 
   /** @param {{selector: string}} params */

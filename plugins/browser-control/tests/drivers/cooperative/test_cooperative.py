@@ -243,7 +243,7 @@ def test_the_example_site_takes_an_order_and_parses_it(desk, person):
     ) as site:
         try:
             url = site.stdout.readline().split()[1]
-            more = {"more_origins": [url], "more_plugins": ["imprint-parser"]}
+            more = {"more_origins": [url]}
             with desk.open_agent(driver="launch", pages={"port": port}, **more) as agent:
                 person.open(url)
                 assert agent.aim(url)["label"] == "guest"

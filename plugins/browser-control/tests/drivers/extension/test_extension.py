@@ -188,7 +188,9 @@ def test_a_covered_tab_is_captured(chrome, site):
 def test_messages_over_a_megabyte_cross_both_ways(chrome, site):
     chrome.do(
         "navigate",
-        url=site.serve("<textarea hidden oninput=p.append(value,value)></textarea><p hidden id=p>"),
+        url=site.serve(
+            "<textarea style=content-visibility:hidden oninput=p.append(value,value)></textarea><p hidden id=p>"
+        ),
     )
     text = "é😀" * 170_000
     chrome.do("type", selector="textarea", text=text)

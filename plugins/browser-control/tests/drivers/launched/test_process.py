@@ -17,6 +17,7 @@ from cheetah_browser_control._drivers.launched.process import MIN_VERSION, comma
 from cheetah_core import AgentConfig
 from cheetah_core._execution.runtime import open_runtime
 from cheetah_core.testing import open_harness
+from cheetah_sdk import Client
 
 
 def processes(marker):
@@ -212,3 +213,16 @@ def test_the_sandbox_is_off_only_for_root(monkeypatch, user):
     monkeypatch.setattr(os, "geteuid", lambda: user)
     arguments = command_line("chromium", Settings(headless=False), Path("p"), 1)
     assert ("--no-sandbox" in arguments, "--headless" in arguments) == (user == 0, False)
+
+
+def test_a_named_profile_outlasts_an_embedded_run(open_agent, site, tmp_path, monkeypatch):
+    def visit(request):
+        request.reply(
+            f"<title>{request.headers['Cookie']}</title>".encode(), Set_Cookie="seen=1; Max-Age=999"
+        )
+
+    monkeypatch.setenv("CHEETAH_HOME", str(tmp_path))
+    config = AgentConfig(enable=["browser-control"], plugins={"browser-control": {"profile": "shop"}})
+    for cookie in ("None", "seen=1"):
+        with Client.embedded(config=config, origins=[site.origin]) as client:
+            assert client.call("local", "navigate", {"url": site.serve(visit)}).payload["title"] == cookie

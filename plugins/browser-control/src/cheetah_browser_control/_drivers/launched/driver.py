@@ -83,7 +83,7 @@ class _Browser:
     async def run(self) -> None:
         """Never raises: whatever ends the browser is the error of the commands that needed it."""
         try:
-            folders = open_folders(self._program, self._host.state_dir, self._settings.profile)
+            folders = open_folders(self._program, self._host.lasting_dir, self._settings.profile)
             with folders as (profile, downloads):
                 async with trio.open_nursery() as self._nursery:
                     port = await self._nursery.start(serve_gate, self._host.origins)

@@ -80,6 +80,13 @@ _FLAGS = (
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
+_HEADLESS_FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--mute-audio",
+    # Or else it claims to have no mouse, and pages leave out what opens on hover.
+    "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
+)
 
 
 def find_chromium(settings: Settings) -> str:
@@ -102,7 +109,7 @@ def command_line(program: str, settings: Settings, profile: Path, gate_port: int
         f"--user-data-dir={profile}",
         f"--proxy-server=socks5://127.0.0.1:{gate_port}",
         f"--window-size={settings.width},{settings.height}",
-        *(["--headless", "--disable-gpu", "--mute-audio"] if settings.headless else []),
+        *(_HEADLESS_FLAGS if settings.headless else ()),
         # Chromium refuses to start as root with its sandbox on.
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
         *settings.args,
