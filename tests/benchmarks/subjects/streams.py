@@ -49,7 +49,9 @@ class Contest:
         """``trial`` is given each side's line."""
         trials = (lambda: trial(ours), None if self.note else lambda: trial(theirs))
         # Those without a goal cross the slow relay, where a turn is long and varies little.
-        samples = await interleave(*trials, rounds=1 if self.quick else 5 if at_most else 2)
+        samples = await interleave(
+            *trials, rounds=5 if at_most and not self.quick else 1, warm_up=1 if at_most else 0
+        )
         return Row(
             work, "s", samples[0], baseline, samples[1], at_most and Goal("at most", at_most), self.note
         )
