@@ -146,6 +146,7 @@ def _run_tests(session: nox.Session, *options: str) -> None:
         workers,
         "--dist",
         "loadfile",
+        "--no-loadscope-reorder",
         "-ra",
         *options,
         *session.posargs,

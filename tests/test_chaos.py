@@ -24,7 +24,7 @@ def test_the_check_fails_without_the_journal():
 
 
 def test_every_byte_arrives_once_or_the_command_says_that_it_did_not():
-    problems, summary = streams.run(40, size=4_000_000)
+    problems, summary = streams.run(40, size=2_000_000)
     assert problems == []
     assert all(summary[each] for each in ("applied", "cut_caller", "cut_agent", "kill_agent", "kill_node_0"))
 

@@ -191,9 +191,10 @@ def in_todays_form(upgraded, endings, *, suspended=False):
     for listed in answers["/v1/history?limit=200"]["commands"]:
         command = listed["id"]
         listed["gist"] = listed["params"].get("command", ANY)
+        answers[f"/v1/history/{command}?keep=true"]["streams"] = {}
         for record in (listed, answers[f"/v1/history/{command}?keep=true"]):
             record |= {"lost": [], "partial": False, "runs_program": record["action"] == "exec"}
-            record |= {"input": False, "pass_output": False, "streams": {}}
+            record |= {"also": [], "input": False, "pass_output": False}
             record |= endings.get(command, {})
         if command in endings:
             answers[f"/v1/commands/{command}/progress"]["done"] = True
