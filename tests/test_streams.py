@@ -138,6 +138,19 @@ def test_others_read_masked_output_and_cannot_write(shared):
     assert joined(seen) == b"see https://host.test/?token=******* now\n"
 
 
+def test_the_newest_connection_writes(shared):
+    first = shared.client().send("a", "exec", CAT, SendOptions(input=True))
+    first.write(b"one ")
+    first.until_read(4)
+    second = shared.client().command(first.id)
+    second.take_over()
+    second.write(b"two")
+    second.close_input()
+    assert joined(second.output()) == b"one two"
+    with pytest.raises(Refused, match="taken over"):
+        first.until_read(5)
+
+
 def test_revoking_a_token_cuts_its_streams(shared):
     command = shared.client(shared.token("leaver")).send("a", "exec", CAT, PIPE)
     command.write(b"a")

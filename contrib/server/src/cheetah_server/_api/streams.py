@@ -140,6 +140,7 @@ async def connect_node(
     agent: str = "",
     offset: Annotated[int, Query(ge=0)] = 0,
     wait: bool = True,
+    since: int = 0,
 ) -> None:
     """The node that dials has checked whoever it speaks for."""
 
@@ -158,7 +159,7 @@ async def connect_node(
             await first_of(send_output(), socket.receive())
         else:
             try:
-                await node.hubs.serve_driver(id, socket, relayed=True)
+                await node.hubs.serve_driver(id, socket, since, relayed=True)
             except Refused as error:
                 await socket.send(refusal(error))
     await socket.close()

@@ -64,8 +64,8 @@ class Callers:
             await asyncio.Future()
 
         async def drive() -> None:
-            pause_s = 0.0
-            while (standing := await self.hubs.serve_driver(row["id"], driver)) is None:
+            pause_s, since = 0.0, self.hubs.database.now()
+            while (standing := await self.hubs.serve_driver(row["id"], driver, since)) is None:
                 await socket.send(frame(Kind.LEFT))
                 await asyncio.sleep(pause_s)
                 pause_s = min(2 * pause_s + _RETRY_S, 1)

@@ -42,12 +42,17 @@ class _Hub:
     agent: End | None = None
     driver: End | None = None
     displaced: asyncio.Event = field(default_factory=asyncio.Event)  # The driver's.
+    driver_since: int = 0
     users: int = 0
 
     def introduce(self) -> None:
         if self.agent and self.driver:
             self.agent.tell(frame(Kind.JOINED))
             self.driver.tell(frame(Kind.JOINED))
+
+
+def _taken_over() -> Refused:
+    return Refused("taken_over", "another connection has taken over the command's streams")
 
 
 async def _pipe(one: Socket, other: Socket) -> None:
@@ -91,8 +96,18 @@ class Hubs:
             except Refused as error:
                 await socket.send(refusal(error))
 
-    async def serve_driver(self, command_id: str, socket: Socket, *, relayed: bool = False) -> Row | None:
-        """Returns the command's standing once it has ended, and None sooner if it is worth calling again."""
+    async def serve_driver(
+        self,
+        command_id: str,
+        socket: Socket,
+        since: int,
+        *,
+        relayed: bool = False,
+    ) -> Row | None:
+        """Returns the command's standing once it has ended, and None sooner if it is worth calling again.
+
+        ``since`` is when the caller connected. A connection that it has given up may get here after its next one.
+        """
         with suppress(Unreachable, Closed), self.signals.listen("command", command_id) as ended:
             standing = await self.database.read(recordings.standing, command_id)
             if standing is None:
@@ -100,9 +115,9 @@ class Hubs:
             if standing["status"] in FINAL:
                 return standing
             if not self.peers.is_elsewhere(standing):
-                await self._drive_here(standing, socket, ended)
+                await self._drive_here(standing, socket, since, ended)
             elif not relayed:
-                async with self.peers.dial(standing, "driver") as peer:
+                async with self.peers.dial(standing, "driver", since=since) as peer:
                     await _pipe(socket, peer)
         return None
 
@@ -186,7 +201,9 @@ class Hubs:
             if self.recorders.get(command_id) is recorder:
                 del self.recorders[command_id]
 
-    async def _drive_here(self, standing: Row, socket: Socket, ended: asyncio.Future[object]) -> None:
+    async def _drive_here(
+        self, standing: Row, socket: Socket, since: int, ended: asyncio.Future[object]
+    ) -> None:
         command_id, end, displaced = standing["id"], End(socket), asyncio.Event()
         allowed = {Kind.RESIZE} | (FROM_SENDER if standing["options"].get("input") is True else set())
         allowed |= FROM_READER if standing["options"].get("pass_output") else set()
@@ -212,8 +229,10 @@ class Hubs:
                         return
 
         with self._hub(command_id) as hub:
+            if hub.driver and since < hub.driver_since:
+                raise _taken_over()
             hub.displaced.set()
-            hub.driver, hub.displaced = end, displaced
+            hub.driver, hub.displaced, hub.driver_since = end, displaced, since
             hub.introduce()
             try:
                 await first_of(end.write(), relay(hub), watch(hub), displaced.wait())
@@ -224,4 +243,4 @@ class Hubs:
                     if hub.agent and not isinstance(standing["options"].get("input"), str):
                         hub.agent.tell(frame(Kind.LEFT))
         if displaced.is_set():
-            raise Refused("taken_over", "another connection has taken over the command's streams")
+            raise _taken_over()
