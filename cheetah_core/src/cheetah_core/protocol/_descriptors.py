@@ -13,8 +13,10 @@ from ._wording import shorten
 
 _GIST_CHARS = 140
 
-_Key = Annotated[str, Field(max_length=64, pattern=r"^\w+$")]
-_Places = Annotated[list[Annotated[str, Field(pattern=r"^(params|payload)\.\w{1,64}$")]], Field(max_length=8)]
+_Key = Annotated[str, Field(max_length=64, pattern=r"^[A-Za-z0-9_]+$")]
+# Not \w: with all of Unicode, a counted pattern takes megabytes in every process.
+_Place = Annotated[str, Field(pattern=r"^(params|payload)\.[A-Za-z0-9_]{1,64}$")]
+_Places = Annotated[list[_Place], Field(max_length=8)]
 _open = with_config(ConfigDict(extra="allow", strict=True))
 
 

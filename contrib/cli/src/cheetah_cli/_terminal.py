@@ -39,7 +39,7 @@ def as_params() -> dict[str, Any]:
     return {
         "rows": rows,
         "columns": columns,
-        "term": term if re.fullmatch(r"[\w.+-]{1,64}", term) else "dumb",
+        "term": term if re.fullmatch(r"[A-Za-z0-9_.+-]{1,64}", term) else "dumb",
     }
 
 

@@ -16,7 +16,9 @@ _Cells = Annotated[int, Field(ge=0, le=65_535)]
 class TerminalParams(Params):
     rows: _Cells = 24
     columns: _Cells = 80
-    term: Annotated[str, Field(pattern=r"^[\w.+-]{1,64}$")] = Field("xterm", description="The value of TERM.")
+    term: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+-]{1,64}$")] = Field(
+        "xterm", description="The value of TERM."
+    )
 
 
 class ExecParams(Params):
