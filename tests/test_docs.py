@@ -6,15 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import jsonschema
 import pytest
 from support.deployment import CHEETAH, Deployment, environment
-from support.programs import require
 
 from cheetah_core import Refused
 from cheetah_core.protocol import Capture, validate
@@ -22,16 +18,6 @@ from cheetah_core.protocol import Capture, validate
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python) runnable\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-@pytest.fixture(scope="module")
-def shop():
-    require(shutil.which("chromium"), "Chromium (Debian: apt install chromium)")
-    handler = partial(SimpleHTTPRequestHandler, directory=ROOT / "docs/examples/shop")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -3,17 +3,12 @@
 import hashlib
 import json
 import re
-import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import ANY
 
 import pytest
 from support.deployment import PATIENCE_S, until
-from support.programs import require
 
 from cheetah_sdk import Refused, output_bytes
 from release.mixed import COUNT, QUEUE_MS, RELEASED, TODAYS, Mixed, assert_counted, run
@@ -24,16 +19,6 @@ PRODUCT = {"engine": "imprint", "parser_id": "shop.product", "version": "1", "ou
 VISIT = {"screenshot": True, "dom_content": True, "parsers": [PRODUCT]}
 MASK = "********"
 ONCE = {"command": "echo ran >> once"}
-
-
-@pytest.fixture(scope="module")
-def shop():
-    require(shutil.which("chromium"), "Chromium (Debian: apt install chromium)")
-    handler = partial(SimpleHTTPRequestHandler, directory=EXAMPLES / "shop")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def send(client, agent, action, params, **options):

@@ -1,11 +1,16 @@
 """Fixtures for every package's tests."""
 
 import os
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from .deployment import Deployment
-from .programs import open_postgres
+from .programs import open_postgres, require
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +42,14 @@ def new_database(request):
         return list
     postgres = request.getfixturevalue("postgres")
     return lambda: ["--database", postgres.new_database()]
+
+
+@pytest.fixture(scope="module")
+def shop():
+    """The address of the docs' example shop, for a test that has a browser to open it."""
+    require(shutil.which("chromium"), "Chromium (Debian: apt install chromium)")
+    handler = partial(SimpleHTTPRequestHandler, directory=Path(__file__).parents[2] / "docs/examples/shop")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

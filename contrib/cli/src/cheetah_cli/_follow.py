@@ -12,6 +12,7 @@ import click
 
 from cheetah_core.cli import echo_json
 from cheetah_core.protocol import Refused, root_cause
+from cheetah_core.protocol.streams import AWAY_S
 from cheetah_core.support import printable
 from cheetah_sdk import AsyncClient, AsyncCommand, AsyncJob, Record, output_bytes
 
@@ -75,7 +76,7 @@ async def follow_job(
                 remark(f"job {job.id} goes on; follow it with `cheetah jobs attach {job.id}`")
                 if feed:
                     remark(
-                        "its input came from here, so a program that has not had the end is stopped in 60 s"
+                        f"its input came from here, so a program that has not had the end is stopped in {AWAY_S} s"
                     )
             raise
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from cheetah_core.cli import echo_json
 from cheetah_core.protocol import CheetahError, ConfigError, Refused, ungrouped
+from cheetah_core.protocol.streams import AWAY_S
 from cheetah_sdk import AsyncClient, AsyncCommand, Record
 
 from . import _show, _stdout, _terminal
@@ -58,7 +59,7 @@ class Session:
             await self._converse(command)
         except _terminal.Left:
             _terminal.undo_program()
-            _show.say(f"left; it is stopped in 60 s unless you run `cheetah attach {command.id}`")
+            _show.say(f"left; it is stopped in {AWAY_S} s unless you run `cheetah attach {command.id}`")
             return NOT_APPLIED
         except (OSError, CheetahError, _InputFault, asyncio.CancelledError) as error:
             if self._types:
