@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from ._api.action import Action as Action
     from ._api.action import NoParams as NoParams
     from ._api.action import Params as Params
-    from ._api.action import Secret as Secret
     from ._api.action import action as action
     from ._api.blobs import Blobs as Blobs
     from ._api.blobs import BlobWriter as BlobWriter
@@ -30,6 +29,9 @@ if TYPE_CHECKING:
     from ._api.providers import TargetProvider as TargetProvider
     from ._api.providers import Transport as Transport
     from ._api.providers import Write as Write
+    from ._api.returns import NoResult as NoResult
+    from ._api.schemas import Omittable as Omittable
+    from ._api.schemas import Secret as Secret
     from ._api.streams import Input as Input
     from ._api.streams import Output as Output
     from ._plugins.config import AgentConfig as AgentConfig
@@ -58,7 +60,7 @@ else:
         __name__,
         {
             "._agent.agent": ["Agent"],
-            "._api.action": ["Action", "NoParams", "Params", "Secret", "action"],
+            "._api.action": ["Action", "NoParams", "Params", "action"],
             "._api.blobs": ["BlobWriter", "Blobs"],
             "._api.context": ["ActionContext"],
             "._api.hookspecs": ["hookimpl"],
@@ -76,6 +78,8 @@ else:
                 "Transport",
                 "Write",
             ],
+            "._api.returns": ["NoResult"],
+            "._api.schemas": ["Omittable", "Secret"],
             "._api.streams": ["Input", "Output"],
             "._plugins.config": ["AgentConfig"],
             "._policy.files": ["Files"],

@@ -1,4 +1,4 @@
-"""Declaring an action: its handler, its params and the descriptor derived from both."""
+"""Declaring an action: its handler, its params, its result and the descriptor derived from them."""
 
 import inspect
 import re
@@ -6,38 +6,32 @@ import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, GetJsonSchemaHandler, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ..protocol import (
     ActionError,
     ConfigError,
     Descriptor,
     Model,
+    Payload,
+    Refused,
     Traits,
     decode,
     encode,
     explain,
+    root_cause,
     shorten,
     whole,
 )
 from ..support import did_you_mean
+from .returns import ResultModel, choices, misfit
+from .schemas import params_schema, result_schema, secret_fields
 
 DEFAULT_TIMEOUT_S = 300.0
 
-T = TypeVar("T")
-
 _DESCRIPTOR = TypeAdapter(Descriptor)
-
-
-class _WriteOnly:
-    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {**handler(schema), "writeOnly": True}
-
-
-# The handler gets the plain value. History and logs get a mask.
-Secret = Annotated[T, _WriteOnly()]
 
 
 class Params(Model):
@@ -58,6 +52,7 @@ class Action:
     handler: Callable[..., Any]
     summary: str
     params: type[BaseModel] | Mapping[str, Any] | None
+    result: Any = None
     read_only: bool = False
     target: str | None = None
     default_target: bool = False
@@ -80,7 +75,7 @@ class Action:
             check, schema = "schema", dict(self.params)
             self._validator.check_schema(schema)
         else:
-            check, schema = "model", self.params.model_json_schema()
+            check, schema = "model", params_schema(self.params)
         metadata = {
             **self.metadata,
             "read_only": self.read_only,
@@ -94,6 +89,7 @@ class Action:
             "schema": schema,
             "metadata": metadata,
             "traits": self.traits,
+            **self._describe_result(),
         }
         try:
             return _DESCRIPTOR.validate_python(descriptor, extra="forbid")
@@ -116,24 +112,56 @@ class Action:
                 return self.check_params(meant)
             raise self._model_error(self.params, error) from None
 
+    def check_result(self, value: Any, payload: Payload | None) -> None:
+        """Raise `ActionError`, which keeps ``payload``, unless what the handler returned is as declared."""
+        if self._result_model:
+            self._result_model.check(value, payload)
+        elif self.result is not None:
+            try:
+                sent = decode(encode(payload or {}))
+            except Refused:
+                return  # Sealing says what JSON cannot hold.
+            if fault := next(self._result_validator.iter_errors(sent), None):
+                key = ".".join(map(str, fault.absolute_path))
+                raise misfit(self.name, _broken_rule(fault, "it"), [key] if key else [], payload)
+
+    def explain(self, error: BaseException) -> BaseException:
+        """``error``, or what it amounts to if the handler raised it by making a result that does not fit."""
+        cause = root_cause(error)
+        if self._result_model and isinstance(cause, ValidationError):
+            return self._result_model.explain(cause) or error
+        return error
+
+    @cached_property
+    def _result_model(self) -> ResultModel | None:
+        return ResultModel(self.name, self.result) if choices(self.result) else None
+
     @cached_property
     def _validator(self) -> Any:
-        import jsonschema
-        import referencing
+        return _schema_validator(self.params)
 
-        assert isinstance(self.params, Mapping)
-        schema = dict(self.params)
-        dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-        # An empty registry: no $ref is ever fetched.
-        return dialect(schema, registry=referencing.Registry())
+    @cached_property
+    def _result_validator(self) -> Any:
+        return _schema_validator(self.result)
+
+    def _describe_result(self) -> dict[str, Any]:
+        """Its schema, and the traits with its secret fields among the private ones."""
+        if self.result is None:
+            return {}
+        if isinstance(self.result, Mapping):
+            schema = dict(self.result)
+            self._result_validator.check_schema(schema)
+        elif choices(self.result):
+            schema = result_schema(self.result)
+        else:
+            raise ConfigError("its result must be a Model, a union of them, or a JSON Schema")
+        private = [*self.traits.get("private", ()), *(f"payload.{key}" for key in secret_fields(schema))]
+        traits = {**self.traits, "private": list(dict.fromkeys(private))} if private else self.traits
+        return {"result_schema": schema, "traits": traits}
 
     def _schema_error(self, fault: Any) -> ActionError:
-        if fault.validator in ("required", "additionalProperties"):  # These messages quote keys only.
-            code = "missing_param" if fault.validator == "required" else "invalid_param"
-            return ActionError(code, f"{self.name}: {shorten(fault.message, 300)}")
-        key = ".".join(map(str, fault.absolute_path)) or "params"
-        rule = shorten(f"{fault.validator}: {fault.validator_value!r}", 300)
-        return ActionError("invalid_param", f"{self.name}: {key} does not meet {rule}")
+        code = "missing_param" if fault.validator == "required" else "invalid_param"
+        return ActionError(code, f"{self.name}: {_broken_rule(fault, 'params')}")
 
     def _model_error(self, model: type[BaseModel], error: ValidationError) -> ActionError:
         faults = [(str(next(iter(fault["loc"]), "")), fault["type"]) for fault in error.errors()]
@@ -156,6 +184,7 @@ def action(
     default_target: bool = False,
     timeout_s: float | None = DEFAULT_TIMEOUT_S,
     schema: Mapping[str, Any] | Literal[False] | None = None,
+    result: Any = None,
     log_params: Sequence[str] = (),
     recover: Callable[[str], Awaitable[None]] | None = None,
     metadata: Mapping[str, Any] | None = None,
@@ -166,6 +195,10 @@ def action(
     ``params`` is annotated with a `Params` subclass. Otherwise ``schema`` is a JSON Schema, or False for
     no check at all, and the handler gets a dict. A plain ``def`` handler runs in a thread.
 
+    A return annotation that is a `Model`, or a union of them, declares the result. The handler may return an
+    instance, or a mapping, which is checked against the model and sent as it is.
+
+    :param result: The result's model or JSON Schema, in place of the return annotation.
     :param read_only: It changes nothing, so its start need not be journalled.
     :param target: The one kind of target that it accepts, such as ``flow_id``. None accepts any.
     :param default_target: A command that names no target runs on, and leases, the kind's default one.
@@ -177,11 +210,19 @@ def action(
     """
 
     def declare(handler: Callable[..., Any]) -> Action:
+        try:
+            hints = typing.get_type_hints(handler)
+        except (NameError, TypeError):
+            if schema is None:
+                raise
+            hints = {}  # With a schema, a handler needs no annotations that can be evaluated.
+        annotated = hints["return"] if choices(hints.get("return")) else None
         return Action(
             name=name or handler.__name__,
             handler=handler,
             summary=summary,
-            params=_params_model(handler) if schema is None else None if schema is False else schema,
+            params=_params_model(handler, hints) if schema is None else None if schema is False else schema,
+            result=annotated if result is None else result,
             read_only=read_only,
             target=target,
             default_target=default_target,
@@ -216,9 +257,25 @@ def _as_meant(params: dict[str, Any], error: ValidationError) -> dict[str, Any] 
     return meant if changed else None
 
 
-def _params_model(handler: Callable[..., Any]) -> type[BaseModel]:
+def _schema_validator(schema: Any) -> Any:
+    import jsonschema
+    import referencing
+
+    dialect = jsonschema.validators.validator_for(dict(schema), default=jsonschema.Draft202012Validator)
+    # An empty registry: no $ref is ever fetched.
+    return dialect(dict(schema), registry=referencing.Registry())
+
+
+def _broken_rule(fault: Any, whole_name: str) -> str:
+    if fault.validator in ("required", "additionalProperties"):  # These messages quote keys only.
+        return shorten(fault.message, 300)
+    key = ".".join(map(str, fault.absolute_path)) or whole_name
+    return f"{key} does not meet " + shorten(f"{fault.validator}: {fault.validator_value!r}", 300)
+
+
+def _params_model(handler: Callable[..., Any], hints: Mapping[str, Any]) -> type[BaseModel]:
     names = list(inspect.signature(handler).parameters)
-    model = typing.get_type_hints(handler).get(names[1]) if len(names) == 2 else None
+    model = hints.get(names[1]) if len(names) == 2 else None
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         raise ConfigError(
             f"handler {handler.__name__!r} must take (ctx, params), with params annotated as a Params "

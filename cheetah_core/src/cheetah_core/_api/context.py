@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import trio
+from pydantic import BaseModel
 
 from .._policy.files import Files
 from .._policy.origins import Origins
@@ -121,9 +122,11 @@ class ActionContext:
         """`progress`, for a plain ``def`` handler."""
         trio.from_thread.run(self.progress, event)
 
-    def keep(self, payload: Mapping[str, Any]) -> None:
+    def keep(self, payload: Mapping[str, Any] | BaseModel) -> None:
         """Set the payload that the result carries if the handler fails, times out or is cancelled."""
-        self._execution.kept = dict(payload)
+        self._execution.kept = (
+            payload.model_dump(mode="json") if isinstance(payload, BaseModel) else dict(payload)
+        )
 
     async def lease(self, target_id: TargetId) -> Any:
         """Move the command to another target of the action's kind, such as one that it just made.

@@ -8,8 +8,9 @@ from typing import Any
 import importlib_metadata
 from pydantic import Field
 
-from .._api.action import NoParams, Params, Secret, action
+from .._api.action import NoParams, Params, action
 from .._api.context import ActionContext
+from .._api.schemas import Secret
 from .._plugins.composition import Composition, Handler, OpenPlugin, gather
 from .._plugins.config import AgentConfig
 from .._plugins.discovery import Plugin

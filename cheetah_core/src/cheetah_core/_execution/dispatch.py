@@ -8,17 +8,17 @@ import inspect
 import logging
 import math
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import trio
-from pydantic import BaseModel
 
 from .._api.context import ActionContext
 from .._api.providers import CaptureProvider
+from .._api.returns import as_payload
 from .._plugins.composition import Composition, Handler
 from .._plugins.config import AgentConfig
 from .._policy.actions import denial
@@ -28,7 +28,6 @@ from ..protocol import (
     QUERIES,
     ActionError,
     Command,
-    Payload,
     PolicyDenied,
     TargetId,
     leaves,
@@ -246,34 +245,22 @@ class Dispatcher:
                 if inspect.isawaitable(payload):  # An async callable that does not look like one.
                     payload = await payload
             if payload is not None or not context._saw_cancel:
-                execution.kept = _as_payload(payload)
+                execution.kept = as_payload(payload)
+            if not context._saw_cancel:
+                handler.action.check_result(payload, execution.kept)
             attempt.returned = not context._saw_cancel
         except BaseException as error:
             # Even SystemExit is only this handler's failure. Cancellation alone passes through.
             failure = error.split(trio.Cancelled)[1] if isinstance(error, BaseExceptionGroup) else error
             if failure is None or isinstance(failure, trio.Cancelled):
                 raise
-            attempt.error = _explain(attempt.command, failure)
+            attempt.error = _explain(attempt.command, handler.action.explain(failure))
             if attempt.error.payload is not None:
-                execution.kept = _as_payload(attempt.error.payload)
+                execution.kept = as_payload(attempt.error.payload)
 
 
 def _kind(command: Command) -> str | None:
     return next(iter(command.target or ()), None)
-
-
-def _as_payload(value: Any) -> Payload | None:
-    if isinstance(value, BaseModel):
-        value = value.model_dump(mode="json")
-    if value is None:
-        return None
-    if not isinstance(value, Mapping):
-        raise ActionError(
-            "invalid_payload", f"the handler returned {type(value).__name__}, not an object or None"
-        )
-    if "_capture" in value:
-        raise ActionError("invalid_payload", "the handler's payload uses the reserved key '_capture'")
-    return dict(value)
 
 
 def _explain(command: Command, error: BaseException) -> ActionError:

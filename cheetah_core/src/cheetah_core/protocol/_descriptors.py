@@ -16,7 +16,7 @@ _GIST_CHARS = 140
 _Key = Annotated[str, Field(max_length=64, pattern=r"^[A-Za-z0-9_]+$")]
 # Not \w: with all of Unicode, a counted pattern takes megabytes in every process.
 _Place = Annotated[str, Field(pattern=r"^(params|payload)\.[A-Za-z0-9_]{1,64}$")]
-_Places = Annotated[list[_Place], Field(max_length=8)]
+_Places = Annotated[list[_Place], Field(max_length=64)]
 _open = with_config(ConfigDict(extra="allow", strict=True))
 
 
@@ -48,6 +48,11 @@ class Descriptor(TypedDict):
     summary: Annotated[str, Field(description="One line, for people and assistants.")]
     argument_check: NotRequired[Annotated[str, Field(description="`model`, `schema` or `none`.")]]
     schema: NotRequired[Annotated[Any, Field(description="The JSON Schema of its params.")]]
+    result_schema: NotRequired[
+        Annotated[
+            Any, Field(description="The JSON Schema of its payload when it is applied, if it declares one.")
+        ]
+    ]
     metadata: Annotated[
         dict[str, Any],
         Field(description="`plugin`, `read_only`, `target`, `timeout_ms`, and its author's own."),

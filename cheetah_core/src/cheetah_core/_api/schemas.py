@@ -1,0 +1,105 @@
+"""What a descriptor says of params and results: the marks that a field can carry, and the JSON Schemas."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, Field, GetJsonSchemaHandler, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from ..protocol import ConfigError, decode, encode, schema_branches
+
+T = TypeVar("T")
+
+# Not `writeOnly`, which tells the readers of a schema that no response has the field.
+_PRIVATE = "x-private"
+
+
+class _Secrecy:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {**handler(schema), "writeOnly" if handler.mode == "validation" else _PRIVATE: True}
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+# A param's handler, and a result's caller, get the plain value. History and logs show a mask.
+Secret = Annotated[T, _Secrecy()]
+
+# A result field that is left out of the payload when it is None, where `T | None` gives null.
+Omittable = Annotated[T | None, Field(exclude_if=_is_none)]
+
+
+class _AsSent(GenerateJsonSchema):
+    """Describes what `model_dump` makes. Objects stay open: to `_capture`, and to a later version's fields."""
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        outer, self.by_alias = self.by_alias, schema["cls"].model_config.get("serialize_by_alias", False)
+        described = super().model_schema(schema)
+        self.by_alias = outer
+        if described.get("additionalProperties") is False:
+            del described["additionalProperties"]
+        return described
+
+    def model_field_schema(self, schema: Any) -> dict[str, Any]:
+        described = super().model_field_schema(schema)
+        if schema.get("serialization_exclude_if") is _is_none and "anyOf" in described:
+            choices = [choice for choice in described.pop("anyOf") if choice != {"type": "null"}]
+            described |= choices[0] if len(choices) == 1 else {"anyOf": choices}
+        if schema.get("serialization_exclude_if") in (None, _is_none):
+            described.pop("default", None)  # It says something only if it stands for a missing field.
+        return described
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        if field["type"] == "typed-dict-field":
+            return super().field_is_required(field, total)
+        return field.get("serialization_exclude_if") is None
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
+
+
+@lru_cache(maxsize=256)
+def _encoded(shape: Any, *, is_result: bool) -> bytes:
+    """Many actions share a model. Its schema is made once, and waits as text, which is small."""
+    if is_result:
+        return encode(TypeAdapter(shape).json_schema(mode="serialization", schema_generator=_AsSent))
+    return encode(shape.model_json_schema())
+
+
+def params_schema(model: type[BaseModel]) -> Any:
+    return decode(_encoded(model, is_result=False))
+
+
+def result_schema(shape: Any) -> Any:
+    """For a model, or a union of them."""
+    return decode(_encoded(shape, is_result=True))
+
+
+def secret_fields(schema: Mapping[str, Any]) -> list[str]:
+    """The fields of a result that are secret, or have a secret somewhere inside."""
+    if _PRIVATE.encode() not in encode(schema):
+        return []
+    found = []
+    for branch in schema_branches(schema, schema):
+        found += [key for key, rule in branch.get("properties", {}).items() if _has_secret(rule, schema)]
+        if _PRIVATE in branch or _has_secret(branch.get("additionalProperties"), schema):
+            raise ConfigError("a secret in a result has to be in a named field")
+    return list(dict.fromkeys(found))
+
+
+def _has_secret(rule: Any, root: Mapping[str, Any]) -> bool:
+    found, seen = [rule], set()
+    for each in found:
+        if isinstance(each, list):
+            found += each
+        elif isinstance(each, dict) and id(each) not in seen:
+            seen.add(id(each))
+            if each.get(_PRIVATE) is True:
+                return True
+            found += [*each.values(), *schema_branches(each, root)]
+    return False
