@@ -11,7 +11,7 @@ import trio
 
 SUBJECTS = (
     *("ping", "exec", "download", "idle", "start", "browser", "imprint"),
-    *("fleet", "soak", "large_file", "history", "embedded", "streams"),
+    *("fleet", "soak", "large_file", "history", "embedded", "streams", "events"),
 )
 ON_REQUEST = ("streams_large",)  # They need much time or disk.
 

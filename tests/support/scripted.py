@@ -81,6 +81,9 @@ class Api:
     def record(self, command):
         return self("GET", f"/v1/history/{command['id']}")
 
+    def follower(self, **query):
+        return Follower(self, query)
+
     def agent(self, *, connected=True, **labels):
         join = Credential.from_join_string(self("POST", "/v1/join-strings", {"labels": labels})["join"])
         name = f"agent-{next(_names):03}"
@@ -88,6 +91,29 @@ class Api:
             name, self.as_(self.as_(join.token)("POST", "/v1/enroll", {"name": name})["token"]), self
         )
         return agent.connect() if connected else agent
+
+
+class Follower:
+    """Reads events by cursor, from the moment that it is made."""
+
+    def __init__(self, api, query):
+        self.api, self._query = api, query
+        self.cursor = api("GET", "/v1/events", after="now")["next"]
+
+    def read(self, wait_ms=0):
+        page = self.api("GET", "/v1/events", after=self.cursor, wait_ms=wait_ms, **self._query)
+        self.cursor = page["next"]
+        return page["events"]
+
+    def take(self, count):
+        """The next events, which must be exactly so many."""
+        found = []
+        while len(found) < count:
+            page = self.read(30_000)
+            assert page, f"only these came: {found}"
+            found += page
+        assert len(found) == count, found
+        return found
 
 
 class ScriptedAgent:

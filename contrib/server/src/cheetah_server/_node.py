@@ -14,6 +14,7 @@ from ._commands.erasure import Erasure
 from ._commands.parsers import Parsers
 from ._commands.progress import Progress
 from ._delivery.handshake import Handshake
+from ._events.log import EventLog
 from ._jobs.jobs import Jobs
 from ._store import Database
 from ._store.blobs import BlobStore
@@ -43,6 +44,7 @@ class Node:
     erasure: Erasure
     parsers: Parsers
     jobs: Jobs
+    events: EventLog
     progress: Progress
     inputs: Inputs
     peers: Peers

@@ -5,9 +5,17 @@ from typing import Any
 from fastapi import FastAPI
 
 from .._node import Node
-from . import admin, agents, callers, commands, errors, jobs, streams
+from . import admin, agents, callers, commands, errors, events, jobs, streams
 
-ROUTERS = (commands.router, callers.router, streams.router, agents.router, jobs.router, admin.router)
+ROUTERS = (
+    commands.router,
+    callers.router,
+    streams.router,
+    agents.router,
+    jobs.router,
+    events.router,
+    admin.router,
+)
 
 
 class _App(FastAPI):

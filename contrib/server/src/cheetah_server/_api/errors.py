@@ -17,6 +17,7 @@ _STATUS = {
     "conflict": 409,
     "name_taken": 409,
     "progress_dropped": 410,
+    "cursor_expired": 410,
     "too_large": 413,
     "queue_full": 429,
 }

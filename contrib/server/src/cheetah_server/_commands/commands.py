@@ -120,11 +120,9 @@ class Commands:
             raise Refused("conflict", f"that {what} was already used for a different command")
         raise refusal
 
-    async def submit(
-        self, caller: Caller, request: CommandRequest, *, decision: policy.Decision | None = None
-    ) -> Row:
+    async def submit(self, caller: Caller, request: CommandRequest) -> Row:
         try:
-            return await self.commit(await self.prepare(caller, request, decision=decision))
+            return await self.commit(await self.prepare(caller, request))
         except NOT_STORED as refusal:
             return await self.repeated(caller, request, refusal)
 

@@ -43,7 +43,9 @@ async def _ask(commands: Commands, caller: Caller, command: CommandRequest) -> d
     params |= {"also": command.also} if command.also else {}
     # The question has the field too, so that an agent that does not know it is found too old.
     question = CommandRequest(agent=command.agent, action=CHECK_POLICY, params=params, also=command.also)
-    sent = await commands.submit(caller, question, decision=policy.ALLOW)
+    arrival = await commands.prepare(caller, question, decision=policy.ALLOW)
+    arrival.row["unrecorded"] = True
+    sent = await commands.commit(arrival)
     row = await commands.wait(caller, sent["id"], _ANSWER_S)
     await commands.database.write(delete_ended, row["id"])
     if row["error"] and row["error"]["code"] == "agent_too_old":

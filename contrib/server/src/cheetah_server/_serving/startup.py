@@ -26,10 +26,12 @@ from .._config import ServerConfig
 from .._delivery.handshake import Handshake
 from .._delivery.link import AgentLink, LinkParts
 from .._delivery.results import Results
+from .._events.horizon import Horizon
+from .._events.log import EventLog
 from .._jobs.jobs import Jobs
 from .._jobs.rollout import Rollout
 from .._node import Node
-from .._store import Connection, Database, nodes, open_engine, settings, sqlite_url
+from .._store import Connection, Database, events, nodes, open_engine, settings, sqlite_url
 from .._store.blobs import BlobStore
 from .._store.objects import open_objects
 from .._store.space import Space
@@ -64,16 +66,17 @@ async def open_node(
         blobs = BlobStore(database, objects, space)
         await blobs.check_identity()
 
-        def join(connection: Connection) -> tuple[Vault, Authority | None]:
+        def join(connection: Connection) -> tuple[Vault, Authority | None, str]:
             settings.get_or_create(connection, settings.ACCESS_VERSION, bytes)
             nodes.register(connection, vars(identity), database.read_clock(connection))
-            return Vault(connection), Authority.load(connection) if config.pins_own_ca else None
+            authority = Authority.load(connection) if config.pins_own_ca else None
+            return Vault(connection), authority, events.log_id(connection)
 
         async def leave() -> None:
             with suppress(Unreachable):
                 await database.write(nodes.unregister, identity.id, database.now())
 
-        vault, authority = await database.write(join)
+        vault, authority, log_id = await database.write(join)
         stack.push_async_callback(leave)
         metrics, connected = Metrics(), Connected[AgentLink](realm)
         metrics.disk_low.set_function(lambda: space.is_low)
@@ -122,6 +125,7 @@ async def open_node(
             erasure=erasure,
             parsers=Parsers(database, blobs),
             jobs=Jobs(config, database, blobs, space, signals, vault, agents, intake, inputs),
+            events=EventLog(log_id, realm, database, Horizon(database, signals)),
             progress=Progress(database, signals, following),
             inputs=inputs,
             peers=peers,

@@ -12,6 +12,7 @@ from cheetah_core.support import private_dir, write_private
 
 from . import audit
 from .blobs import STORE_SETTING, let_go
+from .events import LOG_SETTING
 from .jobs import abandon
 from .objects import Objects, open_objects
 from .sql.engine import clock_ms, database_errors, is_sqlite, open_engine, snapshot, sqlite_url, transaction
@@ -21,6 +22,7 @@ from .sql.tables import (
     blobs,
     commands,
     condemned,
+    events,
     job_steps,
     jobs,
     metadata,
@@ -36,12 +38,23 @@ _BATCH = 200
 
 
 def _copy_rows(source: sa.Connection, target: sa.Connection) -> None:
+    def copy(table: sa.Table) -> None:
+        found = source.execute(sa.select(table).execution_options(yield_per=_BATCH))
+        for batch in found.mappings().partitions():
+            target.execute(table.insert(), [dict(row) for row in batch])
+
     for table in metadata.sorted_tables:
-        if table not in (nodes, condemned):
-            for batch in (
-                source.execute(sa.select(table).execution_options(yield_per=_BATCH)).mappings().partitions()
-            ):
-                target.execute(table.insert(), [dict(row) for row in batch])
+        if table not in (nodes, condemned, events):
+            copy(table)
+    target.execute(events.delete())  # The triggers took the copies for news.
+    copy(events)
+    if not is_sqlite(target):
+        for table in metadata.sorted_tables:
+            if table.autoincrement_column is not None:
+                sequence = sa.func.pg_get_serial_sequence(table.name, "seq")
+                target.execute(
+                    sa.select(sa.func.setval(sequence, sa.func.coalesce(sa.func.max(table.c.seq), 1)))
+                )
 
 
 async def _copy_blobs(engine: sa.Engine, source: Objects, target: Objects) -> list[str]:
@@ -118,16 +131,10 @@ def _settle(connection: sa.Connection) -> None:
     halted = {"status": "cancelled", "code": "restored", "message": "the server was restored from a backup"}
     for job_id in connection.scalars(sa.select(jobs.c.id).where(jobs.c.finished_at.is_(None))).all():
         abandon(connection, job_id, halted, now)
+    connection.execute(agents.update().where(agents.c.node.is_not(None)).values(node=None, seen_at=now))
     # Any of them may have been revoked or used up since.
-    connection.execute(agents.update().values(node=None, restored_at=now))
+    connection.execute(agents.update().values(restored_at=now))
     connection.execute(tokens.delete().where(tokens.c.kind == "session"))
     connection.execute(tokens.update().where(tokens.c.revoked_at.is_(None)).values(suspended_at=now))
-    connection.execute(settings.delete().where(settings.c.name == STORE_SETTING))
-    if not is_sqlite(connection):
-        for table in metadata.sorted_tables:
-            if table.autoincrement_column is not None:
-                sequence = sa.func.pg_get_serial_sequence(table.name, "seq")
-                connection.execute(
-                    sa.select(sa.func.setval(sequence, sa.func.coalesce(sa.func.max(table.c.seq), 1)))
-                )
+    connection.execute(settings.delete().where(settings.c.name.in_([STORE_SETTING, LOG_SETTING])))
     audit.note(connection, now, "server", "server.restore", "backup")

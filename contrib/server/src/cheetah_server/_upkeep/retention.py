@@ -11,7 +11,7 @@ from cheetah_core.protocol import Unreachable
 from .._cluster.metrics import Metrics
 from .._commands.erasure import Erasure
 from .._config import Retention
-from .._store import Conflict, Connection, Database, erasure, retention
+from .._store import Conflict, Connection, Database, erasure, events, retention
 from .._store.blobs import BlobStore
 from .._store.orphans import sweep_orphans
 from .._store.space import Space
@@ -69,6 +69,7 @@ class Cleaner:
             (retention.unused_uploads, _UPLOAD_KEPT_MS),
             (retention.spent_inputs, _INPUT_KEPT_MS),
             (retention.expired_sign_ins, 0),
+            (events.cut, keep.events if keep.history is None else min(keep.events, keep.history)),
             (retention.old_blobs, keep.blobs),
             (retention.old_jobs, keep.history),
             (retention.old_commands, keep.history),

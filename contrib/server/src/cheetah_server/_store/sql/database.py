@@ -65,6 +65,7 @@ class Database:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         self.file = Path(engine.url.database or "") if is_sqlite(engine) else None
+        self.committed = asyncio.Event()  # Set after each transaction, for one listener to clear.
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(4, "cheetah-read")
         self._batches: queue.SimpleQueue[list[_Write] | None] = queue.SimpleQueue()
@@ -197,4 +198,5 @@ class Database:
                 write.future.set_result(write.result)
             else:
                 write.future.set_exception(write.error)
+        self.committed.set()
         self._loop.call_soon(self._next)  # After the waiters, whose next writes can then join.

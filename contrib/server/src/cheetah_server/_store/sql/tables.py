@@ -92,6 +92,8 @@ agents = sa.Table(
     sa.Column("seen_at", sa.BigInteger),  # When it last connected or disconnected.
     sa.Column("revoked_at", sa.BigInteger),
     sa.Column("restored_at", sa.BigInteger),  # While set, it is suspended: it gets no commands.
+    sa.Column("event_journal", sa.Text),  # The last event that it emitted: its journal, and its number there.
+    sa.Column("event_seq", sa.BigInteger),
     _partial("agents_by_name", "realm", "name", where="revoked_at IS NULL", unique=True),
 )
 
@@ -149,6 +151,7 @@ commands = sa.Table(
     sa.Column("streams", Json),
     sa.Column("output_tail", sa.LargeBinary),  # The pieces that came with the result.
     sa.Column("traits", Json),  # Its descriptor's. Null if that had none to give.
+    sa.Column("unrecorded", sa.Boolean),  # A question of the server's own, which leaves no record or event.
     sa.Index("commands_by_time", "created_at", "seq"),
     sa.Index("commands_by_agent", "agent", "created_at", "seq"),
     sa.Index("commands_by_action", "action", "created_at", "seq"),
@@ -286,4 +289,25 @@ audit = sa.Table(
     _required("event"),
     _required("subject"),
     _required("details", Json),
+)
+
+# Triggers on commands, jobs and agents fill it: see the migration. It has no index, so that an event costs one page.
+events = sa.Table(
+    "events",
+    metadata,
+    _serial(),
+    _required("type"),
+    _required("at", sa.BigInteger),
+    sa.Column("agent", sa.Text),
+    sa.Column("agent_id", sa.Text),  # Set if it is the agent's own, and not about a command.
+    sa.Column("caller", sa.Text),  # Set if it is about a command or a job.
+    sa.Column("command_id", sa.Text),
+    sa.Column("job_id", sa.Text),
+    sa.Column("action", sa.Text),
+    sa.Column("status", sa.Text),
+    sa.Column("exit_code", sa.Integer),
+    sa.Column("partial", sa.Boolean),
+    sa.Column("provisional", sa.Boolean),
+    sa.Column("replaces", sa.Text),
+    sa.Column("data", sa.LargeBinary),  # A plugin's.
 )

@@ -1,4 +1,4 @@
-"""Format 2: more about each command, recorded output, shared job steps, suspensions and condemned files."""
+"""Format 2: more about each command, recorded output, shared job steps, suspensions, condemned files and events."""
 
 import json
 import time
@@ -71,6 +71,7 @@ def upgrade() -> None:
     op.create_index("job_steps_by_job", "job_steps", ["job_id"])
     op.execute(_GUESS_TOKENS)
     _date_unread_secrets(op.get_bind())
+    _add_events()
 
 
 def _date_unread_secrets(connection: sa.Connection) -> None:
@@ -84,3 +85,87 @@ def _date_unread_secrets(connection: sa.Connection) -> None:
     ]
     if changes:
         connection.execute(sa.text("UPDATE commands SET erase_at = :due WHERE seq = :seq"), changes)
+
+
+def _add_events() -> None:
+    op.add_column("commands", sa.Column("unrecorded", sa.Boolean()))
+    op.add_column("agents", sa.Column("event_journal", sa.Text()))
+    op.add_column("agents", sa.Column("event_seq", sa.BigInteger()))
+    op.create_table(
+        "events",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("agent", sa.Text()),
+        sa.Column("agent_id", sa.Text()),
+        sa.Column("caller", sa.Text()),
+        sa.Column("command_id", sa.Text()),
+        sa.Column("job_id", sa.Text()),
+        sa.Column("action", sa.Text()),
+        sa.Column("status", sa.Text()),
+        sa.Column("exit_code", sa.Integer()),
+        sa.Column("partial", sa.Boolean()),
+        sa.Column("provisional", sa.Boolean()),
+        sa.Column("replaces", sa.Text()),
+        sa.Column("data", sa.LargeBinary()),
+    )
+    command = {
+        "command_id": "NEW.id",
+        **{name: f"NEW.{name}" for name in ("agent", "caller", "job_id", "action")},
+    }
+    ending = {name: f"NEW.{name}" for name in ("status", "exit_code", "partial")}
+    ending |= {**command, "at": "NEW.finished_at", "provisional": "NEW.unsettled"}
+    has_ended = "NEW.finished_at IS NOT NULL AND NEW.unrecorded IS NULL"
+    is_held = "NEW.status = 'pending_approval'"
+    job = {"job_id": "NEW.id", "caller": "NEW.caller"}
+    agent = {"agent_id": "NEW.id", "agent": "NEW.name", "at": "NEW.seen_at"}
+    restarted = "NEW.boot_id <> OLD.boot_id"  # So quickly that its last connection still seemed alive.
+
+    _trigger(
+        "command_arrives",
+        "INSERT ON commands",
+        ("command.ended", has_ended, ending),
+        ("approval.requested", is_held, {**command, "at": "NEW.created_at"}),
+    )
+    replaces = "CASE WHEN OLD.finished_at IS NOT NULL THEN OLD.status END"
+    _trigger(
+        "command_ends",
+        "UPDATE OF status ON commands",
+        ("command.ended", f"{has_ended} AND OLD.unsettled", {**ending, "replaces": replaces}),
+    )
+    _trigger(
+        "job_arrives", "INSERT ON jobs", ("approval.requested", is_held, {**job, "at": "NEW.created_at"})
+    )
+    _trigger(
+        "job_ends",
+        "UPDATE OF finished_at ON jobs",
+        (
+            "job.ended",
+            "NEW.finished_at IS NOT NULL AND OLD.finished_at IS NULL",
+            {**job, "at": "NEW.finished_at", "status": "NEW.status"},
+        ),
+    )
+    _trigger(
+        "agent_moves",
+        "UPDATE OF node ON agents",
+        ("agent.offline", f"OLD.node IS NOT NULL AND (NEW.node IS NULL OR {restarted})", agent),
+        ("agent.online", f"NEW.node IS NOT NULL AND (OLD.node IS NULL OR {restarted})", agent),
+    )
+
+
+def _trigger(name: str, change: str, *events: tuple[str, str, dict[str, str]]) -> None:
+    """After each row's ``change``, write those ``events`` that apply. Each is a type, a condition and columns."""
+    inserts = " ".join(
+        f"INSERT INTO events (type, {', '.join(columns)}) "
+        f"SELECT '{kind}', {', '.join(columns.values())} WHERE {condition};"
+        for kind, condition, columns in events
+    )
+    any_applies = " OR ".join(f"({condition})" for _, condition, _ in events)
+    head = f"CREATE TRIGGER {name} AFTER {change} FOR EACH ROW WHEN ({any_applies})"
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute(f"{head} BEGIN {inserts} END")
+    else:
+        op.execute(
+            f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {inserts} RETURN NULL; END $$"
+        )
+        op.execute(f"{head} EXECUTE FUNCTION {name}()")
