@@ -1,3 +1,4 @@
+import dataclasses
 import fcntl
 import os
 import random
@@ -121,7 +122,7 @@ def test_a_missing_exit_code_is_not_success(fleet, cli, monkeypatch, arguments, 
     result = AsyncCommand.result
 
     async def without_exit_code(self):
-        return (await result(self)).model_copy(update={"exit_code": None})
+        return dataclasses.replace(await result(self), exit_code=None)
 
     monkeypatch.setattr(AsyncCommand, "result", without_exit_code)
     done = cli(*arguments, status=status)

@@ -137,7 +137,7 @@ def test_an_idempotency_key_runs_a_command_once(client, remote):
 def test_a_sensitive_result_is_erased_once_it_has_arrived(client):
     record = client.call("web-1", "exec", {"argv": ["echo", "hush"]}, SendOptions(sensitive=True))
     assert record.payload["stdout"] == "hush"
-    assert "hush" not in client.history.get(record.id).model_dump_json()
+    assert "hush" not in repr(client.history.get(record.id))
 
 
 def test_fan_out_yields_a_record_for_each_agent(client):

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from ._agent import load_config as load_config
     from ._agent import policy_options as policy_options
     from ._agent import run_until_signalled as run_until_signalled
+    from ._main import main as main
     from ._script import echo_json as echo_json
-    from ._script import main as main
 else:
     __getattr__, __dir__, __all__ = lazy_names(
         __name__,
@@ -19,6 +19,7 @@ else:
             ".._agent.enrolment": ["host_name"],
             ".._execution.runtime": ["open_parser_engines"],
             "._agent": ["load_config", "policy_options", "run_until_signalled"],
-            "._script": ["echo_json", "main"],
+            "._main": ["main"],
+            "._script": ["echo_json"],
         },
     )

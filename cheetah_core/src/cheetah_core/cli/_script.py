@@ -1,14 +1,13 @@
 """The ``cheetah`` script. Each subcommand is an entry point, imported only when it is used."""
 
-import atexit
-import gc
 import json
 import os
 import sys
+from functools import cache
+from importlib import metadata
 from typing import Any
 
 import click
-import importlib_metadata
 
 from ..protocol import CheetahError, ConfigError, leaves
 from ..support import did_you_mean, printable
@@ -16,26 +15,34 @@ from ..support import did_you_mean, printable
 GROUP = "cheetah.commands"
 
 
+@cache
+def _find(name: str) -> metadata.EntryPoint | None:
+    """Ours are looked for first, since reading every distribution's entry points takes a tenth of a start."""
+    for distributions in (metadata.distributions(name="cheetah-cli"), metadata.distributions()):
+        for distribution in distributions:
+            for point in distribution.entry_points.select(group=GROUP, name=name):
+                return point
+    return None
+
+
 class _Subcommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(importlib_metadata.entry_points(group=GROUP).names)
+        return sorted(metadata.entry_points(group=GROUP).names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for point in importlib_metadata.entry_points(group=GROUP, name=cmd_name):
-            try:
-                command: click.Command = point.load()
-            except Exception as error:
-                return _broken(
-                    cmd_name, f"{point.dist.name if point.dist else point.value} is broken: {error!r}"
-                )
-            return command
-        return None
+        if (point := _find(cmd_name)) is None:
+            return None
+        try:
+            command: click.Command = point.load()
+        except Exception as error:
+            return _broken(cmd_name, f"{point.dist.name if point.dist else point.value} is broken: {error!r}")
+        return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if not ctx.resilient_parsing and args[0] not in (names := self.list_commands(ctx)):
-            ctx.fail(f"no command {args[0]!r} is installed{did_you_mean(args[0], names)}")
+        if not ctx.resilient_parsing and _find(args[0]) is None:
+            ctx.fail(f"no command {args[0]!r} is installed{did_you_mean(args[0], self.list_commands(ctx))}")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -74,11 +81,8 @@ def cheetah() -> None:
     """
 
 
-def main() -> None:
+def run() -> None:
     """Exit with 0 on success, 2 for bad usage or configuration, and 1 for any other failure."""
-    # Imports and commands make many objects and few cycles, so the default spends a tenth of the time looking.
-    gc.set_threshold(10_000)
-    atexit.register(gc.freeze)  # Nor is it worth looking on the way out.
     try:
         cheetah(prog_name="cheetah")
     except Exception as raised:

@@ -15,12 +15,9 @@ A block is four bytes of length and then as many bytes. A list is blocks of JSON
 import struct
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
-from pydantic import Field, TypeAdapter, ValidationError
-from pydantic_core import to_json
-
-from ..protocol import ActionError, path_from_text, path_to_text
+from ..protocol import ActionError, Refused, decode, encode, path_from_text, path_to_text
 
 MAGIC = b"cheetah copy 1\n"
 CHUNK_BYTES = 512 * 1024
@@ -53,11 +50,8 @@ class Entry(NamedTuple):
     detail: str = ""
 
 
-_Count = Annotated[int, Field(ge=0, lt=2**63)]
-_Time = Annotated[int, Field(gt=-(2**63), lt=2**63)]
-_Text = Annotated[str, Field(max_length=32768)]
-_ENTRIES = TypeAdapter(list[tuple[_Text, Kind, _Count, _Count, _Time, _Text]])
-_PAIRS = TypeAdapter(list[tuple[_Count, _Count]])
+_KINDS = {kind.value: kind for kind in Kind}
+_MAX_TEXT = 32768
 
 
 class Readable(Protocol):
@@ -140,26 +134,35 @@ class Wire:
 
     def write_list(self, rows: Sequence[Any]) -> None:
         for at in range(0, len(rows), _ROWS_IN_BLOCK):
-            self.write_block(to_json(rows[at : at + _ROWS_IN_BLOCK]))
+            self.write_block(encode(rows[at : at + _ROWS_IN_BLOCK]))
         self.write_block(b"")
         self.flush()
 
-    def read_list(self, shape: TypeAdapter[Any], most: int) -> Iterator[Any]:
+    def read_list(self, most: int) -> Iterator[Any]:
         while block := self._read_block():
             try:
-                rows = shape.validate_json(block)
-            except ValidationError as error:
-                raise malformed(error.errors()[0]["msg"]) from None
+                rows = decode(block)
+            except Refused as error:
+                raise malformed(error.message) from None
+            if not isinstance(rows, list):
+                raise malformed("a block holds no list")
             if (most := most - len(rows)) < 0:
                 raise malformed("a list is too long")
             yield from rows
 
     def read_pairs(self, entries: Sequence[Entry]) -> list[tuple[int, int]]:
         """Questions, or what is wanted."""
-        pairs = list(self.read_list(_PAIRS, 2 * len(entries)))
-        for number, length in pairs:
-            if number >= len(entries) or entries[number].kind != Kind.FILE or length > entries[number].size:
-                raise malformed("it asks for what was not offered")
+        pairs = []
+        for row in self.read_list(2 * len(entries)):
+            match row:
+                case [int(number), int(length)] if (
+                    0 <= number < len(entries)
+                    and entries[number].kind == Kind.FILE
+                    and 0 <= length <= entries[number].size
+                ):
+                    pairs.append((number, length))
+                case _:
+                    raise malformed("it asks for what was not offered")
         return pairs
 
     def end_file(self, digest: bytes) -> None:
@@ -186,14 +189,29 @@ def write_manifest(wire: Wire, entries: Sequence[Entry]) -> None:
     wire.write_list([(path_to_text(name), *rest, path_to_text(detail)) for name, *rest, detail in entries])
 
 
+def _read_entry(row: Any) -> Entry:
+    match row:
+        case [str(name), str(kind), int(mode), int(size), int(mtime_ns), str(detail)] if (
+            kind in _KINDS
+            and 0 <= size < 2**63
+            and mode >= 0
+            and abs(mtime_ns) < 2**63
+            and len(name) + len(detail) <= _MAX_TEXT
+        ):
+            return Entry(
+                path_from_text(name), _KINDS[kind], mode & 0o777, size, mtime_ns, path_from_text(detail)
+            )
+    raise malformed("an entry is not a name, a kind, a mode, a size, a time and a detail")
+
+
 def read_manifest(wire: Wire) -> list[Entry]:
     """No name is trusted: one that is not a plain name inside a folder already listed refuses the whole copy."""
     if wire.read(len(MAGIC)) != MAGIC:
         raise malformed("it does not begin as a copy does")
     entries: list[Entry] = []
     kinds: dict[str, Kind] = {}
-    for text, kind, mode, size, mtime_ns, detail in wire.read_list(_ENTRIES, MAX_ENTRIES):
-        name = path_from_text(text)
+    for entry in map(_read_entry, wire.read_list(MAX_ENTRIES)):
+        name, kind = entry.name, entry.kind
         folder, slash, own = name.rpartition("/")
         if not entries:
             is_sound = not name and kind in (Kind.FILE, Kind.FOLDER, Kind.GROUP)
@@ -208,10 +226,10 @@ def read_manifest(wire: Wire) -> list[Entry]:
                 and name.count("/") <= MAX_LEVELS
             )
         if not is_sound:
-            message = f"the sender listed {text!r}, which is not a name of its own inside the destination"
+            message = f"the sender listed {path_to_text(name)!r}, which is not a name of its own inside the destination"
             raise Stop(ActionError("unsafe_name", message))
         kinds[name] = kind
-        entries.append(Entry(name, kind, mode & 0o777, size, mtime_ns, path_from_text(detail)))
+        entries.append(entry)
     if not entries:
         raise malformed("its manifest is empty")
     return entries

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NotRequired
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from ._names import ActionName
+from ._model import ActionName
 from ._wording import shorten
 
 _GIST_CHARS = 140

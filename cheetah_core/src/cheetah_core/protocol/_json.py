@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pydantic_core import from_json
+from jiter import from_json
 
 from ._errors import Refused, Unreachable
 
@@ -29,10 +29,11 @@ def encode(value: Any, *, max_depth: int | None = None) -> bytes:
     return data
 
 
-def decode(data: bytes | bytearray | str) -> Any:
+def decode(data: bytes | str) -> Any:
     """Parse JSON. Raises `Refused` with the position of the fault."""
+    text = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     try:
-        return from_json(data, allow_inf_nan=False, cache_strings="keys")
+        return from_json(text, allow_inf_nan=False, cache_mode="keys")
     except ValueError as error:
         if "recursion limit" in str(error):
             raise _too_deep(MAX_DEPTH) from None

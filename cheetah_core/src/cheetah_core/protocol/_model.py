@@ -1,13 +1,18 @@
 """The base of every checked shape: messages, settings and params."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ._errors import Refused
-from ._wording import explain
+from ._names import SHA256
+from ._wording import shorten
 
 M = TypeVar("M", bound=BaseModel)
+
+ActionName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[A-Za-z0-9_.:-]+$")]
+CommandId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]
+Sha256 = Annotated[str, Field(pattern=SHA256)]
 
 
 def whole(value: Any) -> Any:
@@ -43,3 +48,18 @@ def validate(model: type[M], value: Any) -> M:
         return model.model_validate(value)
     except ValidationError as error:
         raise Refused("invalid_request", explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults, by key. Values are left out, since they may be secret."""
+    faults = []
+    for fault in error.errors(include_input=False, include_url=False)[:3]:
+        key = shorten(".".join(map(str, fault["loc"])), 100)
+        if fault["type"] == "missing":
+            faults.append(f"{key!r} is required")
+        elif fault["type"] == "extra_forbidden":
+            faults.append(f"unknown key {key!r}")
+        else:
+            reason = shorten(fault["msg"].removeprefix("Value error, "), 300)
+            faults.append(f"{key}: {reason}" if key else reason)
+    return "; ".join(faults)

@@ -3,15 +3,9 @@
 import os
 import time
 from fnmatch import fnmatchcase
-from typing import Annotated
-
-from pydantic import Field
 
 AGENT_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
-
-ActionName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[A-Za-z0-9_.:-]+$")]
-CommandId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+SHA256 = r"^[0-9a-f]{64}$"
 
 # The actions that are part of the protocol. Scopes and approvals turn on these, so no descriptor can define them.
 CAPTURE = "capture"

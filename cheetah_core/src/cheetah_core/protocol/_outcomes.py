@@ -1,11 +1,13 @@
 """What becomes of a command, as callers are told it."""
 
-from typing import Annotated, Any
+# ruff: noqa: RUF009
 
-from pydantic import Field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
-from ._model import Tolerant
-from ._names import Sha256
+from ._names import SHA256
+from ._shape import Shape, about
 from ._status import Status
 
 # A larger payload travels as a blob, so that the results waiting in memory stay small.
@@ -15,83 +17,95 @@ MAX_PAYLOAD_BYTES = 512 * 1024 * 1024
 Payload = dict[str, Any]
 
 
-class Blob(Tolerant):
+@dataclass(frozen=True, kw_only=True)
+class Blob(Shape):
     """Bytes in the blob store."""
 
-    sha256: Sha256 = Field(description="In hexadecimal.")
-    size: int = Field(description="In bytes.")
+    sha256: str = about("In hexadecimal.", pattern=SHA256)
+    size: int = about("In bytes.", strict=True)
 
 
-class Error(Tolerant):
+@dataclass(frozen=True, kw_only=True)
+class Error(Shape):
     """Why a command was not applied."""
 
-    code: Annotated[str, Field(min_length=1, max_length=256)] = Field(description="Stable, for programs.")
-    message: str = Field(description="For people.")
-    details: dict[str, Any] | None = Field(default=None, description="Whatever else the code comes with.")
+    code: str = about("Stable, for programs.", min_length=1, max_length=256)
+    message: str = about("For people.")
+    details: dict[str, Any] | None = about("Whatever else the code comes with.", None)
 
 
-class Loss(Tolerant):
+@dataclass(frozen=True, kw_only=True)
+class Loss(Shape):
     """Something that a command made, and that could not be kept."""
 
-    what: Annotated[str, Field(max_length=64)] = Field(description="`payload`, `blob` or `output`.")
-    sha256: Sha256 | None = Field(default=None, description="A blob's.")
-    size: int | None = Field(default=None, description="In bytes, if that is known.")
-    reason: Annotated[str, Field(max_length=1000)] = Field(description="For people.")
+    what: str = about("`payload`, `blob` or `output`.", max_length=64)
+    sha256: str | None = about("A blob's.", None, pattern=SHA256)
+    size: int | None = about("In bytes, if that is known.", None, strict=True)
+    reason: str = about("For people.", max_length=1000)
 
 
-class StreamSummary(Tolerant):
+@dataclass(frozen=True, kw_only=True)
+class StreamSummary(Shape):
     """What one of a command's streams carried. Of its input, that is what the handler read."""
 
-    size: int = Field(ge=0, lt=2**53, description="In bytes.")
-    sha256: Sha256 | None = Field(default=None, description="Shown to whoever may read the command's files.")
-    is_blob: bool = Field(default=False, description="It is among the command's `blobs`, under that digest.")
+    size: int = about("In bytes.", ge=0, lt=2**53, strict=True)
+    sha256: str | None = about("Shown to whoever may read the command's files.", None, pattern=SHA256)
+    is_blob: bool = about("It is among the command's `blobs`, under that digest.", False)
 
 
-class Ending(Tolerant):
-    """What an agent's result and a caller's outcome both say beside the status."""
-
-    error: Error | None = Field(default=None, description="Why it was not applied.")
-    cancel_requested: bool = Field(default=False, description="Also if it was applied all the same.")
-    lease_lost: bool = Field(default=False, description="Its target's lease ended while it ran.")
-    payload_lost: bool = Field(default=False, description="It had a payload, which is not available.")
-    lost: list[Loss] = Field(default=[], description="What the command made that could not be kept, and why.")
-    exit_code: int | None = Field(default=None, description="The program's, if the action ran one.")
-
-
-class Outcome(Ending):
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Shape):
     """Where a command stands."""
 
-    id: str = Field(description="The command's.")
-    agent: str = Field(description="Its agent's name.")
-    action: str = Field(description="Its action's name.")
-    status: Status = Field(description="See [Outcomes](../outcomes.md).")
-    started: bool | None = Field(description="Whether the handler began; null while that is not known.")
-    partial: bool = Field(
-        default=False, description="It was applied, but some of its work failed or may have."
-    )
-    runs_program: bool = Field(default=False, description="It has succeeded only with an `exit_code` of 0.")
+    id: str = about("The command's.")
+    agent: str = about("Its agent's name.")
+    action: str = about("Its action's name.")
+    status: Status = about("See [Outcomes](../outcomes.md).")
+    started: bool | None = about("Whether the handler began; null while that is not known.")
+    error: Error | None = about("Why it was not applied.", None)
+    cancel_requested: bool = about("Also if it was applied all the same.", False)
+    lease_lost: bool = about("Its target's lease ended while it ran.", False)
+    payload_lost: bool = about("It had a payload, which is not available.", False)
+    lost: list[Loss] = about("What the command made that could not be kept, and why.", list)
+    exit_code: int | None = about("The program's, if the action ran one.", None)
+    partial: bool = about("It was applied, but some of its work failed or may have.", False)
+    runs_program: bool = about("It has succeeded only with an `exit_code` of 0.", False)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        error = value.get("error") and Error.from_json(value["error"])
+        return super().from_json(
+            {**value, "error": error, "lost": [*map(Loss.from_json, value.get("lost", ()))]}
+        )
 
 
+@dataclass(frozen=True, kw_only=True)
 class Record(Outcome):
     """All that history keeps of a command. Times are the server's, in milliseconds since 1970."""
 
-    caller: str = Field(description="The name of the token that sent it.")
-    params: dict[str, Any] = Field(description="With a mask for each secret.")
-    target: dict[str, Any] | None = Field(default=None, description="As requested.")
-    capture: dict[str, Any] | None = Field(default=None, description="As requested.")
-    timeout_ms: int | None = Field(default=None, description="As requested.")
-    also: list[str] = Field(default=[], description="As requested.")
-    payload: Payload | None = Field(default=None, description="What the handler returned.")
-    blobs: list[Blob] = Field(default=[], description="Those that it came with, and those that it stored.")
-    input: bool = Field(default=False, description="Whether it was given any way to read input.")
-    pass_output: bool = Field(default=False, description="As requested.")
-    streams: dict[str, StreamSummary] = Field(default={}, description="By name, once it has ended.")
-    tags: list[str] = Field(default=[], description="As requested.")
-    job_id: str | None = Field(default=None, description="If it is a step of a job.")
-    approved_by: str | None = Field(default=None, description="If a rule held it.")
-    sensitive: bool = Field(default=False, description="As requested.")
-    erased: dict[str, Any] | None = Field(default=None, description="The hashes of what was erased.")
-    created_at: int = Field(description="When the server accepted it.")
-    sent_at: int | None = Field(default=None, description="When it left for its agent.")
-    started_at: int | None = Field(default=None, description="Null too if it ended as soon as it began.")
-    finished_at: int | None = Field(default=None, description="When its status became final.")
+    caller: str = about("The name of the token that sent it.")
+    params: dict[str, Any] = about("With a mask for each secret.")
+    target: dict[str, Any] | None = about("As requested.", None)
+    capture: dict[str, Any] | None = about("As requested.", None)
+    timeout_ms: int | None = about("As requested.", None)
+    also: list[str] = about("As requested.", list)
+    payload: Payload | None = about("What the handler returned.", None)
+    blobs: list[Blob] = about("Those that it came with, and those that it stored.", list)
+    input: bool = about("Whether it was given any way to read input.", False)
+    pass_output: bool = about("As requested.", False)
+    streams: dict[str, StreamSummary] = about("By name, once it has ended.", dict)
+    tags: list[str] = about("As requested.", list)
+    job_id: str | None = about("If it is a step of a job.", None)
+    approved_by: str | None = about("If a rule held it.", None)
+    sensitive: bool = about("As requested.", False)
+    erased: dict[str, Any] | None = about("The hashes of what was erased.", None)
+    created_at: int = about("When the server accepted it.")
+    sent_at: int | None = about("When it left for its agent.", None)
+    started_at: int | None = about("Null too if it ended as soon as it began.", None)
+    finished_at: int | None = about("When its status became final.", None)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        blobs = [*map(Blob.from_json, value.get("blobs", ()))]
+        streams = {name: StreamSummary.from_json(each) for name, each in value.get("streams", {}).items()}
+        return super().from_json({**value, "blobs": blobs, "streams": streams})

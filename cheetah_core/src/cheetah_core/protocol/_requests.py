@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ._capture import MAX_MS, Capture
-from ._model import WHOLE, Model
-from ._names import ActionName, CommandId, Sha256
+from ._model import WHOLE, ActionName, CommandId, Model, Sha256
 
 TargetId = Annotated[int, WHOLE] | Annotated[str, Field(max_length=256)]
 Target = Annotated[dict[ActionName, TargetId], Field(max_length=1)]

@@ -13,9 +13,8 @@ from pydantic import ConfigDict, Field
 from ._descriptors import Capabilities, Descriptor
 from ._errors import Refused
 from ._json import check_size, decode, splice
-from ._model import Model, Tolerant, validate
-from ._names import ActionName, CommandId, Sha256
-from ._outcomes import Blob, Ending, Outcome, Payload, Record, StreamSummary
+from ._model import ActionName, CommandId, Model, Sha256, Tolerant, validate
+from ._outcomes import Blob, Error, Loss, Outcome, Payload, Record, StreamSummary
 from ._requests import CommandRequest, Order
 from ._status import FinalStatus
 
@@ -103,12 +102,18 @@ class Progress(AboutCommand):
     event: Any = Field(default=None, description="An object, or null.")
 
 
-class Result(AboutCommand, Ending):
+class Result(AboutCommand):
     """An agent's one final answer to a command. It follows the command's progress and blobs."""
 
     type = "result"
     status: FinalStatus = Field(description="See [Outcomes](../outcomes.md).")
     started: bool = Field(description="Whether the handler began.")
+    error: Error | None = Field(default=None, description="Why it was not applied.")
+    cancel_requested: bool = Field(default=False, description="A cancel reached it, also if too late.")
+    lease_lost: bool = Field(default=False, description="Its target's lease ended while it ran.")
+    payload_lost: bool = Field(default=False, description="It had a payload, which the agent could not keep.")
+    lost: list[Loss] = Field(default=[], description="What the command made that could not be kept, and why.")
+    exit_code: int | None = Field(default=None, description="The program's, if the action ran one.")
     payload: Payload | None = Field(default=None, description="If it takes at most 256 KiB.")
     payload_blob: Blob | None = Field(default=None, description="In place of a larger payload.")
     has_blobs: bool = Field(default=False, description="Whether the handler stored any.")

@@ -1,6 +1,5 @@
 """Text for people, and from them."""
 
-import difflib
 import re
 from collections.abc import Iterable
 
@@ -21,6 +20,8 @@ def printable(text: str, *, but: str = "") -> str:
 
 def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
     """A clause that names the nearest choice, or nothing if none is near."""
+    import difflib
+
     nearest = difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=cutoff)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 

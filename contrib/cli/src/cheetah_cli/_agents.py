@@ -36,7 +36,13 @@ async def _list(on: str | None, as_json: bool) -> None:
     async with AsyncClient() as client:
         found = await client.agents(on)
     if as_json:
-        return echo_json({"agents": [agent.model_dump(exclude={"actions"}) for agent in found]})
+        return echo_json(
+            {
+                "agents": [
+                    {key: value for key, value in vars(agent).items() if key != "actions"} for agent in found
+                ]
+            }
+        )
     rows = [
         (
             agent.name,

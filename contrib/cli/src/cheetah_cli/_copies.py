@@ -95,7 +95,7 @@ class Copies:
             if command.accepted.error:
                 (await command.result()).raise_for_status()
             say_if_held(command.accepted)
-            echo_json(command.accepted.model_dump()) if as_json else click.echo(command.id)
+            echo_json(command.accepted.to_json()) if as_json else click.echo(command.id)
             return 0
         job = await self._start(on, steps)
         if detach:

@@ -16,7 +16,7 @@ from . import _show
 async def export_history(client: AsyncClient, ids: Iterable[str], folder: Path | None) -> None:
     if folder is None:
         for command_id in ids:
-            sys.stdout.buffer.write(encode((await client.history.get(command_id)).model_dump()) + b"\n")
+            sys.stdout.buffer.write(encode((await client.history.get(command_id)).to_json()) + b"\n")
         return
     index = folder / "history.jsonl"
     if index.exists():
@@ -63,4 +63,4 @@ async def _with_files(client: AsyncClient, record: Record, folder: Path) -> dict
             path.unlink()
             del files[blob.sha256]
             _show.say(f"left out a file of {record.id}: {error}")
-    return {**record.model_dump(), "files": files}
+    return {**record.to_json(), "files": files}

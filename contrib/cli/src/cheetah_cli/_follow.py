@@ -100,7 +100,7 @@ async def follow_job(
     view = await job.get()
     if as_json:
         ordered = [records[command_id] for agent in view["agents"] for command_id in agent["commands"]]
-        echo_json({**view, "records": [record.model_dump() for record in ordered]})
+        echo_json({**view, "records": [record.to_json() for record in ordered]})
     else:
         _summarize(view, records)
     return int(view["status"] != "succeeded" or bool(unfed) or any(map(lacks_exit_code, records.values())))

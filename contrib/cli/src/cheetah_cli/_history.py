@@ -90,7 +90,7 @@ async def show(command_id: str | None, local: bool, limit: int, as_json: bool, *
     async with reader(local) as client:
         if command_id is not None:
             record = await client.history.get(command_id)
-            return echo_json(record.model_dump()) if as_json else _show_record(record)
+            return echo_json(record.to_json()) if as_json else _show_record(record)
         found = [command async for command in client.history.list(limit=limit, **filters)]
     if as_json:
         return echo_json({"commands": found})
@@ -120,14 +120,14 @@ def _show_record(record: Record) -> None:
         "params": _show.pairs(record.params),
         "also": ", ".join(record.also),
         "target": _show.pairs(record.target),
-        "status": _show.verdict(record),
+        "status": _show.vervars(record),
         "started": {True: "yes", False: "no", None: "not known"}[record.started],
         "caller": record.caller,
         "approver": record.approved_by,
         "job": record.job_id,
         "tags": ", ".join(record.tags),
         "sent": _show.when(record.created_at),
-        "took": _show.took(dict(record)),
+        "took": _show.took(vars(record)),
         "erased": _show.pairs(record.erased),
     }
     for label, value in fields.items():
@@ -177,7 +177,7 @@ async def _command_or_job(client: AsyncClient, identifier: str) -> AsyncCommand 
 
 
 def _report(state: Any, as_json: bool) -> None:
-    view = state if isinstance(state, dict) else state.model_dump()
+    view = state if isinstance(state, dict) else state.to_json()
     echo_json(view) if as_json else click.echo(f"{view['id']} is {view['status'].replace('_', ' ')}.")
 
 
@@ -229,6 +229,6 @@ async def approve(identifier: str, reject: bool, show: bool, reveal: bool, as_js
             whole = await found.get()
             whole["agents"] = [agent["name"] for agent in whole["agents"]]
         else:
-            whole = (await client.history.get(identifier)).model_dump()
+            whole = (await client.history.get(identifier)).to_json()
         asked = {key: whole[key] for key in _ASKED if whole.get(key)}
         return echo_json(asked | (await found.reveal() if reveal else {}))

@@ -101,7 +101,7 @@ async def run(
         record = await command.result()
         saved_all = _save(record, screenshot, dom, parsed)
         if sending.as_json:
-            echo_json(record.model_dump())
+            echo_json(record.to_json())
         elif text := _show.payload_text(record):
             click.echo(text)
         if verdict(record) != "applied":

@@ -128,7 +128,7 @@ class Sending:
             except OSError:  # There is nowhere left to show it.
                 await command.cancel()
                 raise
-        echo_json(command.accepted.model_dump()) if self.as_json else click.echo(command.id)
+        echo_json(command.accepted.to_json()) if self.as_json else click.echo(command.id)
         return 0
 
     def _show_dry_run(self, agents: list[dict[str, Any]]) -> int:

@@ -76,7 +76,7 @@ class Session:
             _terminal.undo_program()
         is_short = any(self._written[name] < payload.get(f"{name}_bytes", 0) for name in ("stdout", "stderr"))
         if self._as_json:
-            echo_json(record.model_dump())
+            echo_json(record.to_json())
         elif cut or (is_short and not self._resumes):
             _show.say(f"{cut or 'not all of the output arrived'}; {verdict(record)}")
             return NOT_APPLIED

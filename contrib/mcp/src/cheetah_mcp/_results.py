@@ -26,15 +26,16 @@ def present(record: Record, *, max_chars: int, history: str) -> types.CallToolRe
     payload, image = record.payload, record.screenshot
     if payload and record.evidence:
         payload = payload | {"_capture": {k: v for k, v in record.evidence.items() if k != "screenshot"}}
-    head = record.model_dump(include={"id", "agent", "action", "status", "started"})
-    head |= record.model_dump(
-        include={"exit_code", "cancel_requested", "lease_lost", "partial", "payload_lost", "lost"},
-        exclude_defaults=True,
-    )
+    shown = record.to_json()
+    head = {key: shown[key] for key in ("id", "agent", "action", "status", "started")}
+    for key in ("cancel_requested", "lease_lost", "payload_lost", "lost", "exit_code", "partial"):
+        if shown[key] or (key == "exit_code" and shown[key] == 0):
+            head[key] = shown[key]
     if image and len(image) > _MAX_IMAGE_BYTES:
         head["image"] = f"The screenshot is too large to show ({len(image):,} bytes); `{history}` has it."
         image = None
-    untrusted = {"error": record.error and record.error.model_dump(exclude_none=True), "payload": payload}
+    error = record.error and {key: value for key, value in shown["error"].items() if value is not None}
+    untrusted = {"error": error, "payload": payload}
 
     if record.action == "get_snapshot" and payload and isinstance(payload.get("snapshot"), str):
         excess = len(_document(head, untrusted)) - max_chars

@@ -9,7 +9,7 @@ from typing import Any, Self
 import anyio
 from anyio.abc import TaskStatus
 
-from cheetah_core.protocol import ConfigError, Outcome, new_command_id, ungrouped, validate
+from cheetah_core.protocol import ConfigError, Outcome, new_command_id, ungrouped
 from cheetah_core.support import Credential, find_login
 
 from ._channel import Channel
@@ -129,8 +129,8 @@ class AsyncClient:
         options: SendOptions | None = None,
     ) -> AsyncCommand:
         """Return as soon as the server has stored the command."""
-        outcome = validate(
-            Outcome, (await self._gateway.send("send", agent, action, params, options))["outcome"]
+        outcome = Outcome.from_json(
+            (await self._gateway.send("send", agent, action, params, options))["outcome"]
         )
         return AsyncCommand(self._gateway, outcome.id, check=self._check, outcome=outcome, options=options)
 
@@ -292,11 +292,11 @@ class AsyncClient:
     async def agents(self, on: str | None = None) -> list[AgentInfo]:
         """The agents that this token may see, or those of them that match a selector."""
         found = await self.request("GET", "/v1/agents", query={"on": on})
-        return [validate(AgentInfo, agent) for agent in found["agents"]]
+        return [AgentInfo.from_json(agent) for agent in found["agents"]]
 
     async def agent(self, name: str) -> AgentInfo:
         """One agent, with the descriptors of its actions."""
-        return validate(AgentInfo, await self.request("GET", f"/v1/agents/{path_segment(name)}"))
+        return AgentInfo.from_json(await self.request("GET", f"/v1/agents/{path_segment(name)}"))
 
     async def add_parser(
         self, engine: str, parser_id: str, version: str, definition: Mapping[str, Any]

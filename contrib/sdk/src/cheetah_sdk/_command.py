@@ -1,6 +1,6 @@
 """Sending a command, and what can be done with it afterwards."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,6 @@ from cheetah_core.protocol import (
     check_size,
     encode,
     new_command_id,
-    validate,
 )
 from cheetah_core.protocol.streams import UNKNOWN_SIZE, Piece
 
@@ -73,14 +72,14 @@ class Gateway:
     async def whole(self, reply: dict[str, Any]) -> Record:
         """The record of a command that has ended, fetched from history if it was too large to ride along."""
         if "record" in reply:
-            return await self.received(validate(Record, reply["record"]))
+            return await self.received(Record.from_json(reply["record"]))
         return await self.history(reply["outcome"]["id"])
 
     async def history(self, command_id: str) -> Record:
         found = await self.server.request(
             "GET", f"/v1/history/{path_segment(command_id)}", query={"keep": True}
         )
-        return await self.received(validate(Record, found))
+        return await self.received(Record.from_json(found))
 
     async def received(self, record: Record) -> Record:
         """Only now that the record is here may the server erase it."""
@@ -152,7 +151,7 @@ class AsyncCommand:
         """Tell the command the size of the caller's terminal."""
         self._input.resize(rows, columns)
 
-    def output(self, offset: int = 0, *, skip_lost: bool = False) -> AsyncIterator[Piece]:
+    def output(self, offset: int = 0, *, skip_lost: bool = False) -> AsyncGenerator[Piece, None]:
         """Its outputs in order, until it ends: each chunk has a ``stream``, its ``data`` and an ``offset``.
 
         The offset counts all streams together. Output that is passed through can be read once, and raises
@@ -169,13 +168,13 @@ class AsyncCommand:
         """The final outcome, without the payload. Raises `TimeoutError` if ``timeout_s`` passes first."""
         if timeout_s is None:
             reply = await self._gateway.about("wait", self.id)
-            return validate(Outcome, reply.get("record") or reply["outcome"])
+            return Outcome.from_json(reply.get("record") or reply["outcome"])
         # The server keeps the time, since each wait abandoned on the channel would stay open there.
         deadline, path = anyio.current_time() + timeout_s, f"/v1/commands/{path_segment(self.id)}"
         with anyio.move_on_after(timeout_s + _ANSWER_S):
             while True:
                 query = {"wait_ms": round(1000 * min(max(deadline - anyio.current_time(), 0), _POLL_S))}
-                outcome = validate(Outcome, await self._gateway.server.request("GET", path, query=query))
+                outcome = Outcome.from_json(await self._gateway.server.request("GET", path, query=query))
                 if outcome.status in FINAL:
                     return outcome
                 if anyio.current_time() >= deadline:
@@ -199,18 +198,16 @@ class AsyncCommand:
         """Ask for the command to stop. `wait` says whether it did."""
         if self._gateway.channel.may_be_congested:
             path = f"/v1/commands/{path_segment(self.id)}/cancel"
-            return validate(Outcome, await self._gateway.server.request("POST", path, repeatable=True))
-        return validate(Outcome, (await self._gateway.about("cancel", self.id))["outcome"])
+            return Outcome.from_json(await self._gateway.server.request("POST", path, repeatable=True))
+        return Outcome.from_json((await self._gateway.about("cancel", self.id))["outcome"])
 
     async def approve(self) -> Outcome:
-        return validate(
-            Outcome,
+        return Outcome.from_json(
             await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/approve"),
         )
 
     async def reject(self) -> Outcome:
-        return validate(
-            Outcome,
+        return Outcome.from_json(
             await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reject"),
         )
 

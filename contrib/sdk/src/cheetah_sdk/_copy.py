@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,6 @@ from cheetah_core.protocol import (
     path_from_text,
     path_to_text,
     ungrouped,
-    validate,
 )
 
 from ._command import AsyncCommand, Gateway
@@ -174,8 +173,8 @@ class Copy:
         """One command, to its end. ``work`` is this side of a live copy."""
         options |= {"input": True, "pass_output": True} if work else {}
         sent = replace(self._options, **options)
-        outcome = validate(
-            Outcome, (await self._gateway.send("send", agent, action, params, sent))["outcome"]
+        outcome = Outcome.from_json(
+            (await self._gateway.send("send", agent, action, params, sent))["outcome"]
         )
         is_live = work is not None and outcome.error is None
         command = AsyncCommand(self._gateway, outcome.id, check=False, options=sent if is_live else None)
@@ -203,9 +202,10 @@ class Copy:
             """Always reading, since a command that has failed does not end until its output is taken."""
             with sink:
                 try:
-                    async for piece in command.output():
-                        with suppress(anyio.BrokenResourceError):
-                            await sink.send(piece.data)
+                    async with aclosing(command.output()) as pieces:
+                        async for piece in pieces:
+                            with suppress(anyio.BrokenResourceError):
+                                await sink.send(piece.data)
                 except Refused as error:
                     if error.code != "output_lost":
                         raise

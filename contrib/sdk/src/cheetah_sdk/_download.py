@@ -1,18 +1,18 @@
 """Copying from an agent."""
 
 import os
+import re
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 from anyio import from_thread
 from anyio.to_thread import run_sync
-from pydantic import ConfigDict, Field
 
 from cheetah_core import Files
 from cheetah_core.copying import Receiving, Wire, read_manifest
-from cheetah_core.protocol import Model, PolicyDenied, Refused, Sha256, path_from_text, path_to_text, validate
+from cheetah_core.protocol import Blob, PolicyDenied, Refused, path_from_text, path_to_text
 
 from ._command import AsyncCommand, Gateway
 from ._copy import Copy, concluded, explain, is_incomplete, local_text, own_name, unless_too_old
@@ -23,12 +23,14 @@ from ._types import Record, SendOptions, Step
 _LISTING = "list_dir"
 
 
-class _Sent(Model):
-    model_config = ConfigDict(extra="ignore")
-
-    mode: Annotated[str, Field(pattern=r"^[0-7]{1,6}$")]
-    sha256: Sha256
-    size: int
+def _read_sent(payload: Any) -> tuple[Blob, int]:
+    """The file that a released agent has left with the server, and its mode."""
+    match payload:
+        case {"sha256": str(sha256), "size": int(size), "mode": str(mode)} if re.fullmatch(
+            "[0-7]{1,6}", mode
+        ):
+            return Blob(sha256=sha256, size=size), int(mode, 8) & 0o777
+    raise Refused("invalid_payload", "the agent's answer is malformed: it names no file and mode")
 
 
 class Download(Copy):
@@ -121,10 +123,7 @@ class Download(Copy):
     async def _as_blob(self, agent: str, refusal: Record) -> Transfer:
         record = await self._run(agent, "send_file", {"path": self._source}, idempotency_key=None)
         (refusal if record.error and record.error.code == "is_directory" else record).raise_for_status()
-        try:
-            sent = validate(_Sent, record.payload)
-        except Refused as error:
-            raise Refused("invalid_payload", f"the agent's answer is malformed: {error}") from None
+        sent, mode = _read_sent(record.payload)
         path = path_to_text(self._target)
         try:
             with await run_sync(lambda: self._local.files.stage(path_to_text(self._real_target()))) as staged:
@@ -136,7 +135,7 @@ class Download(Copy):
 
                 await fetch_blob(self._gateway, record.id, sent.sha256, write)
                 require_digest(staged.sha256, sent.sha256)
-                await run_sync(lambda: staged.publish(mode=int(sent.mode, 8) & 0o777))
+                await run_sync(lambda: staged.publish(mode=mode))
         except OSError as error:
             raise explain(path, error) from None
         transfer = Transfer(path, changes={"updated": ["."]}, moved_bytes=staged.size)

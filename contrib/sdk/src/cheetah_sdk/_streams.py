@@ -1,6 +1,6 @@
 """The caller's end of one command's streams, on a WebSocket that is dialled again whenever it breaks."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -83,7 +83,7 @@ class Streams:
             raise self._input_failure
         return self._sender.acknowledged
 
-    async def read(self, offset: int, *, skips_lost: bool) -> AsyncIterator[Piece]:
+    async def read(self, offset: int, *, skips_lost: bool) -> AsyncGenerator[Piece, None]:
         self.is_read = True
         receiver = self._receiver = Receiver(offset)
         receiver.ask()

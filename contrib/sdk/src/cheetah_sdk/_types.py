@@ -3,12 +3,13 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
-
-from pydantic import ConfigDict
+from typing import TYPE_CHECKING, Any, Self
 
 from cheetah_core import protocol
-from cheetah_core.protocol import Capture, CheetahError, Model
+from cheetah_core.protocol import CheetahError, Shape
+
+if TYPE_CHECKING:
+    from cheetah_core.protocol import Capture
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +17,7 @@ class SendOptions:
     """Everything about a command but its agent, action and params."""
 
     target: Mapping[str, int | str] | None = None
-    capture: Capture | Mapping[str, Any] | None = None
+    capture: "Capture | Mapping[str, Any] | None" = None
     timeout_ms: int | None = None
     queue_ms: int | None = None  # How long to wait for an agent that is offline.
     idempotency_key: str | None = None
@@ -34,7 +35,7 @@ class SendOptions:
         fields = {
             key: value for key, value in vars(self).items() if value not in (None, ()) and value is not False
         }
-        if isinstance(self.capture, Capture):
+        if self.capture is not None and not isinstance(self.capture, Mapping):
             fields["capture"] = self.capture.model_dump(exclude_defaults=True)
         return fields
 
@@ -91,10 +92,9 @@ class CommandError(CheetahError):
         self.record = record
 
 
-class AgentInfo(Model):
+@dataclass(frozen=True, kw_only=True)
+class AgentInfo(Shape):
     """An enrolled agent. ``actions`` is filled in only by `AsyncClient.agent`."""
-
-    model_config = ConfigDict(extra="ignore", defer_build=True)
 
     name: str
     online: bool

@@ -11,11 +11,10 @@ from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
-from pydantic import ConfigDict
 
 from cheetah_core import Files
 from cheetah_core.copying import Failure, Kind, Sending, Wire
-from cheetah_core.protocol import Blob, Model, Refused, path_from_text, path_to_text, ungrouped, validate
+from cheetah_core.protocol import Blob, Refused, path_from_text, path_to_text, ungrouped
 
 from ._command import Gateway
 from ._copy import Copy, concluded, explain, is_incomplete, local_text, own_name, unless_too_old
@@ -26,13 +25,19 @@ from ._types import Record, SendOptions, Step
 Store = Callable[[AsyncIterable[bytes]], Awaitable[str]]
 
 
-class _Received(Model):
-    model_config = ConfigDict(extra="ignore")
+def _is_list_of(value: Any, kind: type) -> bool:
+    return isinstance(value, list) and all(isinstance(each, kind) for each in value)
 
-    path: str
-    changes: dict[str, list[str]]
-    moved_bytes: int
-    failures: list[Failure]
+
+def _read_report(payload: Any) -> tuple[Transfer, list[Failure]]:
+    """What the agent says that it received."""
+    match payload:
+        case {"path": str(path), "changes": dict(changes), "moved_bytes": int(moved), "failures": told} if (
+            all(_is_list_of(names, str) for names in changes.values()) and _is_list_of(told, dict)
+        ):
+            failures = [Failure(*(str(each.get(key)) for key in Failure._fields)) for each in told]
+            return Transfer(path, changes=changes, moved_bytes=moved), failures
+    raise Refused("invalid_payload", "the agent's answer is malformed: it is not the report of a copy")
 
 
 class Upload(Copy):
@@ -127,19 +132,15 @@ class Upload(Copy):
     def _read(self, record: Record) -> Transfer:
         if not (is_incomplete(record) and record.payload):
             record.raise_for_status()
-        try:
-            received = validate(_Received, record.payload)
-        except Refused as error:
-            raise Refused("invalid_payload", f"the agent's answer is malformed: {error}") from None
+        transfer, told = _read_report(record.payload)
         whole = self._local.report.whole
-        failures = {each.name: each for each in received.failures}
+        failures = {each.name: each for each in told}
         failures |= {path_to_text(each.name): each for each in self._local.report.failures}
         for name in map(path_from_text, failures):
             whole.pop(name, None)
         if failures:  # And all in a folder that could not be made.
             folders = tuple(f"{path_from_text(name)}/" for name in failures)
             whole = {name: each for name, each in whole.items() if not name.startswith(folders)}
-        transfer = Transfer(received.path, changes=received.changes, moved_bytes=received.moved_bytes)
         return concluded(transfer, whole, ((each.code, each.message) for each in failures.values()))
 
     async def _blob_params(self) -> tuple[dict[str, Any], Blob]:
@@ -178,8 +179,8 @@ class Upload(Copy):
                         self._on_progress(self._source, file.tell(), size)
 
             async with aclosing(chunks()) as content:
-                blob = validate(
-                    Blob, await self._gateway.server.connection.request("POST", "/v1/blobs", content)
+                blob = Blob.from_json(
+                    await self._gateway.server.connection.request("POST", "/v1/blobs", content)
                 )
         if blob.sha256 != digest.hexdigest():
             raise Refused("checksum_mismatch", f"the server did not store the bytes of {self._source}")

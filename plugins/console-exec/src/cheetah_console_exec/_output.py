@@ -38,7 +38,7 @@ class Printed:
             "lossy": lossy,
         }
         if (truncated or lossy) and self.stream.is_recorded:
-            summary[f"{self.name}_blob"] = self.stream.as_blob().model_dump()
+            summary[f"{self.name}_blob"] = self.stream.as_blob().to_json()
         return summary
 
 

@@ -132,7 +132,7 @@ async def send_file(ctx: ActionContext, params: SendParams) -> Payload:
         raise ActionError(
             "checksum_mismatch", f"the server did not store the bytes that were read from {path}"
         )
-    return {"path": path, **blob.model_dump(), "mode": f"{stat.S_IMODE(before.st_mode) & 0o777:04o}"}
+    return {"path": path, **blob.to_json(), "mode": f"{stat.S_IMODE(before.st_mode) & 0o777:04o}"}
 
 
 async def _digest(file: IO[bytes], size: int) -> bytes:

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.trio.client import ClientConnection
 
 from cheetah_core import Blob, Connection, Credential, Read, Refused, Unreachable, Write
-from cheetah_core.protocol import MAX_MESSAGE_BYTES, encode, server_error, validate
+from cheetah_core.protocol import MAX_MESSAGE_BYTES, encode, server_error
 from cheetah_core.support import ServerConnection
 
 _ENROLL_S = 10
@@ -80,8 +80,8 @@ class WebSocketEndpoint:
     async def upload(self, command_id: str, read: Read) -> Blob:
         server = await self._trusted()
         answer = await server.request("POST", quote(f"/v1/agent/commands/{command_id}/blobs"), _Body(read))
-        with suppress(Refused):
-            return validate(Blob, answer)
+        with suppress(AttributeError, TypeError):
+            return Blob.from_json(answer)
         raise server_error(server.url, 200, b"")
 
     async def download(self, command_id: str, sha256: str, write: Write) -> None:

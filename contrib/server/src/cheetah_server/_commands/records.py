@@ -1,5 +1,6 @@
 """How a command's row is shown to callers."""
 
+from dataclasses import fields
 from typing import Any
 
 from cheetah_core.protocol import Outcome, splice
@@ -9,7 +10,7 @@ from .._access.caller import Caller
 from .._protocol1 import traits_of
 from .._store import Row
 
-_OUTCOME = ["id", *(name for name in Outcome.model_fields if name not in ("id", "runs_program"))]
+_OUTCOME = [field.name for field in fields(Outcome) if field.name != "runs_program"]
 _HISTORY = ("caller", "job_id", "approved_by", "created_at", "sent_at", "started_at", "finished_at")
 
 

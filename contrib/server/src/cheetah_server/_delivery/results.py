@@ -57,7 +57,7 @@ class Results:
                 log.error("command %s: its payload is lost: %s", result.id, refusal)
                 payload = None
                 lost.append(
-                    Loss(what="payload", **dict(named), reason=f"the server has no use of it: {refusal}")
+                    Loss(what="payload", **named.to_json(), reason=f"the server has no use of it: {refusal}")
                 )
         tail = b""
         if result.streams and not row["options"].get("pass_output"):
@@ -77,7 +77,9 @@ class Results:
             erase_at = now + self.retention.copies
         elif has_output and row.get("progress_bytes", 0) > _BULKY_PROGRESS_BYTES:
             erase_at = now + _BULKY_PROGRESS_KEPT_MS
-        error = result.error and result.error.model_dump(exclude_none=True)
+        error = result.error and {
+            key: value for key, value in vars(result.error).items() if value is not None
+        }
         encode(error, max_depth=MAX_DEPTH + 1)
         return {
             "command_id": result.id,
@@ -90,11 +92,11 @@ class Results:
             "payload": None if payload is None or blob else encode(payload, max_depth=MAX_DEPTH),
             "payload_blob": blob,
             "payload_lost": result.payload_lost or bool(named and not blob),
-            "lost": [loss.model_dump() for loss in lost] or None,
+            "lost": [loss.to_json() for loss in lost] or None,
             "has_blobs": row["has_blobs"] or result.has_blobs,
             "cancel_requested": result.cancel_requested or row["cancel_requested"],
             "traits": traits,
-            "streams": {name: summary.model_dump() for name, summary in result.streams.items()} or None,
+            "streams": {name: summary.to_json() for name, summary in result.streams.items()} or None,
             "output_tail": tail or None,
             "partial": bool(
                 partial_key and result.status == "applied" and (not payload or payload.get(partial_key))

@@ -104,7 +104,7 @@ class BlobStore:
         blob = Blob(sha256=digest.hexdigest(), size=size)
 
         def register(connection: sa.Connection) -> str:
-            insert_new(connection, blobs, {**blob.model_dump(), "location": location})
+            insert_new(connection, blobs, {**blob.to_json(), "location": location})
             hold(connection, holder, [blob.sha256], self._database.now())
             known = str(connection.scalar(sa.select(blobs.c.location).where(blobs.c.sha256 == blob.sha256)))
             if then:

@@ -1,0 +1,14 @@
+"""What comes before the script's imports."""
+
+import atexit
+import gc
+
+
+def main() -> None:
+    """The ``cheetah`` script."""
+    # Imports and commands make many objects and few cycles, so the default spends a tenth of the time looking.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # Nor is it worth looking on the way out.
+    from ._script import run
+
+    run()
