@@ -120,7 +120,7 @@ def _show_record(record: Record) -> None:
         "params": _show.pairs(record.params),
         "also": ", ".join(record.also),
         "target": _show.pairs(record.target),
-        "status": _show.vervars(record),
+        "status": _show.verdict(record),
         "started": {True: "yes", False: "no", None: "not known"}[record.started],
         "caller": record.caller,
         "approver": record.approved_by,
