@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from ._api.providers import Transport as Transport
     from ._api.providers import Write as Write
     from ._api.returns import NoResult as NoResult
-    from ._api.schemas import Omittable as Omittable
     from ._api.schemas import Secret as Secret
     from ._api.streams import Input as Input
     from ._api.streams import Output as Output
@@ -55,6 +54,7 @@ if TYPE_CHECKING:
     from .protocol import path_from_text as path_from_text
     from .protocol import path_to_text as path_to_text
     from .support import Credential as Credential
+    from .support.omitting import Omittable as Omittable
 else:
     __getattr__, __dir__, __all__ = lazy_names(
         __name__,
@@ -79,7 +79,7 @@ else:
                 "Write",
             ],
             "._api.returns": ["NoResult"],
-            "._api.schemas": ["Omittable", "Secret"],
+            "._api.schemas": ["Secret"],
             "._api.streams": ["Input", "Output"],
             "._plugins.config": ["AgentConfig"],
             "._policy.files": ["Files"],
@@ -102,5 +102,6 @@ else:
                 "path_to_text",
             ],
             ".support": ["Credential"],
+            ".support.omitting": ["Omittable"],
         },
     )

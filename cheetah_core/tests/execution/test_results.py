@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator
 
 from cheetah_core import ActionError, ConfigError, Model, NoParams, NoResult, Omittable, Secret, action
-from cheetah_core.testing import open_harness
+from cheetah_core.testing import check_descriptors, open_harness
 
 
 class Part(Model):
@@ -132,6 +132,12 @@ async def test_a_result_may_be_declared_by_a_schema():
     result = await outcome(dict, lambda ctx: {"size": "1"}, result=schema)
     assert (result.code, result.payload) == ("invalid_result", {"size": "1"})
     assert "size" in result.error.message
+
+
+async def test_the_kit_finds_an_instance_that_was_made_unchecked():
+    async with open_harness(actions=[returning(Part, lambda ctx: Part.model_construct())]) as harness:
+        with pytest.raises(AssertionError, match="result schema: 'size' is a required"):
+            await check_descriptors(harness, [("act", {})])
 
 
 def test_a_field_with_a_secret_anywhere_in_it_is_private():

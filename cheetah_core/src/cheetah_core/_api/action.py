@@ -138,11 +138,11 @@ class Action:
 
     @cached_property
     def _validator(self) -> Any:
-        return _schema_validator(self.params)
+        return schema_validator(self.params)
 
     @cached_property
     def _result_validator(self) -> Any:
-        return _schema_validator(self.result)
+        return schema_validator(self.result)
 
     def _describe_result(self) -> dict[str, Any]:
         """Its schema, and the traits with its secret fields among the private ones."""
@@ -257,7 +257,7 @@ def _as_meant(params: dict[str, Any], error: ValidationError) -> dict[str, Any] 
     return meant if changed else None
 
 
-def _schema_validator(schema: Any) -> Any:
+def schema_validator(schema: Any) -> Any:
     import jsonschema
     import referencing
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, GetJsonSchemaHandler, TypeAdapter
+from pydantic import BaseModel, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from ..protocol import ConfigError, decode, encode, schema_branches
+from ..support.omitting import is_none
 
 T = TypeVar("T")
 
@@ -20,15 +21,8 @@ class _Secrecy:
         return {**handler(schema), "writeOnly" if handler.mode == "validation" else _PRIVATE: True}
 
 
-def _is_none(value: object) -> bool:
-    return value is None
-
-
 # A param's handler, and a result's caller, get the plain value. History and logs show a mask.
 Secret = Annotated[T, _Secrecy()]
-
-# A result field that is left out of the payload when it is None, where `T | None` gives null.
-Omittable = Annotated[T | None, Field(exclude_if=_is_none)]
 
 
 class _AsSent(GenerateJsonSchema):
@@ -44,10 +38,10 @@ class _AsSent(GenerateJsonSchema):
 
     def model_field_schema(self, schema: Any) -> dict[str, Any]:
         described = super().model_field_schema(schema)
-        if schema.get("serialization_exclude_if") is _is_none and "anyOf" in described:
+        if schema.get("serialization_exclude_if") is is_none and "anyOf" in described:
             choices = [choice for choice in described.pop("anyOf") if choice != {"type": "null"}]
             described |= choices[0] if len(choices) == 1 else {"anyOf": choices}
-        if schema.get("serialization_exclude_if") in (None, _is_none):
+        if schema.get("serialization_exclude_if") in (None, is_none):
             described.pop("default", None)  # It says something only if it stands for a missing field.
         return described
 

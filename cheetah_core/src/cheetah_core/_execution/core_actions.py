@@ -10,6 +10,7 @@ from pydantic import Field
 
 from .._api.action import NoParams, Params, action
 from .._api.context import ActionContext
+from .._api.returns import NoResult
 from .._api.schemas import Secret
 from .._plugins.composition import Composition, Handler, OpenPlugin, gather
 from .._plugins.config import AgentConfig
@@ -24,11 +25,11 @@ from ..protocol import (
     ActionName,
     Capture,
     Command,
-    Payload,
     PolicyDenied,
     Target,
     path_to_text,
 )
+from . import core_results as results
 from .execution import Execution
 from .leases import Leases
 
@@ -77,69 +78,73 @@ class Runtime:
 
 
 @action(summary="Check that the agent answers, and read its clock.", read_only=True)
-async def ping(ctx: ActionContext, params: NoParams) -> Payload:
-    return {"timestamp": time.time_ns() // 1_000_000}
+async def ping(ctx: ActionContext, params: NoParams) -> results.Pong:
+    return results.Pong(timestamp=time.time_ns() // 1_000_000)
 
 
 @action(summary="List the agent's actions with their schemas.", read_only=True)
-async def get_actions(ctx: ActionContext, params: NoParams) -> Payload:
-    return {"actions": ctx.state.composition.descriptors()}
+async def get_actions(ctx: ActionContext, params: NoParams) -> results.Offered:
+    return results.Offered(actions=ctx.state.composition.descriptors())
 
 
 @action(summary="List the agent's plugins, target kinds, providers and engines.", read_only=True)
-async def get_capabilities(ctx: ActionContext, params: NoParams) -> Payload:
-    return dict(ctx.state.composition.capabilities())
+async def get_capabilities(ctx: ActionContext, params: NoParams) -> results.Abilities:
+    return results.Abilities(**ctx.state.composition.capabilities())
 
 
 @action(summary="List the agent's targets, leases and running commands.", read_only=True)
-async def get_state(ctx: ActionContext, params: NoParams) -> Payload:
+async def get_state(ctx: ActionContext, params: NoParams) -> results.State:
     runtime: Runtime = ctx.state
-    return {
-        "targets": runtime.composition.target_state(),
-        "leases": runtime.leases.state(),
-        "running": [
-            {"id": execution.id, "action": execution.action, "started": execution.started}
+    return results.State(
+        targets=runtime.composition.target_state(),
+        leases=[results.HeldTarget(**held) for held in runtime.leases.state()],
+        running=[
+            results.RunningCommand(id=execution.id, action=execution.action, started=execution.started)
             for execution in runtime.executions.values()
             if execution.result is None and execution.id != ctx.command.id
         ],
-    }
+    )
 
 
 @action(summary="Show the agent's local policy.", read_only=True)
-async def get_policy(ctx: ActionContext, params: NoParams) -> Payload:
+async def get_policy(ctx: ActionContext, params: NoParams) -> results.Policy:
     policy = ctx.state.config.policy
     folders = {
         key: [path_to_text(root) for root in getattr(policy, key)] for key in ("roots", "read_only_roots")
     }
-    return {**dict(policy), **folders, "workdir": path_to_text(ctx.files.workdir)}
+    return results.Policy(**dict(policy) | folders, workdir=path_to_text(ctx.files.workdir))
 
 
 class CheckParams(Params):
-    action: ActionName
-    params: Secret[dict[str, Any]] = {}
-    target: Target | None = None
-    capture: Capture | None = None
-    also: list[ActionName] = Field([], max_length=8)
+    action: ActionName = Field(description="The command's action.")
+    params: Secret[dict[str, Any]] = Field({}, description="Its params.")
+    target: Target | None = Field(None, description="One kind of target and its id.")
+    capture: Capture | None = Field(None, description="The evidence that it would take.")
+    also: list[ActionName] = Field([], max_length=8, description="Further actions whose effect it has.")
 
 
 @action(summary="Say whether a command would pass this agent's checks, without running it.", read_only=True)
-async def check_policy(ctx: ActionContext, params: CheckParams) -> Payload:
+async def check_policy(ctx: ActionContext, params: CheckParams) -> results.Ruling:
     try:
         await ctx.state.vet(ctx.command.model_copy(update=dict(params)))
     except ActionError as error:
-        return {"allowed": False, "code": error.code, "reason": error.message}
-    return {"allowed": True, "code": None, "reason": "local policy allows it"}
+        return results.Ruling(allowed=False, code=error.code, reason=error.message)
+    return results.Ruling(allowed=True, code=None, reason="local policy allows it")
 
 
 @action(
     summary="Answer, let running commands finish, and exit so that the service manager starts the agent anew."
 )
-async def restart_agent(ctx: ActionContext, params: NoParams) -> Payload:
+async def restart_agent(ctx: ActionContext, params: NoParams) -> results.Restarting:
     ctx.state.restart()
-    return {"restarting": True}
+    return results.Restarting(restarting=True)
 
 
-@action(summary="Do nothing but hold the target while the capture options are carried out.", read_only=True)
+@action(
+    summary="Do nothing but hold the target while the capture options are carried out.",
+    read_only=True,
+    result=NoResult,
+)
 async def capture(ctx: ActionContext, params: NoParams) -> None:
     return None
 
@@ -149,7 +154,7 @@ class AcquireParams(Params):
 
 
 class ReleaseParams(Params):
-    token: Secret[str]
+    token: Secret[str] = Field(description="From acquire_lease.")
 
 
 class RenewParams(ReleaseParams, AcquireParams):
@@ -159,24 +164,23 @@ class RenewParams(ReleaseParams, AcquireParams):
 @action(
     summary="Hold the command's target until released, for the commands that carry the token.",
     read_only=True,
-    traits={"private": ["payload.token"]},
 )
-async def acquire_lease(ctx: ActionContext, params: AcquireParams) -> Payload:
+async def acquire_lease(ctx: ActionContext, params: AcquireParams) -> results.Acquired:
     execution = ctx.state.executions[ctx.command.id]
     if execution.key is None or execution.place is None or ctx.command.lease is not None:
         raise ActionError("invalid_target", "acquire_lease needs a target that the command does not hold yet")
     lease = ctx.state.leases.hold(execution.key, execution.place, params.ttl_ms / 1000)
     execution.place = None
-    return {"token": lease.token, "fence": lease.fence, "ttl_ms": params.ttl_ms}
+    return results.Acquired(token=lease.token, fence=lease.fence, ttl_ms=params.ttl_ms)
 
 
 @action(summary="Give a held lease a new time to live.", read_only=True)
-async def renew_lease(ctx: ActionContext, params: RenewParams) -> Payload:
+async def renew_lease(ctx: ActionContext, params: RenewParams) -> results.Renewed:
     ctx.state.leases.renew(params.token, params.ttl_ms / 1000)
-    return {"ttl_ms": params.ttl_ms}
+    return results.Renewed(ttl_ms=params.ttl_ms)
 
 
 @action(summary="End a held lease once the commands under it finish.", read_only=True)
-async def release_lease(ctx: ActionContext, params: ReleaseParams) -> Payload:
+async def release_lease(ctx: ActionContext, params: ReleaseParams) -> results.Released:
     ctx.state.leases.release(params.token)
-    return {"released": True}
+    return results.Released(released=True)

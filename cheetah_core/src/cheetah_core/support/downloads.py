@@ -7,7 +7,7 @@ import itertools
 import posixpath
 import re
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Protocol, Self, TypeVar
@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, StringConstraints, model_validator
 
 from ..protocol import ActionError, Model, Payload, PolicyDenied
+from .omitting import Omittable
 
 T = TypeVar("T")
 
@@ -58,7 +59,9 @@ class SaveFields(Model):
 
 class _UrlFields(Model):
     url: Url | None = Field(None, description="An http or https URL. Give this or urls.")
-    urls: Annotated[list[Url], Field(max_length=_MAX_URLS)] | None = None
+    urls: Annotated[list[Url], Field(max_length=_MAX_URLS)] | None = Field(
+        None, description="Several, in place of url."
+    )
     filenames: list[_Name | None] | None = Field(None, description="One for each URL, or null.")
     sha256: _Digest | list[_Digest | None] | None = Field(None, description="One for each URL, or null.")
 
@@ -88,6 +91,29 @@ class DownloadFields(SaveFields, _UrlFields):
             raise ValueError("give 'filename' or 'filenames', not both")
         self.wanted()
         return self
+
+
+class DownloadItem(Model):
+    url: str = Field(description="Without any user name or password.")
+    path: str | None = Field(description="Where the file was saved. Null if it was not.")
+    size: int = Field(description="In bytes. 0 if it was not saved.")
+    success: bool = Field(description="Whether it was saved.")
+    sha256: Omittable[str] = Field(default=None, description="Of the saved file.")
+    final_url: Omittable[str] = Field(default=None, description="Where the redirects led, if it was saved.")
+    in_place: Omittable[bool] = Field(default=None, description="True if an older file was written over.")
+    error: Omittable[str] = Field(default=None, description="Why it was not saved, for people.")
+    error_code: Omittable[str] = Field(default=None, description="The same, for programs.")
+    http_status: Omittable[int] = Field(default=None, description="With the code `http_error`.")
+
+
+class DownloadResult(Model):
+    items: Sequence[DownloadItem] = Field(description="One for each file, in the order asked.")
+    dir: str = Field(description="The folder that they were saved in.")
+    total: int = Field(description="How many were asked for.")
+    succeeded: int = Field(description="How many were saved.")
+    failed: int = Field(description="How many were not.")
+    total_size: int = Field(description="Of those that were saved, in bytes.")
+    partial: bool = Field(description="Some were saved, and some were not.")
 
 
 async def deny_if_all_denied(sources: Iterable[T], check: Callable[[T], Awaitable[object]]) -> None:

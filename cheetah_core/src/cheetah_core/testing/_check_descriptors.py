@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from pydantic import BaseModel
 
-from .._api.action import Action
+from .._api.action import Action, schema_validator
 from .._api.context import ActionContext
 from ..protocol import ActionError
 from ._harness import Harness
@@ -29,7 +29,8 @@ async def check_descriptors(
 
     Every example must fit the advertised schema and be applied. A descriptor has drifted if its handler
     expects other params than it declares, reads an undeclared one, reads a given one in no example, or
-    asks ``ctx.files`` to write while ``read_only``; or if the agent accepts what the schema forbids.
+    asks ``ctx.files`` to write while ``read_only``; if the agent accepts what the schema forbids; or if
+    a payload does not fit the advertised result schema.
     """
     watches: dict[str, _Watch] = {}
     for name, params in examples:
@@ -48,6 +49,7 @@ async def check_descriptors(
             require(not undeclared, f"{name} reads {sorted(undeclared)}, which its schema does not declare")
         require(not (action.read_only and watch.written), f"{name} is read_only, but writes {watch.written}")
         require(result.status == "applied", f"{name} {params} ended as {result.status}: {result.error}")
+        _check_payload(action, handler.descriptor.get("result_schema"), result.payload)
     require(watches, "give at least one example")
     for name, watch in watches.items():
         ignored = watch.given - watch.read
@@ -66,12 +68,16 @@ def _check_annotation(action: Action) -> None:
         )
 
 
-def _check_agreement(action: Action, schema: dict[str, Any], example: dict[str, Any]) -> None:
-    import jsonschema
-    import referencing
+def _check_payload(action: Action, schema: dict[str, Any] | None, payload: Any) -> None:
+    if schema is not None and payload is not None:
+        for fault in schema_validator(schema).iter_errors(payload):
+            raise AssertionError(
+                f"{action.name}: its payload does not fit its result schema: {fault.message}"
+            )
 
-    dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    validator = dialect(schema, registry=referencing.Registry())
+
+def _check_agreement(action: Action, schema: dict[str, Any], example: dict[str, Any]) -> None:
+    validator = schema_validator(schema)
     for fault in validator.iter_errors(example):
         raise AssertionError(f"{action.name} {example} does not fit the advertised schema: {fault.message}")
     variants = [{**example, "not_a_param": 1}]

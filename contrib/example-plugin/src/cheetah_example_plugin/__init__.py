@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Literal
+from typing import Literal
 
 import trio
 from pydantic import Field
@@ -16,8 +16,8 @@ from cheetah_core import (
     ActionError,
     Model,
     NoParams,
+    Omittable,
     Params,
-    Payload,
     action,
     hookimpl,
     path_to_text,
@@ -29,15 +29,20 @@ class Settings(Model):
 
     low_disk_percent: float = Field(default=10, ge=0, le=100, description="Less free space than this is low.")
     sample_every_s: float = Field(default=60, ge=1, description="The time between samples of memory.")
-    samples_kept: int = Field(default=60, ge=1, le=10_000)
+    samples_kept: int = Field(default=60, ge=1, le=10_000, description="How many of the latest.")
     show_arguments: bool = Field(default=False, description="List command lines, which can hold passwords.")
+
+
+class Sample(Model):
+    timestamp: int = Field(description="In milliseconds since 1970.")
+    available_bytes: int = Field(description="What programs could have taken without swapping.")
 
 
 class MemoryHistory:
     """The held resource: samples that one task takes between commands."""
 
     def __init__(self, settings: Settings) -> None:
-        self.samples: deque[dict[str, int]] = deque(maxlen=settings.samples_kept)
+        self.samples: deque[Sample] = deque(maxlen=settings.samples_kept)
         self.wanted = trio.Event()
         self._every_s = settings.sample_every_s
 
@@ -48,7 +53,7 @@ class MemoryHistory:
         while True:
             await trio.sleep(self._every_s)
             available = psutil.virtual_memory().available
-            self.samples.append({"timestamp": time.time_ns() // 1_000_000, "available_bytes": available})
+            self.samples.append(Sample(timestamp=time.time_ns() // 1_000_000, available_bytes=available))
 
 
 @asynccontextmanager
@@ -61,27 +66,45 @@ async def open_plugin(settings: Settings) -> AsyncIterator[MemoryHistory]:
         nursery.cancel_scope.cancel()
 
 
+class MemoryUsage(Model):
+    total_bytes: int = Field(description="Of physical memory.")
+    available_bytes: int = Field(description="What programs can take without swapping.")
+    swap_used_bytes: int = Field(description="What has been swapped out.")
+    samples: list[Sample] = Field(
+        description="Oldest first. Sampling starts with the first of these commands."
+    )
+
+
 @action(summary="Report memory and swap, with recent samples of available memory.", read_only=True)
-async def memory_usage(ctx: ActionContext, params: NoParams) -> Payload:
+async def memory_usage(ctx: ActionContext, params: NoParams) -> MemoryUsage:
     import psutil
 
     history: MemoryHistory = ctx.state
     history.wanted.set()
     memory = psutil.virtual_memory()
-    return {
-        "total_bytes": memory.total,
-        "available_bytes": memory.available,
-        "swap_used_bytes": psutil.swap_memory().used,
-        "samples": list(history.samples),
-    }
+    return MemoryUsage(
+        total_bytes=memory.total,
+        available_bytes=memory.available,
+        swap_used_bytes=psutil.swap_memory().used,
+        samples=list(history.samples),
+    )
 
 
 class DiskParams(Params):
     path: str = Field(".", min_length=1, description="A folder inside the roots. Default: the workdir.")
 
 
+class DiskUsage(Model):
+    path: str = Field(description="Absolute, with links resolved.")
+    total_bytes: int = Field(description="The size of its file system.")
+    free_bytes: int = Field(description="What is left for a user who is not root.")
+    total_inodes: int = Field(description="How many files it can hold.")
+    free_inodes: int = Field(description="How many more.")
+    low: bool = Field(description="Less is free than the owner's `low_disk_percent`.")
+
+
 @action(summary="Report the space on the file system of a folder.", read_only=True, log_params=["path"])
-def disk_usage(ctx: ActionContext, params: DiskParams) -> Payload:
+def disk_usage(ctx: ActionContext, params: DiskParams) -> DiskUsage:
     # A plain def runs in a thread, so a slow mount holds up no other command.
     path = ctx.files.resolve(params.path)
     try:
@@ -90,47 +113,60 @@ def disk_usage(ctx: ActionContext, params: DiskParams) -> Payload:
     except OSError as error:
         code = "not_found" if isinstance(error, FileNotFoundError) else "disk_error"
         raise ActionError(code, f"{path}: {error.strerror}") from None
-    return {
-        "path": path,
-        "total_bytes": disk.f_blocks * disk.f_frsize,
-        "free_bytes": disk.f_bavail * disk.f_frsize,
-        "total_inodes": disk.f_files,
-        "free_inodes": disk.f_favail,
-        "low": disk.f_bavail * 100 < disk.f_blocks * ctx.settings.low_disk_percent,
-    }
+    return DiskUsage(
+        path=path,
+        total_bytes=disk.f_blocks * disk.f_frsize,
+        free_bytes=disk.f_bavail * disk.f_frsize,
+        total_inodes=disk.f_files,
+        free_inodes=disk.f_favail,
+        low=disk.f_bavail * 100 < disk.f_blocks * ctx.settings.low_disk_percent,
+    )
 
 
 class ProcessParams(Params):
     sort: Literal["memory", "cpu"] = Field("memory", description="Resident memory, or CPU time so far.")
-    limit: int = Field(10, ge=1, le=10_000)
+    limit: int = Field(10, ge=1, le=10_000, description="How many to list.")
+
+
+class Process(Model):
+    pid: int = Field(description="Its process id.")
+    name: str = Field(description="Its program's.")
+    user: str = Field(description="The name of the user that it runs as.")
+    memory_bytes: int = Field(description="Resident.")
+    cpu_ms: int = Field(description="So far, in the program and in the kernel.")
+    argv: Omittable[list[str]] = Field(default=None, description="If the owner has set `show_arguments`.")
+
+
+class Processes(Model):
+    total: int = Field(description="How many the agent can see.")
+    processes: list[Process] = Field(description="The greatest first.")
 
 
 @action(summary="List the processes that use the most memory or CPU time.", read_only=True)
-def list_processes(ctx: ActionContext, params: ProcessParams) -> Payload | None:
+def list_processes(ctx: ActionContext, params: ProcessParams) -> Processes:
     import psutil
 
-    found: list[dict[str, Any]] = []
+    found: list[Process] = []
     for pid in psutil.pids():
         if ctx.cancelled:  # Nothing can interrupt a thread, so it has to look.
-            return None
+            break
         try:
             process = psutil.Process(pid)
             times = process.cpu_times()
-            facts = {
-                "pid": pid,
-                "name": path_to_text(process.name()),  # Like a file's name, it need not be UTF-8.
-                "user": process.username(),
-                "memory_bytes": process.memory_info().rss,
-                "cpu_ms": round((times.user + times.system) * 1000),
-            }
-            if ctx.settings.show_arguments:
-                facts["argv"] = [path_to_text(argument) for argument in process.cmdline()]
+            argv = list(map(path_to_text, process.cmdline())) if ctx.settings.show_arguments else None
+            facts = Process(
+                pid=pid,
+                name=path_to_text(process.name()),  # Like a file's name, it need not be UTF-8.
+                user=process.username(),
+                memory_bytes=process.memory_info().rss,
+                cpu_ms=round((times.user + times.system) * 1000),
+                argv=argv,
+            )
         except psutil.Error:  # It has exited, or is not ours to see.
             continue
         found.append(facts)
-    key = "memory_bytes" if params.sort == "memory" else "cpu_ms"
-    found.sort(key=lambda facts: facts[key], reverse=True)
-    return {"total": len(found), "processes": found[: params.limit]}
+    found.sort(key=lambda each: each.memory_bytes if params.sort == "memory" else each.cpu_ms, reverse=True)
+    return Processes(total=len(found), processes=found[: params.limit])
 
 
 @hookimpl

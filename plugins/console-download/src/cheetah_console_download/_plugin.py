@@ -24,6 +24,7 @@ from cheetah_core import (
 from cheetah_core.support.downloads import Batch, deny_if_all_denied
 
 from ._params import DownloadParams, Settings, origins_of
+from ._result import FetchResult
 from ._route import find_routes
 
 
@@ -50,6 +51,7 @@ class Web:
     summary="Download URLs into a folder on the machine.",
     target="flow_id",
     timeout_s=None,
+    result=FetchResult,
     log_params=["suggested_dir"],  # A URL may hold a password, so each is logged without it as it ends.
     traits={"partial": "partial"},
 )

@@ -38,6 +38,7 @@ from ._input import Feed
 from ._output import Printed, summarize
 from ._params import ExecParams
 from ._posix import MAX_ARGUMENT_BYTES, Pipe, login_shell, shell_argv, signal_name
+from ._result import ExecResult
 from ._terminal import Terminal
 
 _ID_VARIABLE = "CHEETAH_COMMAND_ID"
@@ -62,6 +63,7 @@ async def _end_leftovers(command_id: str) -> None:
     summary="Run a program or a shell line, and return its output and exit code.",
     target="flow_id",
     timeout_s=None,
+    result=ExecResult,
     log_params=["command", "argv", "cwd"],
     traits={"exit_code": "exit_code", "output_as_progress": True, "gist": ["argv", "command"]},
     recover=_end_leftovers,

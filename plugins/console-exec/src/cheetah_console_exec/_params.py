@@ -14,8 +14,8 @@ _Cells = Annotated[int, Field(ge=0, le=65_535)]
 
 
 class TerminalParams(Params):
-    rows: _Cells = 24
-    columns: _Cells = 80
+    rows: _Cells = Field(24, description="Its height.")
+    columns: _Cells = Field(80, description="Its width.")
     term: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+-]{1,64}$")] = Field(
         "xterm", description="The value of TERM."
     )
@@ -31,7 +31,7 @@ class ExecParams(Params):
     cwd: _NoNul | None = Field(None, description="Default: the agent's workdir.")
     env: Secret[dict[str, str]] | None = Field(None, description="Added to the agent's environment.")
     stdin: Secret[str] | None = Field(None, description="The program's input, ahead of any stream.")
-    stdin_encoding: Literal["utf-8", "base64"] = "utf-8"
+    stdin_encoding: Literal["utf-8", "base64"] = Field("utf-8", description="How stdin is written.")
     terminal: TerminalParams | None = Field(None, description="Run it on a terminal, which is all stdout.")
     timeout_ms: Annotated[float, Field(gt=0)] | None = Field(30_000, description="Null for no limit.")
 

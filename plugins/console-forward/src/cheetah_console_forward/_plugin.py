@@ -14,7 +14,6 @@ from cheetah_core import (
     Guard,
     Model,
     Params,
-    Payload,
     PolicyDenied,
     action,
     hookimpl,
@@ -46,13 +45,21 @@ class ForwardParams(Params):
     to: Annotated[str, _readable_by(parse_address)] = Field(description="HOST:PORT, as the agent sees it.")
 
 
+class ForwardResult(Model):
+    to: str = Field(description="As requested.")
+    connections: int = Field(description="How many the agent made.")
+    failed: int = Field(description="How many it could not or would not make.")
+    bytes_sent: int = Field(description="To the address, over all connections.")
+    bytes_received: int = Field(description="From the address, over all connections.")
+
+
 @action(
     summary="Carry TCP connections to an address, for `cheetah forward`.",
     timeout_s=None,
     log_params=["to"],
     traits={"gist": ["to"]},
 )
-async def forward(ctx: ActionContext, params: ForwardParams) -> Payload:
+async def forward(ctx: ActionContext, params: ForwardParams) -> ForwardResult:
     output, tunnel, counts = ctx.output("data"), Tunnel(), {"connections": 0, "failed": 0}
     if output.is_recorded or not ctx.input.is_given:
         raise ActionError("streams_needed", "forward needs input and pass_output; use `cheetah forward`")
@@ -85,9 +92,9 @@ async def forward(ctx: ActionContext, params: ForwardParams) -> Payload:
             await tunnel.read(ctx.input, notice)
             nursery.cancel_scope.cancel()
     finally:
-        payload = {"to": params.to, **counts, "bytes_sent": tunnel.sent, "bytes_received": tunnel.received}
-        ctx.keep(payload)
-    return payload
+        result = ForwardResult(to=params.to, **counts, bytes_sent=tunnel.sent, bytes_received=tunnel.received)
+        ctx.keep(result)
+    return result
 
 
 def _reason(error: BaseException) -> str:

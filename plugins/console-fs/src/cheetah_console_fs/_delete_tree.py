@@ -7,11 +7,12 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from cheetah_core import ActionContext, Payload, StagedFile, action, path_to_text
+from cheetah_core import ActionContext, StagedFile, action, path_to_text
 
 from ._changes import path_lock
 from ._errors import os_errors
 from ._params import PathParams
+from ._results import DeleteTreeResult
 
 _CODES = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.EBUSY: "is_mount"}
 
@@ -34,7 +35,7 @@ class Removed:
     log_params=["path"],
     traits={"covered_by": ["delete_file"], "gist": ["path"]},
 )
-def delete_tree(ctx: ActionContext, params: DeleteTreeParams) -> Payload:
+def delete_tree(ctx: ActionContext, params: DeleteTreeParams) -> DeleteTreeResult:
     path, removed, is_gone = ctx.files.resolve_tree(params.path), Removed(), False
     with (
         path_lock(path),
@@ -47,9 +48,9 @@ def delete_tree(ctx: ActionContext, params: DeleteTreeParams) -> Payload:
             with os_errors(posixpath.join(posixpath.dirname(path), error.filename), "delete_error", _CODES):
                 raise
         finally:
-            ctx.keep(payload := {"path": path, "deleted": is_gone, **vars(removed)})
+            ctx.keep(result := DeleteTreeResult(path=path, deleted=is_gone, **vars(removed)))
         StagedFile.sync_folder(folder)
-    return payload
+    return result
 
 
 def remove_tree(folder: int, name: str, removed: Removed, *, stop: Callable[[], bool] = bool) -> bool:

@@ -9,17 +9,18 @@ from typing import Any
 
 from pydantic import Field
 
-from cheetah_core import ActionContext, Files, Payload, PolicyDenied, StagedFile, action, path_from_text
+from cheetah_core import ActionContext, Files, PolicyDenied, StagedFile, action, path_from_text
 
 from ._changes import path_lock
 from ._errors import os_errors
 from ._params import PathParams
+from ._results import DeleteResult, Entry, ListResult
 
 _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
 class ListParams(PathParams):
-    limit: int = Field(1000, ge=1, le=100_000)
+    limit: int = Field(1000, ge=1, le=100_000, description="The most entries on one page.")
     cursor: str | None = Field(None, description="The next_cursor of the page before.")
 
 
@@ -29,21 +30,21 @@ class DeleteParams(PathParams):
 
 
 @action(summary="List one folder, sorted by name.", read_only=True, target="flow_id", log_params=["path"])
-def list_dir(ctx: ActionContext, params: ListParams) -> Payload:
+def list_dir(ctx: ActionContext, params: ListParams) -> ListResult:
     path = ctx.files.resolve(params.path)
     codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_directory"}
     with os_errors(path, "list_error", codes), ctx.files.open_dir(path) as folder:
         names, more = ctx.state.page(folder, params.cursor or "", params.limit)
-        entries = [{"name": name, **_inspect(folder, path_from_text(name))} for name in names]
+        entries = [Entry(name=name, **_inspect(folder, path_from_text(name))) for name in names]
         mode = stat.S_IMODE(os.fstat(folder).st_mode)
-    return {
-        "path": path,
-        "mode": f"{mode:04o}",
-        "count": len(entries),
-        "entries": entries,
-        "has_more": more,
-        "next_cursor": entries[-1]["name"] if more else None,
-    }
+    return ListResult(
+        path=path,
+        mode=f"{mode:04o}",
+        count=len(entries),
+        entries=entries,
+        has_more=more,
+        next_cursor=entries[-1].name if more else None,
+    )
 
 
 def _inspect(folder: int, name: str) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def _inspect(folder: int, name: str) -> dict[str, Any]:
 
 
 @action(summary="Delete one file, link or empty folder.", target="flow_id", log_params=["path"])
-def delete_file(ctx: ActionContext, params: DeleteParams) -> Payload:
+def delete_file(ctx: ActionContext, params: DeleteParams) -> DeleteResult:
     path = ctx.files.resolve(params.path, write=True, follow=False)
     codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_found", errno.ENOTEMPTY: "not_empty"}
     with (
@@ -74,7 +75,7 @@ def delete_file(ctx: ActionContext, params: DeleteParams) -> Payload:
         else:
             os.unlink(name, dir_fd=folder)
         StagedFile.sync_folder(folder)
-    return {"path": path, "deleted": True}
+    return DeleteResult(path=path, deleted=True)
 
 
 def _spare_roots(files: Files, folder: str) -> None:

@@ -34,12 +34,10 @@ def _not_meant_as_octal(mode: int | str) -> int | str:
     return mode
 
 
-_MODE = Field(description='Octal text such as "0644".')
-Mode = Annotated[str | int, AfterValidator(_permission_bits), _MODE]
+MODE = 'Permission bits, as octal text such as "0644".'
+Mode = Annotated[str | int, AfterValidator(_permission_bits)]
 # For a mode that a person chose. One that was copied from a file can be any number.
-ChosenMode = Annotated[
-    str | int, AfterValidator(_not_meant_as_octal), AfterValidator(_permission_bits), _MODE
-]
+ChosenMode = Annotated[str | int, AfterValidator(_not_meant_as_octal), AfterValidator(_permission_bits)]
 
 
 def mode_bits(mode: Mode | None) -> int | None:

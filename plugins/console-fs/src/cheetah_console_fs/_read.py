@@ -7,16 +7,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cheetah_core import ActionContext, ActionError, Payload, action
+from cheetah_core import ActionContext, ActionError, action
 
 from ._errors import READ_CODES, os_errors
 from ._params import Encoding, PathParams
+from ._results import ReadResult
 
 MAX_READ_BYTES = 64 * 1024 * 1024
 
 
 class ReadParams(PathParams):
-    encoding: Encoding = "utf-8"
+    encoding: Encoding = Field("utf-8", description="How to give the content. base64 suits any bytes.")
     offset: int = Field(0, ge=0, lt=2**62, description="The first byte to read.")
     length: Annotated[int, Field(ge=0)] | None = Field(None, description="At most this many bytes.")
 
@@ -28,7 +29,7 @@ class ReadParams(PathParams):
     log_params=["path"],
     traits={"gist": ["path"], "file": ["payload.content", "payload.sha256"]},
 )
-def read_file(ctx: ActionContext, params: ReadParams) -> Payload:
+def read_file(ctx: ActionContext, params: ReadParams) -> ReadResult:
     path = ctx.files.resolve(params.path)
     wanted = MAX_READ_BYTES + 1 if params.length is None else min(params.length, MAX_READ_BYTES + 1)
     with os_errors(path, "read_error", READ_CODES), ctx.files.open(path, "rb") as file:
@@ -45,14 +46,14 @@ def read_file(ctx: ActionContext, params: ReadParams) -> Payload:
             "read_error",
             f"{path}: byte {params.offset + error.start:,} is not UTF-8; read it with encoding=base64",
         ) from None
-    return {
-        "path": path,
-        "content": content,
-        "encoding": params.encoding,
-        "size": len(data),
-        "file_size": file_size,
-        "sha256": hashlib.sha256(data).hexdigest(),
-    }
+    return ReadResult(
+        path=path,
+        content=content,
+        encoding=params.encoding,
+        size=len(data),
+        file_size=file_size,
+        sha256=hashlib.sha256(data).hexdigest(),
+    )
 
 
 def _refuse_too_much(path: str, size: int) -> None:

@@ -17,7 +17,8 @@ from cheetah_core.protocol import Sha256
 from . import _copies
 from ._changes import path_lock, published
 from ._errors import READ_CODES, os_errors
-from ._params import Mode, PathParams, mode_bits
+from ._params import MODE, Mode, PathParams, mode_bits
+from ._results import ReceiveResult, SendResult
 
 _CHUNK_BYTES = 1024 * 1024
 
@@ -57,7 +58,7 @@ class ReceiveParams(_CopyParams):
     name: Annotated[str, Field(pattern=r"^[^/\x00]+$")] | None = Field(
         None, description="If path is a folder or ends in a slash, the name to use inside it."
     )
-    mode: Mode | None = None
+    mode: Mode | None = Field(None, description=MODE)
     delete: bool = Field(
         False, description="With stream: remove what the source lacks. Needs delete_tree in `also`."
     )
@@ -96,6 +97,7 @@ class _Meter:
     read_only=True,
     target="flow_id",
     timeout_s=None,
+    result=SendResult,
     log_params=["path"],
     traits={"gist": ["path"], "file": ["payload.sha256"]},
 )
@@ -151,6 +153,7 @@ async def _digest(file: IO[bytes], size: int) -> bytes:
     summary="Publish a file from the blob store, a file or folder from a stream, or make a folder.",
     target="flow_id",
     timeout_s=None,
+    result=ReceiveResult,
     log_params=["path", "name"],
     traits={"gist": ["path"], "file": ["params.sha256", "payload.sha256"]},
 )

@@ -8,20 +8,21 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core import ActionContext, ActionError, Files, Payload, StagedFile, action
+from cheetah_core import ActionContext, ActionError, Files, StagedFile, action
 
 from ._changes import path_lock, published
 from ._errors import os_errors
-from ._params import ChosenMode, Encoding, PathParams, mode_bits
+from ._params import MODE, ChosenMode, Encoding, PathParams, mode_bits
+from ._results import WriteResult
 
 
 class WriteParams(PathParams):
     writes = True
 
-    content: str
-    encoding: Encoding = "utf-8"
-    append: bool = False
-    mode: ChosenMode | None = None
+    content: str = Field(description="What to write.")
+    encoding: Encoding = Field("utf-8", description="How content is written. base64 suits any bytes.")
+    append: bool = Field(False, description="Add to the end of the file.")
+    mode: ChosenMode | None = Field(None, description=MODE)
     if_sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = Field(
         None, description="Write only if the file now has this digest."
     )
@@ -46,7 +47,7 @@ class WriteParams(PathParams):
     log_params=["path"],
     traits={"gist": ["path"], "file": ["params.content", "params.if_sha256", "payload.sha256"]},
 )
-def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
+def write_file(ctx: ActionContext, params: WriteParams) -> WriteResult:
     path = ctx.files.resolve(params.path, write=True)
     if params.path.endswith("/"):
         raise ActionError("write_error", f"{params.path} names a folder; give the file's name too")
@@ -55,11 +56,11 @@ def write_file(ctx: ActionContext, params: WriteParams) -> Payload:
         if params.if_sha256 is not None:
             _require_digest(ctx.files, path, params.if_sha256.lower())
         if params.append:
-            return {"path": path, "size": _append(ctx.files, path, data, mode_bits(params.mode))}
+            return WriteResult(path=path, size=_append(ctx.files, path, data, mode_bits(params.mode)))
         with ctx.files.stage(path) as staged:
             staged.write(data)
             staged.publish(mode=mode_bits(params.mode))
-    return published(staged)
+    return WriteResult(**published(staged))
 
 
 def _require_digest(files: Files, path: str, expected: str) -> None:
