@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from .._api.ids import lowest_id
+from .._delivery.events import EventSpool
 from .._delivery.failover import open_failover
 from .._delivery.journal import Journal
 from .._delivery.ledger import Ledger
@@ -92,6 +93,8 @@ class Agent:
             journal_file = self._state_dir / "journal.db"
             lowest = lowest_id(self._state_dir, has_run=journal_file.exists())
             journal = stack.enter_context(closing(Journal(journal_file if self._durable else None)))
+            events = EventSpool(journal)
+            stack.callback(events.tally)
             async with (
                 open_runtime(
                     self._config,
@@ -101,6 +104,7 @@ class Agent:
                     resolver=self._resolver,
                     executions=table,
                     lowest_id=lowest,
+                    events=events,
                     targets_changed=self._report_targets,
                 ) as runtime,
                 open_failover(runtime.composition, credential, self._config.servers) as endpoint,
@@ -115,7 +119,8 @@ class Agent:
                 runtime.files.track_staging(self._state_dir / "staging")
                 await ledger.recover()
                 nursery.start_soon(journal.serve)
-                self._link = Link(runtime, ledger, endpoint, journal.id)
+                nursery.start_soon(events.serve)
+                self._link = Link(runtime, ledger, events, endpoint, journal.id)
                 nursery.start_soon(self._link.serve, task_status.started)
                 await self._stopping.wait()
                 await self._drain(self._link)
@@ -145,3 +150,5 @@ class Agent:
         if link.conversation:
             with trio.move_on_after(_LAST_RESULTS_S):
                 await ledger.until_acknowledged()
+                if link.conversation and link.conversation.takes_events:
+                    await link.events.until_delivered()

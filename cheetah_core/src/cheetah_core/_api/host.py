@@ -9,6 +9,7 @@ from typing import Any
 from .._policy.files import Files
 from .._policy.origins import Origins
 from ..protocol import TargetId
+from .events import Emitter, EventData
 from .ids import Ids
 
 
@@ -25,6 +26,26 @@ class Host:
     targets_changed: Callable[[], None]  # Has the targets' state reported to the server soon.
     _revoke: Callable[[tuple[str, TargetId], str, str | None], None]
     _lowest_id: int
+    _emitter: Emitter
+    _plugin: str = ""
+
+    async def emit(self, type: str, data: EventData = None) -> None:
+        """Tell whoever follows the server's events, such as ``emit("disk.low", {"free_mib": 120})``.
+
+        It returns once the event is on the agent's disk, where it waits while the server is away. After a burst
+        of 500, a plugin is slowed to 100 a second. What its tasks emit more than a second ahead of that, or with
+        10,000 waiting, is dropped, and counted in the event ``events.dropped``. A cancel does not take it back.
+
+        Raises `ActionError` for one of Cheetah's own types, or data that is not an object of up to 16 KiB.
+        """
+        await self._emitter.emit(self._plugin, type, data)
+
+    def emit_nowait(self, type: str, data: EventData = None, *, part: str = "") -> None:
+        """`emit`, for a callback on the agent's thread. What that would slow down, this drops and counts.
+
+        Each named ``part`` of a plugin has limits of its own.
+        """
+        self._emitter.offer(f"{self._plugin}/{part}" if part else self._plugin, type, data)
 
     def revoke_lease(self, kind: str, target_id: TargetId, reason: str, *, spare: str | None = None) -> None:
         """Stop the command that holds a target with ``lease_lost``, unless its id is ``spare``."""

@@ -1,4 +1,4 @@
-"""The agent's durable memory of which commands started, and of results that the server has yet to take.
+"""The agent's durable memory of which commands started, and of results and events that the server has yet to take.
 
 A write returns once it is on disk. Writers that arrive during a commit share the next one.
 """
@@ -37,6 +37,17 @@ CREATE TABLE commands (
 );
 PRAGMA user_version = {FORMAT};
 COMMIT;
+"""
+# Made with the first event. It has no rowid, so that the last one inserted is always a command's.
+_EVENTS = """
+CREATE TABLE IF NOT EXISTS events (
+    seq INTEGER PRIMARY KEY,
+    origin TEXT NOT NULL,
+    source TEXT NOT NULL,
+    type TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    data BLOB NOT NULL
+) WITHOUT ROWID
 """
 
 
@@ -124,6 +135,27 @@ class Journal:
         self._writes.append(_Write(statement, (command_id,)))
         self._unhurried.set()
 
+    def events(self) -> list[tuple[int, str, str, str, int, bytes]]:
+        """As they were kept, oldest first. For startup, before any write."""
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'events'").fetchone():
+            return []
+        return self._db.execute("SELECT * FROM events ORDER BY seq").fetchall()
+
+    def keep_event(self, *columns: Any) -> None:
+        """With the next commit, in place of any that has its number."""
+        self._change_events("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)", columns)
+
+    def forget_events(self, last: int) -> None:
+        self._change_events("DELETE FROM events WHERE seq <= ?", (last,))
+
+    def _change_events(self, statement: str, arguments: tuple[Any, ...]) -> None:
+        self._writes += _Write(_EVENTS, ()), _Write(statement, arguments)
+        self._unhurried.set()
+
+    async def flush(self) -> None:
+        """Commit now what is waiting for a commit to share."""
+        await self._write(_NOTHING, ())
+
     async def serve(self) -> None:
         """Commit what no other write has taken along in time, lest a crash make a finished command look cut off."""
         while True:
@@ -132,7 +164,7 @@ class Journal:
             await trio.sleep(SHARING_S)
             if self._writes is waiting and waiting:
                 with suppress(JournalError):
-                    await self._write(_NOTHING, ())
+                    await self.flush()
 
     async def scrub(self) -> None:
         """Drop acknowledged results now, leaving no copy in the write-ahead log."""

@@ -31,6 +31,7 @@ from ..protocol import (
 )
 from ..support import backoff, printable
 from .carrier import carry
+from .events import EventSpool
 from .ledger import Ledger, clock_ms
 
 _HANDSHAKE_S = 30
@@ -45,9 +46,12 @@ log = logging.getLogger("cheetah.agent")
 class Link:
     """Keeps one agent connected."""
 
-    def __init__(self, runtime: Runtime, ledger: Ledger, endpoint: Endpoint, journal_id: str) -> None:
+    def __init__(
+        self, runtime: Runtime, ledger: Ledger, events: EventSpool, endpoint: Endpoint, journal_id: str
+    ) -> None:
         self.runtime = runtime
         self.ledger = ledger
+        self.events = events
         self.endpoint = endpoint
         self.conversation: _Conversation | None = None
         self.hello = frames.Hello(
@@ -109,6 +113,10 @@ class _Conversation:
     def send(self, message: frames.Frame | bytes) -> None:
         self._outbox.append(message if isinstance(message, bytes) else message.line())
         self._outbox_filled.notify()
+
+    @property
+    def takes_events(self) -> bool:
+        return frames.EVENTS in self._features
 
     def report_targets(self) -> None:
         self._state_due.set()
@@ -174,6 +182,8 @@ class _Conversation:
                 if (execution := self._ledger.table.get(message.id)) and execution.progress:
                     execution.progress.acknowledge(message.seq)
                     execution.changed.notify()
+            case frames.EventsAck():
+                self._link.events.acknowledge(message.seq)
             case frames.Probe():
                 self.send(frames.Heartbeat(clock_ms=clock_ms(), mark=message.mark))
             case frames.Welcome():
@@ -199,6 +209,8 @@ class _Conversation:
         self._link.conversation = self
         self._nursery.start_soon(self._report_state)
         self._nursery.start_soon(self._report_starts)
+        if self.takes_events:
+            self._nursery.start_soon(self._link.events.deliver, self.send)
         for execution in self._ledger.table.values():
             if execution.progress:
                 execution.progress.rewind()

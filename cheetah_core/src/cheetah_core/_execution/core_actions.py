@@ -64,7 +64,9 @@ class Runtime:
         """Why local policy keeps a handler from running, or None."""
         action, plugin = handler.action, handler.owner.plugin.name
         covered_by = action.traits.get("covered_by", ())
-        return denial(self.config.policy, action.name, plugin, covered_by=covered_by, implied=implied)
+        return denial(
+            self.config.policy, action.name, plugin, handler.bridge, covered_by=covered_by, implied=implied
+        )
 
     def implies(self, command: Command) -> bool:
         """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""

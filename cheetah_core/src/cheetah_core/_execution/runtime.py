@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from .._api.events import Emitter, Spool
 from .._api.host import Host
 from .._api.providers import ParserEngine
 from .._plugins.composition import open_plugins
@@ -34,6 +35,7 @@ async def open_runtime(
     resolver: Resolver = system_resolver,
     executions: Mapping[str, Execution] | None = None,
     lowest_id: int = 1,
+    events: Spool | None = None,
     targets_changed: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[Runtime]:
     """Raises `ConfigError`, naming the plugin or setting at fault."""
@@ -68,6 +70,7 @@ async def open_runtime(
                 targets_changed,
                 runtime.leases.revoke,
                 lowest_id,
+                Emitter(events),
             )
             async with open_plugins(selected, config, host) as opened:
                 runtime.compose(opened)
@@ -87,9 +90,12 @@ def policy_warnings(runtime: Runtime) -> list[str]:
     """Entries of the policy that have no effect, which usually means a typo."""
     policy, composition = runtime.config.policy, runtime.composition
     actions = [
-        (name, h.owner.plugin.name) for name, handlers in composition.handlers.items() for h in handlers
+        (name, h.owner.plugin.name, h.bridge)
+        for name, handlers in composition.handlers.items()
+        for h in handlers
     ]
     names = [*composition.handlers, *(f"plugin:{owner.plugin.name}" for owner in composition.plugins)]
+    names += {f"bridge:{bridge}" for _, _, bridge in actions if bridge}
     warnings = [
         f"policy.{key}: {pattern!r} matches no action of this agent{did_you_mean(pattern, names)}"
         for key in ("allow", "deny")

@@ -50,6 +50,10 @@ class Handler:
     owner: OpenPlugin
     descriptor: Mapping[str, Any]
 
+    @property
+    def bridge(self) -> object:
+        return self.descriptor["metadata"].get("bridge")
+
 
 @asynccontextmanager
 async def open_plugins(
@@ -77,6 +81,7 @@ async def open_plugins(
                     state_dir=host.state_dir / plugin.name,
                     lasting_dir=host.lasting_dir / plugin.name,
                     required=required,
+                    _plugin=plugin.name,
                 )
                 state = await stack.enter_async_context(_open(plugin, settings, own_host))
                 contributions: dict[str, tuple[Any, ...]] = {}

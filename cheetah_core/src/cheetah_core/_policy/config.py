@@ -44,7 +44,7 @@ class PolicyConfig(Model):
     model_config = ConfigDict(strict=False)
 
     allow: list[Name] = Field(
-        default=[], description="Actions, globs or `plugin:NAME`. `capture` allows evidence."
+        default=[], description="Actions, globs, `plugin:NAME` or `bridge:NAME`. `capture` allows evidence."
     )
     deny: list[Name] = Field(default=[], description="The same forms. It wins over `allow`.")
     roots: list[Folder] = Field(default=[], description="Folders in which file actions may read and write.")

@@ -15,7 +15,6 @@ from .._agent import enrolment as _enrolment
 from .._agent.agent import Agent
 from .._execution.runtime import open_runtime, policy_warnings
 from .._plugins.config import AgentConfig
-from .._policy.actions import denial
 from ..protocol import LEASE_ACTIONS, QUERIES, CheetahError, ConfigError, Refused, ungrouped
 from ..support import Credential, home, log_to_stderr
 from ..support.processes import prepare_process
@@ -33,7 +32,10 @@ def policy_options(command: F) -> F:
         click.option("--origin", "origins", multiple=True, metavar="URL", help="Allow a web origin."),
         click.option("--root", "roots", multiple=True, metavar="DIR", help="Allow files under a folder."),
         click.option(
-            "--allow", multiple=True, metavar="NAME", help="Allow an action, a glob or plugin:NAME."
+            "--allow",
+            multiple=True,
+            metavar="NAME",
+            help="Allow an action, a glob, plugin:NAME or bridge:NAME.",
         ),
         click.option(
             "--config",
@@ -153,7 +155,7 @@ async def _check(config: AgentConfig, name: str | None) -> None:
     async with open_runtime(config, folder) as runtime:
         composition = runtime.composition
         allowed = {
-            action: any(denial(config.policy, action, h.owner.plugin.name) is None for h in handlers)
+            action: any(runtime.denial(h) is None for h in handlers)
             for action, handlers in composition.handlers.items()
             if action not in QUERIES | LEASE_ACTIONS
         }

@@ -21,8 +21,10 @@ def new_command_id() -> str:
     return f"{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()[:13]}"
 
 
-def policy_matches(pattern: str, action: str, plugin: str) -> bool:
-    """Whether an entry of ``allow`` or ``deny`` covers an action."""
+def policy_matches(pattern: str, action: str, plugin: str, bridge: object = None) -> bool:
+    """Whether an entry of ``allow`` or ``deny`` covers an action. The last two are from its descriptor's metadata."""
+    if pattern.startswith("bridge:"):
+        return isinstance(bridge, str) and fnmatchcase(bridge, pattern.removeprefix("bridge:"))
     if pattern.startswith("plugin:"):
         return fnmatchcase(plugin, pattern.removeprefix("plugin:"))
     return fnmatchcase(action, pattern)

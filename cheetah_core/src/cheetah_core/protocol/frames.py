@@ -22,8 +22,9 @@ PROTOCOL = 2  # Raised only by a change that no feature can express.
 
 WAITING = "waiting"
 RECEIPTS = "receipts"
+EVENTS = "events"
 ORDER_FEATURES = {name: f"command.{name}" for name in Order.model_fields}
-FEATURES = frozenset({WAITING, RECEIPTS, *ORDER_FEATURES.values()})
+FEATURES = frozenset({WAITING, RECEIPTS, EVENTS, *ORDER_FEATURES.values()})
 
 F = TypeVar("F", bound=Model)
 
@@ -131,6 +132,26 @@ class State(Frame):
     targets: dict[str, list[dict[str, Any]]] = Field(description="The open ones, by kind.")
 
 
+class Emitted(Tolerant):
+    """One event of a plugin's."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    seq: _Whole = Field(description="It only grows, and within one `origin` deduplicates the event.")
+    type: _Short = Field(description="Such as `disk.low`.")
+    at: _Whole = Field(description="When it was emitted, in milliseconds since 1970 on the agent's clock.")
+    data: Any = Field(description="An object.")
+
+
+class Events(Frame):
+    """What plugins have emitted. The next waits for `events_ack`. It needs the feature `events`."""
+
+    type = "events"
+    origin: _Hex = Field(description="The run of the agent in which they were emitted.")
+    now: _Whole = Field(description="On the same clock as their `at`, which therefore need not be right.")
+    events: list[Emitted] = Field(min_length=1, max_length=1000, description="In order.")
+
+
 class Heartbeat(Frame):
     """Sent every `heartbeat_ms`, and in answer to `probe`."""
 
@@ -197,6 +218,13 @@ class ProgressAck(AboutCommand):
     seq: _Whole = Field(description="The last event that is.")
 
 
+class EventsAck(Frame):
+    """Events are committed. The server holds it back to slow an agent that floods."""
+
+    type = "events_ack"
+    seq: _Whole = Field(description="The last one that is.")
+
+
 class HeartbeatAnswer(Frame):
     """The answer to the agent's."""
 
@@ -229,10 +257,10 @@ def _by_type(*frames: type[Frame]) -> Mapping[str, type[Frame]]:
 
 
 FROM_AGENT = _by_type(
-    Hello, Attach, Inventory, Waiting, Started, Progress, Result, State, Heartbeat, Draining
+    Hello, Attach, Inventory, Waiting, Started, Progress, Result, State, Events, Heartbeat, Draining
 )
 TO_AGENT = _by_type(
-    Welcome, Ready, Command, Cancel, Ack, ProgressAck, HeartbeatAnswer, Probe, Complaint, Dismissal
+    Welcome, Ready, Command, Cancel, Ack, ProgressAck, EventsAck, HeartbeatAnswer, Probe, Complaint, Dismissal
 )
 
 

@@ -96,7 +96,9 @@ class Gateway:
         """For the host's log."""
         where = "this machine, as no token was given" if self._is_embedded else "the token's agents"
         handlers = [
-            (t.action, str(h["metadata"].get("plugin"))) for t in self._tools.values() for h in t.handlers
+            (t.action, str(h["metadata"].get("plugin")), h["metadata"].get("bridge"))
+            for t in self._tools.values()
+            for h in t.handlers
         ]
         idle = [p for p in self._patterns if not any(is_named([p], *handler) for handler in handlers)]
         return [

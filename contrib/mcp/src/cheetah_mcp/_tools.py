@@ -25,9 +25,9 @@ class _Addressing(Model):
     screenshot: bool | None = None
 
 
-def is_named(patterns: Sequence[str], action: str, plugin: str) -> bool:
+def is_named(patterns: Sequence[str], action: str, plugin: str, bridge: object = None) -> bool:
     """Patterns read as in an agent's ``policy.allow``."""
-    return any(policy_matches(pattern, action, plugin) for pattern in patterns)
+    return any(policy_matches(pattern, action, plugin, bridge) for pattern in patterns)
 
 
 def allowed_handlers(patterns: Sequence[str], descriptor: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -37,7 +37,12 @@ def allowed_handlers(patterns: Sequence[str], descriptor: Mapping[str, Any]) -> 
     return [
         handler
         for handler in (descriptor, *descriptor.get("by_target", {}).values())
-        if is_named(patterns, descriptor["name"], str(handler["metadata"].get("plugin")))
+        if is_named(
+            patterns,
+            descriptor["name"],
+            str(handler["metadata"].get("plugin")),
+            handler["metadata"].get("bridge"),
+        )
     ]
 
 

@@ -61,7 +61,9 @@ class ApprovalRule(_Table):
     """Commands that match every key given wait for a second person."""
 
     actions: list[_Glob] = Field(
-        default=["*"], min_length=1, description="The actions to hold: names, globs or `plugin:NAME`."
+        default=["*"],
+        min_length=1,
+        description="The actions to hold: names, globs, `plugin:NAME` or `bridge:NAME`.",
     )
     on: SelectorText = Field(default="*", description="A selector for the agents.")
     callers: list[_Glob] = Field(default=["*"], min_length=1, description="Names or globs of tokens.")

@@ -20,6 +20,10 @@ on = "tier=plugged"
 [[approvals]]
 on = "tier=hasty"
 expires = "1ms"
+
+[[approvals]]
+actions = ["bridge:pump"]
+on = "tier=bridged"
 """
 
 
@@ -61,6 +65,19 @@ def test_a_scope_limits_actions_agents_and_changes(api):
     assert reader.send(web, "look")["id"] == web.serve()["id"]
     db.assert_idle()
     api("POST", "/v1/tokens", {"name": "x", "role": "admin", "on": "role=web"}, status=400)
+
+
+def test_scopes_and_approval_rules_can_name_a_bridge(api):
+    agent = api.agent(connected=False, tier="bridged")
+    assert api.send(agent, "fan", queue_ms=60_000)["status"] == "pending_approval"  # It might be the pump's.
+    offers = [
+        {"name": name, "summary": "", "metadata": {"plugin": "b", "bridge": name}} for name in ("pump", "fan")
+    ]
+    agent.connect(actions=offers)
+    user = api.user(actions=["bridge:fan"])
+    assert _rule(user.send(agent, "pump")) == "token.actions"
+    assert user.send(agent, "fan")["id"] == agent.serve()["id"]
+    assert api.send(agent, "pump")["status"] == "pending_approval"
 
 
 def test_a_scoped_token_sees_only_its_agents_and_its_own_commands(api):

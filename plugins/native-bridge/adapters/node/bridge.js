@@ -8,6 +8,7 @@ const METHOD_NOT_FOUND = -32601;
 const CANCELLED = -32800;
 const WINDOW_BYTES = 1024 * 1024;
 const CHUNK_BYTES = 256 * 1024;
+const EVENT_BYTES = 16 * 1024;
 
 /**
  * @typedef {object} Context
@@ -41,6 +42,19 @@ function send(message) {
  */
 export function notify(method, params) {
   send({ method, params });
+}
+
+/**
+ * Tell whoever follows the server's events. Data that is too large throws here, where the agent would end the bridge.
+ * @param {string} type Such as "disk.low".
+ * @param {object} [data]
+ */
+export function emit(type, data = {}) {
+  const size = Buffer.byteLength(JSON.stringify(data));
+  if (size > EVENT_BYTES) {
+    throw new ActionError("invalid_event", `the data of ${type} is ${size} bytes; the limit is ${EVENT_BYTES}`);
+  }
+  notify("emit", { type, data });
 }
 
 /**

@@ -2,13 +2,14 @@
 //
 // Each file is a `log_id` target. Callers can read its last lines or wait for a new one, and capture
 // gives its last lines as HTML. They never name a path, so they reach nothing outside the folder.
+// A new file is the event `log.added`.
 import { Buffer } from "node:buffer";
 import { constants, open, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { ActionError, notify, serve } from "./bridge.js";
+import { ActionError, emit, notify, serve } from "./bridge.js";
 
 const WINDOW_BYTES = 1024 * 1024;
 const MAX_LOGS = 200;
@@ -100,6 +101,14 @@ const actions = [
       properties: { lines: { type: "integer", minimum: 1, maximum: 10000, default: 20 } },
       additionalProperties: false,
     },
+    result_schema: {
+      type: "object",
+      properties: {
+        lines: { type: "array", items: { type: "string" }, description: "Oldest first." },
+        truncated: { type: "boolean", description: "The last MiB held fewer lines than were asked for." },
+      },
+      required: ["lines", "truncated"],
+    },
     examples: [{ params: { lines: 5 } }],
   },
   {
@@ -112,16 +121,24 @@ const actions = [
       required: ["text"],
       additionalProperties: false,
     },
+    result_schema: {
+      type: "object",
+      properties: { line: { type: "string", description: "The first new one that contains the text." } },
+      required: ["line"],
+    },
     examples: [{ params: { text: "no line holds\na line feed" }, slow: true }],
   },
 ];
 
-/** @param {object} targets What the agent was last told. */
+/** @param {{log_id: {id: string}[]}} targets What the agent was last told. */
 async function reportChanges(targets) {
   for (;;) {
     await sleep(RESCAN_MS);
     const current = await listTargets();
     if (JSON.stringify(current) !== JSON.stringify(targets)) notify("targets", { targets: current });
+    for (const { id } of current.log_id) {
+      if (!targets.log_id.some((known) => known.id === id)) emit("log.added", { id });
+    }
     targets = current;
   }
 }

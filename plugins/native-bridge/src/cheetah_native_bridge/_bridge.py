@@ -10,7 +10,7 @@ from cheetah_core import ActionError, ConfigError, TargetId
 from cheetah_core.protocol import ungrouped
 from cheetah_core.support import backoff
 
-from ._conversation import Call, Conversation, unavailable
+from ._conversation import Call, Conversation, EventListener, unavailable
 from ._posix import open_program
 from ._protocol import PROTOCOL, BridgeFault, Description, OpenTarget, TargetList, TargetsChanged, read
 from ._settings import BridgeSettings
@@ -35,13 +35,16 @@ class Bridge:
         workdir: Path,
         inherit_env: Sequence[str],
         on_targets: TargetsListener,
+        on_event: EventListener,
     ) -> None:
         self.name = name
+        self.prefix = settings.prefix  # The agent's names have it, and the program's do not.
         self.targets: dict[str, list[OpenTarget]] = {}
         self._settings = settings
         self._workdir = workdir
         self._inherit_env = inherit_env
         self._on_targets = on_targets
+        self._on_event = on_event
         self._conversation: Conversation | None = None
         self._start_fault: str | None = None
         self._attempted = trio.Event()
@@ -77,7 +80,7 @@ class Bridge:
                     open_program(self._settings, self._workdir, self._inherit_env) as program,
                     trio.open_nursery() as nursery,
                 ):
-                    conversation = Conversation(self.name, self._settings, program)
+                    conversation = Conversation(self.name, self._settings, program, self._on_event)
                     nursery.start_soon(conversation.serve)
                     first = not self._described
                     await self._begin(conversation)
@@ -146,4 +149,6 @@ class Bridge:
         self._on_targets(list(before - self._keys()), command_id)
 
     def _keys(self) -> set[tuple[str, TargetId]]:
-        return {(kind, target.id) for kind, targets in self.targets.items() for target in targets}
+        return {
+            (self.prefix + kind, target.id) for kind, targets in self.targets.items() for target in targets
+        }

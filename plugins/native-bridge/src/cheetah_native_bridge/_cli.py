@@ -22,9 +22,10 @@ def bridge() -> None:
 @bridge.command(context_settings={"allow_interspersed_args": False})
 @click.option("--timeout", default=10.0, show_default=True, help="Seconds to start, or to answer.")
 @click.option("--grace", default=3.0, show_default=True, help="Seconds to answer a cancel, or to exit.")
+@click.option("--prefix", default="", help="The prefix that the agent will give the bridge.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.argument("command", nargs=-1, required=True, metavar="-- PROGRAM [ARGS]...")
-def check(command: tuple[str, ...], timeout: float, grace: float, as_json: bool) -> None:
+def check(command: tuple[str, ...], timeout: float, grace: float, prefix: str, as_json: bool) -> None:
     """Test a program against the bridge protocol. Exits with 1 if a check fails.
 
     It starts and kills the program several times, and really runs the examples in its description.
@@ -33,7 +34,7 @@ def check(command: tuple[str, ...], timeout: float, grace: float, as_json: bool)
     Example:
       cheetah bridge check -- node logs.js /var/log
     """
-    table = {"command": command, "startup_timeout_s": timeout, "grace_s": grace}
+    table = {"command": command, "startup_timeout_s": timeout, "grace_s": grace, "prefix": prefix}
     findings: list[Finding] = []
     logging.getLogger("cheetah.bridge").addHandler(logging.NullHandler())  # The checks cause restarts.
 

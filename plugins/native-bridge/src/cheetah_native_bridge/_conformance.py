@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import trio
 
-from cheetah_core import ActionError, CheetahError, OutcomeUnknown, Payload
+from cheetah_core import Action, ActionError, CheetahError, OutcomeUnknown, Payload
 from cheetah_core.protocol import MAX_MESSAGE_BYTES, new_command_id, ungrouped
+from cheetah_core.protocol.events import checked
 
 from ._bridge import Bridge
 from ._conversation import Call, Conversation, result_of
@@ -43,6 +44,7 @@ class _Subject:
     conversation: Conversation
     offers: Offers
     settings: BridgeSettings
+    emitted: set[str]  # The types of its events so far.
 
     def examples(self, *, slow: bool) -> list[tuple[ActionOffer, Example]]:
         actions = self.bridge.description.actions
@@ -50,10 +52,11 @@ class _Subject:
             (action, example) for action in actions for example in action.examples if example.slow == slow
         ]
 
+    def action(self, offer: ActionOffer) -> Action:
+        return next(each for each in self.offers.actions if each.name == self.bridge.prefix + offer.name)
+
     async def call_for(self, offer: ActionOffer, example: Example) -> Call:
-        next(action for action in self.offers.actions if action.name == offer.name).check_params(
-            example.params
-        )
+        self.action(offer).check_params(example.params)
         target = None
         if offer.target:
             kind = Kind(self.bridge, offer.target)
@@ -119,12 +122,17 @@ async def _examples(subject: _Subject) -> None:
     if not (examples := subject.examples(slow=False)):
         raise _Skipped("no action has a quick example")
     for offer, example in examples:
+        subject.emitted.clear()
         try:
             result = result_of(await subject.conversation.ask(await subject.call_for(offer, example)))
         except ActionError as error:
             raise _Failed(f"{offer.name}: {error.code}: {error}") from None
         if not isinstance(result, dict | None) or "_capture" in (result or ()):
             raise _Failed(f"{offer.name}: a result is null, or an object without the key _capture")
+        subject.action(offer).check_result(result, result)
+        for kind in example.emits:
+            if subject.bridge.prefix + kind not in subject.emitted:
+                raise _Failed(f"{offer.name} answered without having emitted {kind!r}")
     await subject.still_answers()
 
 
@@ -173,7 +181,7 @@ async def _crash(subject: _Subject) -> None:
     else:
         subject.conversation.kill("was killed")
     conversation = await subject.bridge.conversation()
-    await _Subject(subject.bridge, conversation, subject.offers, subject.settings).still_answers()
+    await replace(subject, conversation=conversation).still_answers()
 
 
 async def _shutdown(subject: _Subject) -> None:
@@ -221,13 +229,18 @@ async def check_bridge(settings: BridgeSettings, report: Callable[[Finding], Non
 
 
 async def _attempt(check: Callable[[_Subject], Awaitable[None]], settings: BridgeSettings) -> None:
-    bridge = Bridge(
-        Path(settings.command[0]).name, settings, Path.cwd(), ["*"], lambda closed, command_id: None
-    )
+    emitted: set[str] = set()
+
+    def on_event(kind: str, data: Payload) -> None:
+        checked(kind, data)
+        emitted.add(kind)
+
+    name = Path(settings.command[0]).name
+    bridge = Bridge(name, settings, Path.cwd(), ["*"], lambda closed, command_id: None, on_event)
     with ungrouped():
         async with trio.open_nursery() as nursery:
             await nursery.start(bridge.serve)
-            subject = _Subject(bridge, await bridge.conversation(), Offers(bridge), settings)
+            subject = _Subject(bridge, await bridge.conversation(), Offers(bridge), settings, emitted)
             with trio.move_on_after(settings.startup_timeout_s + settings.grace_s) as limit:
                 try:
                     with ungrouped():

@@ -13,7 +13,7 @@ from typing import Any
 
 import trio
 
-from cheetah_core import ActionError, OutcomeUnknown, Payload, Refused
+from cheetah_core import ActionError, CheetahError, OutcomeUnknown, Payload, Refused
 from cheetah_core.protocol import decode, encode
 
 from ._output import ErrorLog, as_text, read_lines
@@ -21,6 +21,7 @@ from ._posix import Program
 from ._protocol import (
     CANCELLED,
     BridgeFault,
+    Emit,
     Notification,
     OutputChunk,
     Progress,
@@ -33,6 +34,9 @@ from ._streams import Streams
 
 _LAST_OUTPUT_S = 1
 _DEATH_S = 4
+
+# Given a type and data. It does not wait, since answers and cancels share the pipe with events.
+EventListener = Callable[[str, Payload], None]
 
 
 class Call:
@@ -64,7 +68,10 @@ class Call:
 class Conversation:
     """`serve` moves the messages, and `ask` makes requests."""
 
-    def __init__(self, name: str, settings: BridgeSettings, program: Program) -> None:
+    def __init__(
+        self, name: str, settings: BridgeSettings, program: Program, on_event: EventListener
+    ) -> None:
+        self._on_event = on_event
         self.program = program
         self._errors = ErrorLog(name)
         self.on_targets: Callable[[TargetsChanged, str | None], None] = lambda change, command_id: None
@@ -217,6 +224,12 @@ class Conversation:
             change = read(TargetsChanged, notification.params, "targets notification")
             cause = self._calls.get(change.id or 0)
             self.on_targets(change, cause.command_id if cause else None)
+        elif notification.method == "emit":
+            event = read(Emit, notification.params, "emit notification")
+            try:
+                self._on_event(self._settings.prefix + event.type, event.data)
+            except CheetahError as error:
+                raise BridgeFault(f"emitted an invalid event: {error}") from None
         elif notification.method in ("read", "output"):
             self._notice_of_stream(notification)
         return None

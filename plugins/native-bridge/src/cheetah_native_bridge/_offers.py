@@ -1,7 +1,7 @@
 """What a bridge describes, as the actions and providers that an agent takes."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import referencing
@@ -10,7 +10,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from cheetah_core import Action, ActionContext, ActionError, Artifact, ConfigError, Payload, Refused, TargetId
-from cheetah_core.protocol import shorten, validate
+from cheetah_core.protocol import CAPTURE, LEASE_ACTIONS, QUERIES, shorten, validate
 
 from ._bridge import Bridge
 from ._conversation import Call, Conversation, result_of
@@ -18,6 +18,7 @@ from ._protocol import METHOD_NOT_FOUND, ActionOffer, Evidence, M, Settled
 from ._streams import Streams
 
 _CAPTURE_S = 30
+_EVERY_AGENTS = frozenset({*QUERIES, *LEASE_ACTIONS, CAPTURE, "restart_agent"})
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 
@@ -33,26 +34,27 @@ class Kind:
     """The target provider for one of a bridge's kinds, and its capture provider."""
 
     def __init__(self, bridge: Bridge, kind: str) -> None:
-        self.kind = kind
+        self.kind = bridge.prefix + kind
+        self._own_kind = kind
         self._bridge = bridge
 
     def state(self) -> list[dict[str, Any]]:
-        return [target.model_dump() for target in self._bridge.targets.get(self.kind, ())]
+        return [target.model_dump() for target in self._bridge.targets.get(self._own_kind, ())]
 
     async def default(self) -> TargetId:
         await self._bridge.conversation()
-        for target in self._bridge.targets.get(self.kind, ()):
+        for target in self._bridge.targets.get(self._own_kind, ()):
             return target.id
         raise ActionError("target_not_found", f"bridge {self._bridge.name} has no open {self.kind}")
 
     async def resolve(self, target_id: TargetId) -> Target:
         conversation = await self._bridge.conversation()
-        if not any(target.id == target_id for target in self._bridge.targets.get(self.kind, ())):
+        if not any(target.id == target_id for target in self._bridge.targets.get(self._own_kind, ())):
             raise ActionError(
                 "target_not_found",
                 f"bridge {self._bridge.name} has no {self.kind} {target_id!r}; see get_state",
             )
-        return Target(conversation, {self.kind: target_id})
+        return Target(conversation, {self._own_kind: target_id})
 
     async def settle(self, target: Target, *, timeout_s: float) -> bool:
         return (await self._ask(target, "settle", Settled, timeout_ms=round(timeout_s * 1000))).settled
@@ -127,28 +129,40 @@ def _action(bridge: Bridge, offer: ActionOffer) -> Action:
             raise
 
     action = Action(
-        name=offer.name,
+        name=bridge.prefix + offer.name,
         handler=handler,
         summary=offer.summary,
         params=offer.params_schema,
+        result=offer.result_schema,
         read_only=offer.read_only,
-        target=offer.target,
+        target=offer.target and bridge.prefix + offer.target,
         default_target=offer.default_target,
         timeout_s=offer.timeout_ms and offer.timeout_ms / 1000,
         metadata={**offer.metadata, "bridge": bridge.name},
     )
+    if action.name in _EVERY_AGENTS:
+        raise ConfigError(
+            f"bridge {bridge.name} offers {action.name!r}, which every agent has already; "
+            "rename the action, or give the bridge a prefix"
+        )
+    _check_schema(bridge, replace(action, result=None), "schema", offer.params_schema)
+    _check_schema(bridge, action, "result_schema", offer.result_schema)
+    return action
+
+
+def _check_schema(bridge: Bridge, action: Action, key: str, schema: Payload | None) -> None:
     try:
         action.describe()
-        if offer.params_schema is not None:
-            root = referencing.Resource.from_contents(offer.params_schema, default_specification=DRAFT202012)
+        if schema is not None:
+            root = referencing.Resource.from_contents(schema, default_specification=DRAFT202012)
             _follow_references(root, referencing.Registry().resolver_with_root(root))
     except Unresolvable as error:
         why = f"refers to {error.ref!r}, which is not inside it"
     except Exception as error:  # jsonschema's own errors, and whatever an odd schema makes it raise.
         why = f"is not valid: {getattr(error, 'message', error)}"
     else:
-        return action
-    raise ConfigError(f"bridge {bridge.name}: the schema of {offer.name} {shorten(why, 300)}")
+        return
+    raise ConfigError(f"bridge {bridge.name}: the {key} of {action.name} {shorten(why, 300)}")
 
 
 def _follow_references(schema: referencing.Resource[Any], resolver: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -31,7 +32,14 @@ async def open_plugin(settings: Settings, host: Host) -> AsyncIterator["list[Off
 
     log_withheld(settings.inherit_env, "plugins.native-bridge.inherit_env")
     bridges = [
-        Bridge(name, table, host.start_dir, settings.inherit_env, on_targets)
+        Bridge(
+            name,
+            table,
+            host.start_dir,
+            settings.inherit_env,
+            on_targets,
+            partial(host.emit_nowait, part=name),
+        )
         for name, table in settings.bridges.items()
     ]
     with ungrouped():
@@ -52,7 +60,9 @@ def _refuse_clashes(offers: "list[Offers]") -> None:
         actions = [f"action {action.name!r}" for action in offer.actions]
         for what in actions + [f"target kind {provider.kind!r}" for provider in offer.targets]:
             if owners.setdefault(what, offer.name) != offer.name:
-                raise ConfigError(f"{what} is offered by both bridge {owners[what]} and bridge {offer.name}")
+                raise ConfigError(
+                    f"{what} is offered by both bridge {owners[what]} and bridge {offer.name}; give one a prefix"
+                )
 
 
 @hookimpl

@@ -85,6 +85,11 @@ class Progress(Model):
     event: Payload | None = None
 
 
+class Emit(Model):
+    type: str
+    data: Payload = {}
+
+
 class OutputChunk(Model):
     id: int
     stream: Literal["stdout", "stderr", "data"] = "stdout"
@@ -113,12 +118,14 @@ class TargetsChanged(TargetList):
 class Example(Model):
     params: Payload = {}
     slow: bool = False
+    emits: list[str] = []
 
 
 class ActionOffer(Model):
     name: _Name
     summary: str
     params_schema: dict[str, Any] | None = Field(alias="schema")
+    result_schema: dict[str, Any] | None = None
     read_only: bool = False
     target: _Name | None = None
     default_target: bool = False

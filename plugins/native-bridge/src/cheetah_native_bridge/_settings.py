@@ -13,6 +13,11 @@ class BridgeSettings(Model):
     """One program, and the patience that it gets."""
 
     command: list[_Text] = Field(min_length=1, description="The program and its arguments. No shell is used.")
+    prefix: str = Field(
+        default="",
+        pattern=r"^([A-Za-z][A-Za-z0-9_.-]{0,31})?$",
+        description="Put before the names of its actions, target kinds and events.",
+    )
     cwd: _Text = Field(default=".", description="Relative to `workdir`, or else to where the agent runs.")
     env: dict[Annotated[str, Field(pattern=r"^[^\x00=]+$")], _Text] = {}
     startup_timeout_s: float = Field(default=10, gt=0, description="To describe itself.")

@@ -66,12 +66,13 @@ def _any(patterns: Iterable[str], name: str) -> bool:
 
 
 def _covers(patterns: list[str], action: str, descriptor: Any, *, unknown: bool) -> bool:
-    """``unknown`` is the answer for a plugin's pattern when the agent has not said whose action it is."""
+    """``unknown`` is the answer for a plugin's or a bridge's pattern when the agent has not said whose action it is."""
     plugin = "core" if action == CAPTURE else descriptor and descriptor["metadata"].get("plugin")
+    bridge = descriptor and descriptor["metadata"].get("bridge")
     return any(
         unknown
-        if pattern.startswith("plugin:") and not plugin
-        else policy_matches(pattern, action, plugin or "")
+        if pattern.startswith(("plugin:", "bridge:")) and not plugin
+        else policy_matches(pattern, action, plugin or "", bridge)
         for pattern in patterns
     )
 

@@ -31,6 +31,7 @@ from .._agents.connected import Connected
 from .._cluster.signals import Signals
 from .._cluster.tasks import Tasks
 from .._config import ServerConfig
+from .._events.intake import EventIntake
 from .._store import Database, Row, agents, delivery
 from .._store.delivery import Epoch
 from .._store.space import Space
@@ -59,6 +60,7 @@ class LinkParts:
     tasks: Tasks
     vault: Vault
     results: Results
+    events: EventIntake
     connected: "Connected[AgentLink]"
 
 
@@ -82,6 +84,7 @@ class AgentLink:
         self._probe: asyncio.Future[None] | None = None
         self._progress: list[Row] = []
         self._unconfirmed: dict[str, int] = {}  # Progress that is committed and not yet acknowledged.
+        self._storing_events: asyncio.Task[bool] | None = None
         covered = {each["name"]: each for each in hello.actions if _is_covered(each)}
         self.sender = Sender(
             parts.database,
@@ -114,6 +117,8 @@ class AgentLink:
             self.close("the server is stopping")
             for task in tasks:
                 task.cancel()
+            if self._storing_events:
+                self._storing_events.cancel()
             log.info("agent %s disconnected: %s", name, self._closed.result(), extra={"agent": name})
 
     def close(self, reason: str) -> None:
@@ -183,6 +188,8 @@ class AgentLink:
                 await self._reconcile(message)
             case frames.State():
                 self._store_targets(message.targets, size)
+            case frames.Events() if self._storing_events is None:
+                self._store_events(message, size)
             case frames.Draining():
                 self.sender.credits = 0
             case frames.Frame():
@@ -281,6 +288,18 @@ class AgentLink:
             agents.set_targets, self.epoch.agent_id, self.epoch.number, targets
         )
         self._then(storing, size)
+
+    def _store_events(self, message: frames.Events, size: int) -> None:
+        def acknowledge(accepted: bool) -> None:
+            if accepted:
+                self._storing_events = None
+                self._outbox.put(frames.EventsAck(seq=message.events[-1].seq))
+            else:
+                self.close(REPLACED)
+
+        storing = self._parts.events.store(self.epoch, self.agent["name"], message)
+        self._storing_events = self._loop.create_task(storing)
+        self._then(self._storing_events, size, acknowledge)
 
     def _then(self, write: asyncio.Future[T], size: int, follow: Callable[[T], None] | None = None) -> None:
         """Go on reading while a write commits, within the budget."""

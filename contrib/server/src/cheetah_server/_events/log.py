@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -19,7 +19,7 @@ from .views import is_visible
 
 NOW = "now"
 
-TypeGlob = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.*?\[\]!-]{1,128}$")]
+TypeGlob = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:*?\[\]!-]{1,128}$")]
 
 _CURSOR = re.compile(r"([0-9a-f]{8})-([0-9a-f]{1,13})-([0-9a-f]{1,13})")
 _LEAST_READ = 200
@@ -73,13 +73,19 @@ class EventLog:
                 timeout_s = 0
 
     async def latest(
-        self, caller: Caller, types: Sequence[str], limit: int, *, before: int | None = None
+        self,
+        caller: Caller,
+        types: Sequence[str],
+        limit: int,
+        *,
+        agent: str | None,
+        before: int | None = None,
     ) -> list[Row]:
         """Newest first, for a person to look through."""
         last = (await self.horizon.look()).seq if before is None else before - 1
         shown: list[Row] = []
         while len(shown) < limit:
-            found, has_more = await self._read(caller, 0, last, types, limit, newest_first=True)
+            found, has_more = await self._read(caller, 0, last, types, limit, agent=agent, newest_first=True)
             shown += (row for row in found if self._is_wanted(row, caller, types))
             if not has_more:
                 break
@@ -99,13 +105,7 @@ class EventLog:
         return mark
 
     async def _read(
-        self,
-        caller: Caller,
-        after: int,
-        last: int,
-        types: Sequence[str],
-        limit: int,
-        newest_first: bool = False,
+        self, caller: Caller, after: int, last: int, types: Sequence[str], limit: int, **options: Any
     ) -> tuple[list[Row], bool]:
         """Rows that may be wanted, and whether more lie between those numbers."""
         limit = max(limit, _LEAST_READ)
@@ -116,7 +116,7 @@ class EventLog:
             caller=caller.confined_to,
             prefixes=[re.split(r"[*?\[]", glob)[0] for glob in types],
             limit=limit,
-            newest_first=newest_first,
+            **options,
         )
         return found, len(found) == limit
 

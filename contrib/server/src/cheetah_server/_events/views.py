@@ -44,6 +44,10 @@ def data_of(row: Row) -> Row:
     return {}
 
 
+def time_of(row: Row) -> int:
+    return int(row["emitted_at"] or row["at"])
+
+
 def as_json(row: Row, cursor: str) -> bytes:
-    head = {"cursor": cursor, "type": row["type"], "agent": row["agent"], "time": row["at"]}
+    head = {"cursor": cursor, "type": row["type"], "agent": row["agent"], "time": time_of(row)}
     return splice(head, data=row["data"] or encode(data_of(row)))

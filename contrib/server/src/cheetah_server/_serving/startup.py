@@ -27,6 +27,7 @@ from .._delivery.handshake import Handshake
 from .._delivery.link import AgentLink, LinkParts
 from .._delivery.results import Results
 from .._events.horizon import Horizon
+from .._events.intake import EventIntake
 from .._events.log import EventLog
 from .._jobs.jobs import Jobs
 from .._jobs.rollout import Rollout
@@ -87,7 +88,8 @@ async def open_node(
         descriptions, erasure = Descriptions(database), Erasure(database, blobs)
         agents = Agents(realm, database, signals, vault, authority, descriptions, connected)
         results = Results(database, blobs, vault, descriptions, config.retention)
-        link_parts = LinkParts(config, database, space, signals, tasks, vault, results, connected)
+        emitted = EventIntake(database, space)
+        link_parts = LinkParts(config, database, space, signals, tasks, vault, results, emitted, connected)
         intake = Intake(vault, config.retention, database.now)
         tokens = Tokens(database, signals, authority, public_url)
         inputs, peers = Inputs(blobs, vault), Peers(identity, config, public_url, vault, authority)

@@ -5,7 +5,7 @@ comes upon it has missed something, and SQLite cannot give a number out twice.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -91,6 +91,7 @@ def between(
     caller: str | None,
     prefixes: Sequence[str],
     limit: int,
+    agent: str | None = None,
     newest_first: bool = False,
 ) -> list[Row]:
     """Events with their agents' ``realm`` and ``labels``, and the stump if it is among them.
@@ -100,11 +101,38 @@ def between(
     query: sa.Select[Any] = _BETWEEN
     if caller is not None:
         query = query.where(e.caller.is_(None) | (e.caller == caller))
+    if agent is not None:
+        query = query.where(e.agent == agent)
     if prefixes:
         wanted = (e.type.startswith(prefix, autoescape=True) for prefix in prefixes)
         query = query.where(sa.or_(e.type == STUMP, *wanted))
     query = query.order_by(e.seq.desc() if newest_first else e.seq).limit(limit)
     return rows(connection.execute(query, {"after": after, "last": last}))
+
+
+def add_emitted(
+    connection: sa.Connection,
+    agent_id: str,
+    epoch: int,
+    name: str,
+    origin: str,
+    emitted: Mapping[int, Row],
+    now: int,
+) -> bool:
+    """Store an agent's events, by their numbers, but for those that it has sent before.
+
+    Returns False if ``epoch`` is not its latest connection.
+    """
+    a = agents.c
+    mine = (a.id == agent_id) & (a.epoch == epoch)
+    last = connection.execute(sa.select(a.event_origin, a.event_seq).where(mine).with_for_update()).first()
+    if last is None:
+        return False
+    if new := sorted(seq for seq in emitted if origin != last.event_origin or seq > last.event_seq):
+        connection.execute(agents.update().where(mine).values(event_origin=origin, event_seq=new[-1]))
+        common = {"agent_id": agent_id, "agent": name, "at": now}
+        connection.execute(events.insert(), [common | emitted[seq] for seq in new])
+    return True
 
 
 def cut(connection: sa.Connection, before: int) -> bool:

@@ -92,7 +92,7 @@ agents = sa.Table(
     sa.Column("seen_at", sa.BigInteger),  # When it last connected or disconnected.
     sa.Column("revoked_at", sa.BigInteger),
     sa.Column("restored_at", sa.BigInteger),  # While set, it is suspended: it gets no commands.
-    sa.Column("event_journal", sa.Text),  # The last event that it emitted: its journal, and its number there.
+    sa.Column("event_origin", sa.Text),  # With the next, it names the last event that was stored for it.
     sa.Column("event_seq", sa.BigInteger),
     _partial("agents_by_name", "realm", "name", where="revoked_at IS NULL", unique=True),
 )
@@ -310,4 +310,5 @@ events = sa.Table(
     sa.Column("provisional", sa.Boolean),
     sa.Column("replaces", sa.Text),
     sa.Column("data", sa.LargeBinary),  # A plugin's.
+    sa.Column("emitted_at", sa.BigInteger),  # Before `at`, by as long as it waited on its agent.
 )

@@ -89,7 +89,7 @@ def _date_unread_secrets(connection: sa.Connection) -> None:
 
 def _add_events() -> None:
     op.add_column("commands", sa.Column("unrecorded", sa.Boolean()))
-    op.add_column("agents", sa.Column("event_journal", sa.Text()))
+    op.add_column("agents", sa.Column("event_origin", sa.Text()))
     op.add_column("agents", sa.Column("event_seq", sa.BigInteger()))
     op.create_table(
         "events",
@@ -108,6 +108,7 @@ def _add_events() -> None:
         sa.Column("provisional", sa.Boolean()),
         sa.Column("replaces", sa.Text()),
         sa.Column("data", sa.LargeBinary()),
+        sa.Column("emitted_at", sa.BigInteger()),
     )
     command = {
         "command_id": "NEW.id",
