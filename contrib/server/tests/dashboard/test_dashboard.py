@@ -26,7 +26,7 @@ on = "guarded=yes"
 """
 MARKUP = "</pre></title>\"'><img id=planted src=x onerror=alert(1)>"
 HOSTILE = f"{MARKUP}\x1b[2J\u202e"
-PAGES = ("/", "/ui/history", "/ui/jobs", "/ui/approvals", "/ui/audit")
+PAGES = ("/", "/ui/history", "/ui/jobs", "/ui/approvals", "/ui/events", "/ui/audit")
 
 
 @pytest.fixture(scope="module")
@@ -336,3 +336,29 @@ def test_history_pages_through_a_filter_and_names_bad_input(api):
     assert [session.status(f"/ui/{kind}/%00") for kind in ("agents", "commands", "jobs", "static")] == [
         404
     ] * 4
+
+
+def test_events_are_filtered_paged_and_scoped_and_a_plugins_are_only_text(api):
+    agent, session = api.agent(), Session(api)
+    command = api.send(agent)
+    agent.serve(exit_code=3)
+    posing = {"id": command["id"], "status": "applied", "caller": "admin", HOSTILE: HOSTILE}
+    emitted = [{"seq": seq, "type": "note.left", "at": 0, "data": posing} for seq in range(60)]
+    agent.say("events", origin="a", now=0, events=emitted)
+    agent.expect("events_ack")
+
+    newest = session.page(f"/ui/events?agent={agent.name}")
+    assert len(newest.css("tbody tr")) == 50
+    assert not newest.css("#planted, tbody .status, a[href*='/ui/commands/']")
+    text = newest.css_first("tbody").text()
+    assert "<img id=planted" in text and not {"\x1b", "\u202e"} & set(text)
+    older = session.page(newest.css_first("[rel=next]").attributes["href"])
+    assert [each.text() for each in older.css("tbody b")] == [
+        *["note.left"] * 10,
+        "command.ended",
+        "agent.online",
+    ]
+    (ended,) = session.page(f"/ui/events?agent={agent.name}&type=job.*,+*.ended").css("tbody tr")
+    assert ended.css(f"a[href='/ui/commands/{command['id']}']") and "exit 3" in ended.text()
+    assert "No events match" in Session(api.user(on="zone=nowhere")).text("/ui/events?type=note.*")
+    assert session.status("/ui/events?type=%3Cb%3E") == 400

@@ -112,6 +112,18 @@ def test_an_open_page_closes_when_its_token_is_revoked(page, admin):
     expect(page.get_by_role("alert")).to_contain_text("revoked")
 
 
+def test_events_follow_their_filter_live(page, admin):
+    _sign_in(page, admin, "/ui/events")
+    page.get_by_label("Type").fill("agent.*")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    agent = admin.agent()
+    admin.send(agent)
+    agent.serve()
+    admin("DELETE", f"/v1/agents/{agent.name}")
+    expect(page.locator("tbody tr", has_text=agent.name)).to_contain_text(["agent.offline", "agent.online"])
+
+
 def test_history_follows_its_filter_live_and_keeps_the_focus(page, admin):
     first = _exec(admin, "echo first", tags=["live"])
     _sign_in(page, admin, "/ui/history")

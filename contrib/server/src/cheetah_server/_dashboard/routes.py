@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from cheetah_core.protocol import CheetahError, Refused, Unreachable
 
-from . import agents, approvals, audit, commands, jobs, render, sign_in
+from . import agents, approvals, audit, commands, events, jobs, render, sign_in
 
 _ROUTES = (
     Route("/", agents.listing),
@@ -30,6 +30,7 @@ _ROUTES = (
     Route("/ui/jobs/{id}/reject", approvals.decide_job, methods=["POST"]),
     Route("/ui/jobs/{id}/reveal", approvals.reveal, methods=["POST"]),
     Route("/ui/approvals", approvals.listing),
+    Route("/ui/events", events.listing),
     Route("/ui/audit", audit.listing),
     Route(sign_in.LOGIN, sign_in.login, methods=["GET", "POST"]),
     Route("/ui/logout", sign_in.logout, methods=["POST"]),
