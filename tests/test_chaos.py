@@ -15,6 +15,7 @@ def test_every_outcome_is_true_under_kills_and_cuts(database):
     problems, summary = outages.run(400, database=database, every=50)
     assert problems == []
     assert summary["applied"] > 200
+    assert summary["events"] > 400
     assert all(summary[fault] for fault in outages.FAULTS)
 
 

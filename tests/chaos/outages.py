@@ -1,4 +1,7 @@
-"""Sends commands that each append their id to a file, while servers and agents are killed and links are cut."""
+"""Sends commands that each append their id to a file, while servers and agents are killed and links are cut.
+
+A follower reads events all the while.
+"""
 
 import asyncio
 import itertools
@@ -14,6 +17,7 @@ from support.relay import Relay
 
 from cheetah_sdk import AsyncClient, SendOptions
 
+from .follower import Follower
 from .rig import open_deployment, start_nodes, tracebacks
 
 AGENTS = ("a", "b")
@@ -174,6 +178,9 @@ def run(count, *, database=None, journal=True, faults=FAULTS, every=100, seed=1)
                 config='enable = ["console-exec", "console-fs"]',
             )
         saboteur = Saboteur(deployment, relays, faults, every, seed)
+        follower = Follower(deployment, seed)
+        follower.start()
+        stack.callback(follower.close)
         try:
             records = asyncio.run(asyncio.wait_for(_send_all(deployment, count, saboteur), 200 + count / 5))
         finally:
@@ -181,6 +188,7 @@ def run(count, *, database=None, journal=True, faults=FAULTS, every=100, seed=1)
         stored = {command["id"]: command for command in deployment.client().history.list()}
         lines = (deployment.root / "ran").read_text().split()
         problems = list(_violations(records, stored, lines, saboteur.deaths))
+        problems += follower.violations(stored)
         problems += tracebacks(deployment)
     statuses = Counter(command["status"] for command in stored.values())
-    return problems, {"lines": len(lines), **statuses, **saboteur.faults}
+    return problems, {"lines": len(lines), "events": len(follower.seen), **statuses, **saboteur.faults}
