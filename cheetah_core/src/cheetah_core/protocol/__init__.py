@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ._capture import Capture as Capture
     from ._capture import ParserName as ParserName
     from ._capture import ParserRequest as ParserRequest
+    from ._descriptors import Capabilities as Capabilities
     from ._descriptors import Descriptor as Descriptor
     from ._descriptors import Traits as Traits
     from ._descriptors import gist as gist
@@ -98,7 +99,7 @@ else:
         __name__,
         {
             "._capture": ["Capture", "MAX_DEFINITION_BYTES", "ParserName", "ParserRequest"],
-            "._descriptors": ["Descriptor", "Traits", "gist"],
+            "._descriptors": ["Capabilities", "Descriptor", "Traits", "gist"],
             "._errors": [
                 "ActionError",
                 "CheetahError",

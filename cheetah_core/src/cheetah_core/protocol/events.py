@@ -11,7 +11,8 @@ DROPPED = "events.dropped"
 MAX_DATA_BYTES = 16 * 1024
 
 # Whole families, so that whoever follows `agent.*` can believe all of it, today's types and later ones.
-_OURS = ("agent", "approval", "command", "events", "job")
+OUR_FAMILIES = ("agent", "approval", "command", "events", "job")
+
 _TYPE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}")
 _MAX_DEPTH = 32
 
@@ -23,7 +24,7 @@ def checked(kind: Any, data: Any) -> bytes:
         raise Refused(
             "invalid_event", f"an event's type is up to 128 letters, digits and _.:- marks, not {shown}"
         )
-    if (family := kind.partition(".")[0].lower()) in _OURS:
+    if (family := kind.partition(".")[0].lower()) in OUR_FAMILIES:
         raise Refused("invalid_event", f"{kind!r} cannot be emitted: the types {family}.* are Cheetah's own")
     if not isinstance(data, dict):
         raise Refused("invalid_event", f"the data of {kind!r} must be an object, not {type(data).__name__}")

@@ -59,13 +59,21 @@ def test_every_route_but_healthz_refuses_strangers(api):
     assert _status(api, "GET", "/v1/agents", {**api.headers, "Host": "cheetah.test:1"}) == 200
 
 
-def test_openapi_describes_the_routes(api):
-    schema = api("GET", "/openapi.json")
-    body = schema["paths"]["/v1/commands"]["post"]["requestBody"]["content"]["application/json"]["schema"]
-    assert set(schema["components"]["schemas"][body["$ref"].rpartition("/")[2]]["required"]) == {
-        "agent",
-        "action",
-    }
+@pytest.mark.parametrize("kind", ["agents", "tokens", "parsers"])
+def test_a_short_list_is_whole_unless_limited_and_its_cursor_outlasts_a_removal(api, kind):
+    for version in "123":
+        name = api.agent(connected=False).name
+        api.user(name=name)
+        api("POST", "/v1/parsers", {"engine": "e", "parser_id": name, "version": version, "definition": {}})
+    whole = api("GET", f"/v1/{kind}")
+    found = (page := api("GET", f"/v1/{kind}", limit=2))[kind]
+    if kind != "parsers":
+        api("DELETE", f"/v1/{kind}/{found[-1].get('id') or found[-1]['name']}")
+    while page["next_cursor"]:
+        found = found + (page := api("GET", f"/v1/{kind}", limit=2, cursor=page["next_cursor"]))[kind]
+    assert (found, whole["next_cursor"]) == (whole[kind], None)
+    for wrong in ("", "é", "e30=", "W251bGxd"):
+        assert api("GET", f"/v1/{kind}", cursor=wrong, status=400)["error"]["code"] == "invalid_request"
 
 
 def test_a_join_string_works_as_often_and_as_long_as_it_says(api):

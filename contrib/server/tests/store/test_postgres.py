@@ -59,6 +59,7 @@ def test_two_nodes_and_a_backup_work_through_pgbouncer(deployment, pooler, tmp_p
     api = Api(first.url, deployment.login.token)
     with api.stack:
         agent = api.agent()
+        follower = api.as_(api.token, second.url).follower(type="command.ended")
         for _ in range(10):  # The driver would prepare a statement on its sixth use.
             command = api.send(agent)
             agent.serve()
@@ -66,6 +67,7 @@ def test_two_nodes_and_a_backup_work_through_pgbouncer(deployment, pooler, tmp_p
         command = (far := api.as_(api.token, second.url)).send(agent)
         agent.serve()
         assert far.final(command) == ("applied", None)
+        assert follower.take(11)[-1]["data"]["id"] == command["id"]
     deployment.cli("server", "backup", tmp_path / "backup", *stores)
     assert [
         line

@@ -30,14 +30,14 @@ _Lifetime = Annotated[int, Field(gt=0, le=36_500 * 86_400_000), WHOLE]
 class TokenRequest(Model):
     """Tokens with one name count as one person, in history and for approvals."""
 
-    name: CallerName
-    role: Role
+    name: CallerName = Field(description="History shows it as the caller.")
+    role: Role = Field(description="What it may do.")
     actions: (
         Annotated[list[Annotated[str, Field(min_length=1, max_length=128)]], Field(max_length=256)] | None
-    ) = None
-    on: SelectorText | None = None
-    read_only: bool = False
-    ttl_ms: _Lifetime | None = None
+    ) = Field(default=None, description="Only these: names, globs, `plugin:NAME` or `bridge:NAME`.")
+    on: SelectorText | None = Field(default=None, description="Only agents that match this selector.")
+    read_only: bool = Field(default=False, description="Only actions that change nothing.")
+    ttl_ms: _Lifetime | None = Field(default=None, description="How long it works. Default: until revoked.")
 
     @model_validator(mode="after")
     def _scope_means_something(self) -> Self:
@@ -56,9 +56,13 @@ class TokenRequest(Model):
 
 
 class JoinRequest(Model):
-    labels: dict[LabelKey, LabelValue] = Field(default={}, max_length=64)
-    uses: Annotated[int, WHOLE] = Field(default=1, ge=1, le=1_000_000)
-    ttl_ms: _Lifetime = 3_600_000
+    labels: dict[LabelKey, LabelValue] = Field(
+        default={}, max_length=64, description="For the agents that it enrols."
+    )
+    uses: Annotated[int, WHOLE] = Field(
+        default=1, ge=1, le=1_000_000, description="How many agents it can enrol."
+    )
+    ttl_ms: _Lifetime = Field(default=3_600_000, description="How long it works.")
 
 
 def digest(token: str) -> str:

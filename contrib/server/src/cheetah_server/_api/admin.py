@@ -1,10 +1,11 @@
 """Routes for the server itself, its agents, its tokens and its parsers."""
 
+import asyncio
 from dataclasses import asdict
 from typing import Annotated
 
 import prometheus_client as prometheus
-from fastapi import Query
+from fastapi import Query, Request
 from pydantic import Field
 from starlette.responses import Response
 
@@ -14,14 +15,16 @@ from .._access.tokens import JoinRequest, TokenRequest
 from .._commands.parsers import NewParser
 from .._selector import LabelKey, LabelValue, SelectorText
 from .._store import audit
+from .openapi.actions import for_agent
+from .paging import ListCursor, ListLimit, page_of
 from .requests import Cursor, Limit, Name, TheCaller, ThisNode, new_router
-from .responses import json_response
+from .responses import answers, json_response
 
 router = new_router("administration")
 
 
 class Chosen(Model):
-    on: SelectorText
+    on: SelectorText = Field(description="A selector for the agents.")
 
 
 class LabelChanges(Model):
@@ -29,12 +32,14 @@ class LabelChanges(Model):
 
 
 @router.get("/healthz")
+@answers("Health")
 async def health(node: ThisNode) -> Response:
     """Liveness. It needs no token, and carries the server's own CA for clients to check against their pin."""
     return json_response({"status": "ok", **({"ca": node.authority.pem} if node.authority else {})})
 
 
-@router.get("/metrics", response_class=Response)
+@router.get("/metrics")
+@answers("text")
 async def metrics(node: ThisNode, caller: TheCaller) -> Response:
     """This node's metrics, for Prometheus."""
     caller.require("viewer", "reading metrics", unscoped=True)
@@ -44,27 +49,45 @@ async def metrics(node: ThisNode, caller: TheCaller) -> Response:
 
 
 @router.get("/v1/whoami")
+@answers("Identity")
 async def whoami(caller: TheCaller) -> Response:
     """The token's name, role and scope."""
     return json_response(asdict(caller))
 
 
 @router.get("/v1/agents")
+@answers("AgentPage")
 async def list_agents(
-    node: ThisNode, caller: TheCaller, on: Annotated[SelectorText | None, Query()] = None
+    node: ThisNode,
+    caller: TheCaller,
+    on: Annotated[SelectorText | None, Query(description="A selector.")] = None,
+    limit: ListLimit = None,
+    cursor: ListCursor = None,
 ) -> Response:
     """`agents`, by name. Those with the same `description` have the same actions."""
-    found = await node.agents.select(caller, on, with_targets=True)
-    return json_response({"agents": [await node.agents.view(agent) for agent in found]})
+    found, cursor = page_of(await node.agents.select(caller, on, with_targets=True), ("name",), limit, cursor)
+    return json_response(
+        {"agents": [await node.agents.view(agent) for agent in found], "next_cursor": cursor}
+    )
 
 
 @router.get("/v1/agents/{name}")
+@answers("DescribedAgent")
 async def get_agent(node: ThisNode, caller: TheCaller, name: Name) -> Response:
     """One agent, with the descriptors of its `actions`."""
     return json_response(await node.agents.view(await node.agents.get(caller, name), with_actions=True))
 
 
+@router.get("/v1/agents/{name}/openapi.json")
+@answers("Object")
+async def get_agent_openapi(node: ThisNode, caller: TheCaller, name: Name, request: Request) -> Response:
+    """`/openapi.json`, with the params and the payload of each of the agent's actions typed."""
+    actions = (await node.agents.descriptions.of(await node.agents.get(caller, name)))["actions"]
+    return json_response(await asyncio.to_thread(for_agent, request.app.openapi(), name, actions.values()))
+
+
 @router.patch("/v1/agents/{name}")
+@answers("AgentLabels")
 async def label_agent(node: ThisNode, caller: TheCaller, name: Name, changes: LabelChanges) -> Response:
     """Set or remove labels, and return them all."""
     caller.require("admin", "editing labels")
@@ -72,6 +95,7 @@ async def label_agent(node: ThisNode, caller: TheCaller, name: Name, changes: La
 
 
 @router.post("/v1/agents/resume")
+@answers("ResumedAgents")
 async def resume_agents(node: ThisNode, caller: TheCaller, which: Chosen) -> Response:
     """Let `agents` that a restore has suspended take commands again."""
     caller.require("admin", "resuming agents")
@@ -79,6 +103,7 @@ async def resume_agents(node: ThisNode, caller: TheCaller, which: Chosen) -> Res
 
 
 @router.delete("/v1/agents/{name}", status_code=204)
+@answers(None)
 async def revoke_agent(node: ThisNode, caller: TheCaller, name: Name) -> None:
     """Void the agent's credential, cut its connection and free its name."""
     caller.require("admin", "revoking an agent")
@@ -86,6 +111,7 @@ async def revoke_agent(node: ThisNode, caller: TheCaller, name: Name) -> None:
 
 
 @router.post("/v1/join-strings", status_code=201)
+@answers("NewJoinString")
 async def create_join_string(node: ThisNode, caller: TheCaller, request: JoinRequest) -> Response:
     """Make a `join` string. It is shown only now."""
     caller.require("admin", "making a join string")
@@ -93,6 +119,7 @@ async def create_join_string(node: ThisNode, caller: TheCaller, request: JoinReq
 
 
 @router.post("/v1/tokens", status_code=201)
+@answers("NewToken")
 async def create_token(node: ThisNode, caller: TheCaller, request: TokenRequest) -> Response:
     """Make a `token`. It is shown only now."""
     caller.require("admin", "making a token")
@@ -100,13 +127,18 @@ async def create_token(node: ThisNode, caller: TheCaller, request: TokenRequest)
 
 
 @router.get("/v1/tokens")
-async def list_tokens(node: ThisNode, caller: TheCaller) -> Response:
+@answers("TokenPage")
+async def list_tokens(
+    node: ThisNode, caller: TheCaller, limit: ListLimit = None, cursor: ListCursor = None
+) -> Response:
     """The `tokens` and join strings that still work, and those that a restore has suspended."""
     caller.require("admin", "listing tokens")
-    return json_response({"tokens": await node.tokens.listing()})
+    found, cursor = page_of(await node.tokens.listing(), ("created_at", "id"), limit, cursor)
+    return json_response({"tokens": found, "next_cursor": cursor})
 
 
 @router.delete("/v1/tokens/{name_or_id}")
+@answers("ChangedTokens")
 async def revoke_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
     """Revoke one token by id, or all of one name. Their connections are cut, and their unsent commands denied."""
     caller.require("admin", "revoking a token")
@@ -114,6 +146,7 @@ async def revoke_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> R
 
 
 @router.post("/v1/tokens/{name_or_id}/resume")
+@answers("ChangedTokens")
 async def resume_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
     """Bring back a token or join string that a restore has suspended."""
     caller.require("admin", "resuming a token")
@@ -121,6 +154,7 @@ async def resume_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> R
 
 
 @router.get("/v1/audit")
+@answers("AuditPage")
 async def list_audit(node: ThisNode, caller: TheCaller, limit: Limit = 50, cursor: Cursor = None) -> Response:
     """`events`, newest first, and a `next_cursor` if there may be more."""
     caller.require("admin", "reading the audit trail")
@@ -131,18 +165,23 @@ async def list_audit(node: ThisNode, caller: TheCaller, limit: Limit = 50, curso
 
 
 @router.post("/v1/parsers", status_code=201)
+@answers("Parser")
 async def add_parser(node: ThisNode, caller: TheCaller, parser: NewParser) -> Response:
     """Add a definition. A version never changes afterwards."""
     return json_response(await node.parsers.add(caller, parser), 201)
 
 
 @router.get("/v1/parsers")
-async def list_parsers(node: ThisNode) -> Response:
+@answers("ParserPage")
+async def list_parsers(node: ThisNode, limit: ListLimit = None, cursor: ListCursor = None) -> Response:
     """The registry's `parsers`."""
-    return json_response({"parsers": await node.parsers.listing()})
+    order = ("engine", "parser_id", "added_at", "version")
+    found, cursor = page_of(await node.parsers.listing(), order, limit, cursor)
+    return json_response({"parsers": found, "next_cursor": cursor})
 
 
 @router.get("/v1/parsers/{engine}/{parser_id}/{version}")
+@answers("Object")
 async def get_parser(node: ThisNode, engine: Name, parser_id: Name, version: Name) -> Response:
     """One definition."""
     return json_response(await node.parsers.definition(engine, parser_id, version))

@@ -1,5 +1,6 @@
 """The ASGI application."""
 
+from functools import cached_property
 from typing import Any
 
 from fastapi import FastAPI
@@ -20,24 +21,13 @@ ROUTERS = (
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        schema = super().openapi()
-        text = {"type": "string"}
-        fault = {
-            "type": "object",
-            "properties": {"code": text, "message": text},
-            "required": ["code", "message"],
-        }
-        body = {"type": "object", "properties": {"error": fault}, "required": ["error"]}
-        refusal = {"description": "Refused.", "content": {"application/json": {"schema": body}}}
-        for operation in (operation for path in schema["paths"].values() for operation in path.values()):
-            operation["responses"].pop("422", None)
-            operation["responses"]["4XX"] = refusal
-        for unused in ("HTTPValidationError", "ValidationError"):
-            schema["components"]["schemas"].pop(unused, None)
-        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        schema["security"] = [{"token": []}]
-        schema["paths"]["/healthz"]["get"]["security"] = []
-        return schema
+        return self._document
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        from .openapi.document import complete  # Not at startup: few servers are ever asked for it.
+
+        return complete(super().openapi(), ROUTERS)
 
 
 def build_app(node: Node) -> FastAPI:

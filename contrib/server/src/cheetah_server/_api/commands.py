@@ -6,13 +6,13 @@ from fastapi import Query, Request
 from starlette.background import BackgroundTask
 from starlette.responses import Response
 
-from cheetah_core.protocol import FINAL, Blob, CommandRequest, Outcome, Record, Refused
+from cheetah_core.protocol import FINAL, Blob, CommandRequest, Refused
 
 from .._access import visibility
 from .._commands import records
 from .._commands.history import HistoryQuery, page_of_history
 from .requests import Name, TheCaller, ThisNode, WaitMs, new_router
-from .responses import after_waiting, blob_response, json_response
+from .responses import after_waiting, answers, blob_response, json_response
 from .streams import stream_response
 
 _SURELY_DELIVERED_BYTES = 64 * 1024
@@ -20,13 +20,15 @@ _SURELY_DELIVERED_BYTES = 64 * 1024
 router = new_router("commands")
 
 
-@router.post("/v1/commands", status_code=202, response_model=Outcome)
+@router.post("/v1/commands", status_code=202)
+@answers("Outcome")
 async def send_command(node: ThisNode, caller: TheCaller, request: CommandRequest) -> Response:
     """Accept a command, also one that policy denies, and return its outcome so far."""
     return json_response(records.outcome(await node.commands.submit(caller, request), caller), 202)
 
 
-@router.get("/v1/commands/{id}", response_model=Outcome)
+@router.get("/v1/commands/{id}")
+@answers("Outcome")
 async def get_outcome(node: ThisNode, caller: TheCaller, id: Name, wait_ms: WaitMs = 0) -> Response:
     """The outcome, once it is final or `wait_ms` has passed."""
     row = await node.commands.wait(caller, id, wait_ms / 1000)
@@ -34,11 +36,12 @@ async def get_outcome(node: ThisNode, caller: TheCaller, id: Name, wait_ms: Wait
 
 
 @router.get("/v1/commands/{id}/progress")
+@answers("ProgressPage")
 async def get_progress(
     node: ThisNode,
     caller: TheCaller,
     id: Name,
-    after: Annotated[int, Query(ge=-1, lt=2**53)] = -1,
+    after: Annotated[int, Query(ge=-1, lt=2**53, description="The last page's cursor.")] = -1,
     wait_ms: WaitMs = 0,
 ) -> Response:
     """`events`, the cursor to pass as `after` next time, and whether the command is `done`."""
@@ -50,37 +53,48 @@ def progress_fields(events: list[bytes], cursor: int, done: bool) -> bytes:
     return b'"events":[%s],"after":%d,"done":%s' % (b",".join(events), cursor, b"true" if done else b"false")
 
 
-@router.post("/v1/commands/{id}/cancel", response_model=Outcome)
+@router.post("/v1/commands/{id}/cancel")
+@answers("Outcome")
 async def cancel_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Ask for the command to stop. Its final status says whether it did."""
     return json_response(records.outcome(await node.commands.cancel(caller, id), caller))
 
 
-@router.post("/v1/commands/{id}/approve", response_model=Outcome)
+@router.post("/v1/commands/{id}/approve")
+@answers("Outcome")
 async def approve_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Release someone else's held command."""
     return json_response(records.outcome(await node.commands.decide(caller, id, approve=True), caller))
 
 
-@router.post("/v1/commands/{id}/reject", response_model=Outcome)
+@router.post("/v1/commands/{id}/reject")
+@answers("Outcome")
 async def reject_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Deny someone else's held command."""
     return json_response(records.outcome(await node.commands.decide(caller, id, approve=False), caller))
 
 
 @router.post("/v1/commands/{id}/reveal")
+@answers("RevealedCommand")
 async def reveal_command(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """The unmasked `params` of someone else's held command. The audit trail says who asked."""
     return json_response(await node.commands.reveal(caller, id))
 
 
 @router.post("/v1/commands/{id}/received", status_code=204)
-async def confirm_receipt(node: ThisNode, caller: TheCaller, id: Name, with_blobs: bool = False) -> None:
+@answers(None)
+async def confirm_receipt(
+    node: ThisNode,
+    caller: TheCaller,
+    id: Name,
+    with_blobs: Annotated[bool, Query(description="The caller has its blobs too.")] = False,
+) -> None:
     """Have a sensitive command erased: now, or in five minutes if its blobs are still to be fetched."""
     await node.erasure.note_received(caller, await node.commands.get(caller, id), with_blobs=with_blobs)
 
 
 @router.get("/v1/history")
+@answers("HistoryPage")
 async def list_history(
     node: ThisNode, caller: TheCaller, query: Annotated[HistoryQuery, Query()]
 ) -> Response:
@@ -88,8 +102,14 @@ async def list_history(
     return json_response(await page_of_history(node.database, caller, query))
 
 
-@router.get("/v1/history/{id}", response_model=Record)
-async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = False) -> Response:
+@router.get("/v1/history/{id}")
+@answers("Record")
+async def get_record(
+    node: ThisNode,
+    caller: TheCaller,
+    id: Name,
+    keep: Annotated[bool, Query(description="Do not count this as reading it.")] = False,
+) -> Response:
     """The whole record. A sensitive one is erased once its caller has read it, unless `keep` is set."""
     row = await node.commands.get(caller, id)
     blobs = await node.blobs.list_held(("command", id))
@@ -129,7 +149,8 @@ async def get_record(node: ThisNode, caller: TheCaller, id: Name, keep: bool = F
     return Response(record, media_type="application/json", background=then)
 
 
-@router.get("/v1/commands/{id}/blobs/{sha256}", response_class=Response)
+@router.get("/v1/commands/{id}/blobs/{sha256}")
+@answers("bytes")
 async def get_blob(node: ThisNode, caller: TheCaller, id: Name, sha256: Name) -> Response:
     """The bytes of one of the command's blobs, for its caller or an admin."""
     row = await node.commands.get(caller, id)
@@ -143,6 +164,7 @@ async def get_blob(node: ThisNode, caller: TheCaller, id: Name, sha256: Name) ->
 
 
 @router.post("/v1/blobs", status_code=201)
+@answers("Blob", takes_bytes=True)
 async def put_blob(node: ThisNode, caller: TheCaller, request: Request) -> Blob:
     """Store the body, for a command to list in its `blobs` within a day."""
     caller.require("operator", "uploading")

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import CheetahError, Refused, Unreachable, encode, shorten
 
-_STATUS = {
+STATUSES = {
     "unauthorized": 401,
     "forbidden": 403,
     "not_found": 404,
@@ -24,7 +24,7 @@ _STATUS = {
 
 
 def error_response(error: CheetahError) -> Response:
-    status = 503 if isinstance(error, Unreachable) else _STATUS.get(error.code, 400)
+    status = 503 if isinstance(error, Unreachable) else STATUSES.get(error.code, 400)
     message = error.message.encode(errors="backslashreplace").decode()
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return Response(

@@ -11,7 +11,7 @@ from cheetah_core.protocol import splice
 from .._events.log import TypeGlob
 from .._events.views import as_json
 from .requests import TheCaller, ThisNode, new_router
-from .responses import after_waiting
+from .responses import after_waiting, answers
 
 router = new_router("events")
 
@@ -28,6 +28,7 @@ class EventQuery(BaseModel):
 
 
 @router.get("/v1/events")
+@answers("EventPage")
 async def list_events(node: ThisNode, caller: TheCaller, query: Annotated[EventQuery, Query()]) -> Response:
     """`events`, oldest first, and the cursor to pass as `after` `next` time."""
     log = node.events

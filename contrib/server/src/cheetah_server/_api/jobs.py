@@ -11,7 +11,7 @@ from cheetah_core.protocol import Model, Step
 from .._jobs.dry_run import dry_run
 from .._jobs.request import JobRequest, JobStatus
 from .requests import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, new_router
-from .responses import after_waiting, json_response
+from .responses import after_waiting, answers, json_response
 
 router = new_router("jobs")
 
@@ -22,22 +22,25 @@ class RetryRequest(Model):
 
 
 @router.post("/v1/jobs", status_code=202)
+@answers("Job")
 async def create_job(node: ThisNode, caller: TheCaller, request: JobRequest) -> Response:
     """Run steps on every agent that matches. The job goes on whether or not its caller stays."""
     return json_response(await node.jobs.get(caller, await node.jobs.create(caller, request)), 202)
 
 
 @router.post("/v1/dry-run")
+@answers("DryRun")
 async def dry_run_job(node: ThisNode, caller: TheCaller, request: JobRequest) -> Response:
     """For each matching agent and step, what central and local policy would decide."""
     return json_response({"agents": await dry_run(node.commands, caller, request)})
 
 
 @router.get("/v1/jobs")
+@answers("JobPage")
 async def list_jobs(
     node: ThisNode,
     caller: TheCaller,
-    status: JobStatus | None = None,
+    status: Annotated[JobStatus | None, Query(description="Only jobs that have it.")] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
@@ -46,11 +49,12 @@ async def list_jobs(
 
 
 @router.get("/v1/jobs/{id}")
+@answers("Job")
 async def get_job(
     node: ThisNode,
     caller: TheCaller,
     id: Name,
-    since: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+    since: Annotated[int, Query(ge=0, lt=2**53, description="A `version` of the job.")] = 0,
     wait_ms: WaitMs = 0,
 ) -> Response:
     """The job, with the `agents` whose state changed after the `version` given as `since`."""
@@ -59,6 +63,7 @@ async def get_job(
 
 
 @router.post("/v1/jobs/{id}/cancel")
+@answers("Job")
 async def cancel_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Cancel the running commands, and start no more."""
     await node.jobs.cancel(caller, id)
@@ -66,6 +71,7 @@ async def cancel_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
 
 
 @router.post("/v1/jobs/{id}/approve")
+@answers("Job")
 async def approve_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Release someone else's held job."""
     await node.jobs.decide(caller, id, approve=True)
@@ -73,6 +79,7 @@ async def approve_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
 
 
 @router.post("/v1/jobs/{id}/reject")
+@answers("Job")
 async def reject_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """Deny someone else's held job."""
     await node.jobs.decide(caller, id, approve=False)
@@ -80,12 +87,14 @@ async def reject_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
 
 
 @router.post("/v1/jobs/{id}/reveal")
+@answers("RevealedJob")
 async def reveal_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
     """The unmasked `steps` of someone else's held job. The audit trail says who asked."""
     return json_response(await node.jobs.reveal(caller, id))
 
 
 @router.post("/v1/jobs/{id}/retry", status_code=202)
+@answers("Job")
 async def retry_job(
     node: ThisNode, caller: TheCaller, id: Name, request: RetryRequest | None = None
 ) -> Response:

@@ -27,10 +27,10 @@ async def _identity(connection: HTTPConnection) -> Any:
 ThisNode = Annotated[Node, Depends(_node)]
 TheCaller = Annotated[Caller, Depends(_identity)]
 TheHolder = Annotated[Row, Depends(_identity)]  # An agent or a join string, by the route's path.
-Name = Annotated[str, Path(pattern=r"^[^\x00-\x1f]{1,256}$")]
+Name = Annotated[str, Path(pattern=r"^[^\x00-\x1f]{1,256}$", description="Which one.")]
 WaitMs = Annotated[int, Query(ge=0, le=3_600_000, description="How long to wait for news.")]
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Cursor = Annotated[int | None, Query(ge=0, lt=2**53)]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most to return.")]
+Cursor = Annotated[int | None, Query(ge=0, lt=2**53, description="The last page's `next_cursor`.")]
 
 
 class _Parsed(Request):

@@ -1,8 +1,8 @@
 """Answers in JSON, and streamed ones."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
@@ -13,6 +13,21 @@ from .._access import visibility
 from .._access.caller import Caller
 from .._node import Node
 from .._store import Row
+
+F = TypeVar("F")
+
+
+def answers(shape: str | None, *, takes_bytes: bool = False) -> Callable[[F], F]:
+    """Tell OpenAPI what a route answers with: the name of a type in `shapes`, ``bytes``, ``text`` or None.
+
+    Unlike FastAPI's ``response_model``, it costs nothing at start-up or for each answer.
+    """
+
+    def mark(route: F) -> F:
+        vars(route).update(answer=shape, takes_bytes=takes_bytes)
+        return route
+
+    return mark
 
 
 def json_response(value: Any, status: int = 200) -> Response:

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated, Literal
 
-from fastapi import Header, Query, Request, WebSocket, WebSocketDisconnect
+from fastapi import Header, Path, Query, Request, WebSocket, WebSocketDisconnect
 from starlette.responses import Response, StreamingResponse
 
 from cheetah_core.protocol import FINAL, CheetahError, Refused
@@ -19,7 +19,7 @@ from .._node import Node
 from .._store import Row, recordings
 from .._streams.ends import Batch, first_of
 from .requests import Name, TheCaller, ThisNode, new_router
-from .responses import json_response
+from .responses import answers, json_response
 from .socket import StarletteSocket
 
 _LIVE_END = 2**53 - 1  # How a range says that it has no end yet, by RFC 8673.
@@ -28,6 +28,7 @@ router = new_router("streams")
 
 
 @router.post("/v1/inputs", status_code=201)
+@answers("StoredInput", takes_bytes=True)
 async def put_input(node: ThisNode, caller: TheCaller, request: Request) -> Response:
     """Store the body. Its `id` can be the `input` of commands and steps that are sent within ten minutes."""
     caller.require("operator", "storing input")
@@ -38,13 +39,14 @@ async def put_input(node: ThisNode, caller: TheCaller, request: Request) -> Resp
     return json_response({"id": input_id, "size": size}, 201)
 
 
-@router.get("/v1/commands/{id}/streams/{name}", response_class=Response)
+@router.get("/v1/commands/{id}/streams/{name}")
+@answers("bytes")
 async def get_stream(
     node: ThisNode,
     caller: TheCaller,
     id: Name,
-    name: Literal["stdout", "stderr", "data"],
-    range: Annotated[str | None, Header()] = None,
+    name: Annotated[Literal["stdout", "stderr", "data"], Path(description="The stream's.")],
+    range: Annotated[str | None, Header(description="Such as `bytes=1024-`.")] = None,
 ) -> Response:
     """A recorded stream's bytes, followed until the command ends. It takes one `Range`."""
     row = await node.commands.get(caller, id)

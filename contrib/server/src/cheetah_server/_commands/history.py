@@ -12,24 +12,26 @@ from .._protocol1 import traits_of
 from .._store import Database, Row, commands
 from . import records
 
-_Time = Annotated[int, Field(ge=0, lt=2**53, description="Milliseconds since 1970.")]
+_Time = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 class HistoryQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    agent: Tag | None = None
-    action: Tag | None = None
-    status: Status | None = None
-    caller: Tag | None = None
-    tag: Tag | None = None
-    job: CommandId | None = None
+    agent: Tag | None = Field(default=None, description="Only commands for this agent.")
+    action: Tag | None = Field(default=None, description="Only commands for this action.")
+    status: Status | None = Field(default=None, description="Only commands that have it.")
+    caller: Tag | None = Field(default=None, description="Only commands from tokens of this name.")
+    tag: Tag | None = Field(default=None, description="Only commands that have it.")
+    job: CommandId | None = Field(default=None, description="Only the commands of this job.")
     dom: bool = Field(default=False, description="Only commands that asked for the DOM.")
     captured: bool = Field(default=False, description="Only commands that asked for any evidence.")
-    since: _Time | None = None
-    until: _Time | None = None
-    limit: int = Field(default=50, ge=1, le=1000)
-    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,16}-[0-9]{1,16}$")] | None = None
+    since: _Time | None = Field(default=None, description="Only commands accepted at this time or later.")
+    until: _Time | None = Field(default=None, description="Only commands accepted before this time.")
+    limit: int = Field(default=50, ge=1, le=1000, description="The most to return.")
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,16}-[0-9]{1,16}$")] | None = Field(
+        default=None, description="The last page's `next_cursor`."
+    )
 
 
 def _listed(row: Row, caller: Caller) -> Row:

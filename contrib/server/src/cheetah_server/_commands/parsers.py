@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
+
 from cheetah_core.protocol import MAX_DEFINITION_BYTES, MAX_DEPTH, Model, ParserName, Refused, encode
 
 from .._access.caller import Caller
@@ -12,10 +14,10 @@ from .._store.blobs import BlobStore, hold
 
 
 class NewParser(Model):
-    engine: ParserName
-    parser_id: ParserName
-    version: ParserName
-    definition: dict[str, Any]
+    engine: ParserName = Field(description="Such as `imprint`.")
+    parser_id: ParserName = Field(description="The definition's name.")
+    version: ParserName = Field(description="The definition's version.")
+    definition: dict[str, Any] = Field(description="In the engine's own format.")
 
 
 @dataclass(frozen=True)

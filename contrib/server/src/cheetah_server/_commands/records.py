@@ -60,7 +60,7 @@ def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     """The record as JSON. It ends with the payload, so that one in a blob can be streamed in its place."""
     head = {**summary(row, caller), "erased": visibility.shown_erasure(row, caller)}
     if visibility.is_withheld(row, caller):
-        return splice(head, params=b"{}", payload=b"null")
+        return splice(head, capture=b"null", blobs=b"[]", streams=b"{}", params=b"{}", payload=b"null")
     listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]
     streams = row["streams"] or {}
     if visibility.may_open_files(row, caller):

@@ -15,8 +15,10 @@ _Count = Annotated[int, Field(ge=1, le=1_000_000), WHOLE]
 
 class JobRequest(Handling):
     id: ChosenId = None
-    on: SelectorText
-    steps: list[Step] = Field(min_length=1, max_length=32)
+    on: SelectorText = Field(description="A selector for the agents.")
+    steps: list[Step] = Field(
+        min_length=1, max_length=32, description="Each agent stops at the first that fails."
+    )
     batch: _Count | None = Field(default=None, description="Start this many agents, and wait for them all.")
     max_failures: _Count | None = Field(
         default=None, description="Start no more agents after this many fail."

@@ -1,0 +1,1 @@
+"""The OpenAPI documents: the server's, and one for each agent's actions."""

@@ -1,0 +1,456 @@
+"""What routes answer with, for OpenAPI. No answer is checked against these at run time; a test does that."""
+
+from dataclasses import fields
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field, WithJsonSchema
+from typing_extensions import TypedDict
+
+from cheetah_core.protocol import Blob as Blob
+from cheetah_core.protocol import Capabilities, Descriptor, FinalStatus, Step
+from cheetah_core.protocol import Outcome as Outcome
+from cheetah_core.protocol import Record as Record
+from cheetah_core.protocol.events import OUR_FAMILIES
+
+from .._access.caller import Role
+from .._jobs.request import JobStatus
+
+
+def _is(description: str) -> Any:
+    return Field(description=description)
+
+
+Object = dict[str, Any]
+_Labels = Annotated[dict[str, str], _is("Given by operators.")]
+_Caller = Annotated[str, _is("The name of the token that sent it.")]
+_NEXT = _is("To pass as `cursor` for the next page. Null on the last.")
+
+
+class Fault(TypedDict):
+    """Why a request was turned down."""
+
+    code: Annotated[str, _is("Stable, for programs.")]
+    message: Annotated[str, _is("For people.")]
+
+
+class Refusal(TypedDict):
+    """The body of every error."""
+
+    error: Annotated[Fault, _is("What is wrong.")]
+
+
+class Health(TypedDict):
+    """The process is up."""
+
+    status: Annotated[Literal["ok"], _is("Always the same.")]
+    ca: NotRequired[Annotated[str, _is("The certificate of the server's own authority, in PEM.")]]
+
+
+class _Scope(TypedDict):
+    role: Annotated[Role, _is("What it may do.")]
+    actions: Annotated[list[str] | None, _is("The only actions that it may send, if it is limited.")]
+    on: Annotated[str | None, _is("A selector for the only agents that it sees, if it is limited.")]
+    read_only: Annotated[bool, _is("It may send only actions that change nothing.")]
+
+
+class Identity(_Scope):
+    """The token of a request."""
+
+    token_id: Annotated[str, _is("It is no secret.")]
+    name: Annotated[str, _is("Tokens with one name count as one person.")]
+    expires_at: Annotated[int | None, _is("Null if it never does.")]
+
+
+class _Issued(TypedDict):
+    id: Annotated[str, _is("To revoke it by. It is no secret.")]
+    name: Annotated[str, _is("A join string's is `join`.")]
+    uses_left: Annotated[int | None, _is("How many more agents a join string can enrol.")]
+    created_by: Annotated[str, _is("The name of the token that made it.")]
+    created_at: Annotated[int, _is("When it was made.")]
+    expires_at: Annotated[int | None, _is("Null if it never does.")]
+    suspended_at: Annotated[int | None, _is("When a restore suspended it, unless it has been resumed.")]
+
+
+class CallerToken(_Issued, _Scope):
+    """A caller's token, without its secret."""
+
+    kind: Annotated[Literal["caller"], _is("Tells it from a join string.")]
+
+
+class JoinString(_Issued):
+    """A join string, without its secret."""
+
+    kind: Annotated[Literal["join"], _is("Tells it from a caller's token.")]
+    labels: Annotated[dict[str, str], _is("For the agents that it enrols.")]
+
+
+class SignIn(_Issued):
+    """A session of the dashboard, which can be revoked by the id in the audit trail."""
+
+    kind: Annotated[Literal["session"], _is("Tells it from a caller's token.")]
+
+
+class NewToken(CallerToken):
+    """A token that has just been made."""
+
+    token: Annotated[str, _is("The secret.")]
+
+
+class NewJoinString(JoinString):
+    """A join string that has just been made."""
+
+    join: Annotated[str, _is("The secret, for `cheetah agent --join`.")]
+
+
+class ChangedTokens(TypedDict):
+    """What a name or an id stood for."""
+
+    tokens: Annotated[list[CallerToken | JoinString | SignIn], _is("Each that has changed.")]
+
+
+class TokenPage(TypedDict):
+    """Tokens and join strings."""
+
+    tokens: Annotated[list[CallerToken | JoinString], _is("Oldest first.")]
+    next_cursor: Annotated[str | None, _NEXT]
+
+
+class Enrolled(TypedDict):
+    """A new agent's credential."""
+
+    token: Annotated[str, _is("The secret with which it connects.")]
+
+
+class Agent(TypedDict):
+    """An enrolled agent. What it says of itself is as of its last connection."""
+
+    name: Annotated[str, _is("Given when it enrolled.")]
+    online: Annotated[bool, _is("Whether it is connected to any node.")]
+    suspended: Annotated[bool, _is("Since a restore, it gets only queries.")]
+    labels: _Labels
+    enrolled_at: Annotated[int, _is("When it enrolled.")]
+    seen_at: Annotated[int | None, _is("When it last connected or disconnected.")]
+    version: Annotated[str | None, _is("Of its core.")]
+    platform: Annotated[str | None, _is("Its system and processor.")]
+    capabilities: Annotated[Capabilities | dict[str, None], _is("Empty until it has connected.")]
+    description: Annotated[str | None, _is("A digest. Agents with the same one have the same actions.")]
+    targets: Annotated[dict[str, list[Object]], _is("The open ones, by kind.")]
+
+
+class DescribedAgent(Agent):
+    """An agent with all that it can do."""
+
+    actions: Annotated[list[Descriptor], _is("Whether or not its policy allows them.")]
+
+
+class AgentPage(TypedDict):
+    """The agents that the token sees."""
+
+    agents: Annotated[list[Agent], _is("By name.")]
+    next_cursor: Annotated[str | None, _NEXT]
+
+
+class AgentLabels(TypedDict):
+    """All of an agent's labels."""
+
+    labels: _Labels
+
+
+class ResumedAgents(TypedDict):
+    """The agents that were suspended, and are not now."""
+
+    agents: Annotated[list[str], _is("Their names.")]
+
+
+class AuditEntry(TypedDict):
+    """One act of administering, approving or cancelling."""
+
+    seq: Annotated[int, _is("Later entries have higher ones.")]
+    at: Annotated[int, _is("When it was done.")]
+    actor: Annotated[str, _is("A token's name, or `server`.")]
+    event: Annotated[str, _is("Such as `agent.revoke`.")]
+    subject: Annotated[str, _is("The name or id of what it was done to.")]
+    details: Annotated[Object, _is("They depend on the event.")]
+
+
+class AuditPage(TypedDict):
+    """Part of the audit trail."""
+
+    events: Annotated[list[AuditEntry], _is("Newest first.")]
+    next_cursor: Annotated[int | None, _NEXT]
+
+
+class Parser(TypedDict):
+    """An entry of the parser registry."""
+
+    engine: Annotated[str, _is("Such as `imprint`.")]
+    parser_id: Annotated[str, _is("The definition's name.")]
+    version: Annotated[str, _is("The definition's version.")]
+    sha256: Annotated[str, _is("Of the definition.")]
+    added_by: Annotated[str, _is("A token's name.")]
+    added_at: Annotated[int, _is("When it was first added.")]
+
+
+class ParserPage(TypedDict):
+    """Entries of the parser registry."""
+
+    parsers: Annotated[list[Parser], _is("By engine and name, and then oldest first.")]
+    next_cursor: Annotated[str | None, _NEXT]
+
+
+class StoredInput(TypedDict):
+    """Input that waits for commands to name it."""
+
+    id: Annotated[str, _is("To give as a command's `input`.")]
+    size: Annotated[int, _is("In bytes.")]
+
+
+class ProgressPage(TypedDict):
+    """Part of a command's progress."""
+
+    events: Annotated[list[Object | None], _is("In order. Their keys are the action's own.")]
+    after: Annotated[int, _is("The cursor to pass as `after` next time.")]
+    done: Annotated[bool, _is("There will be no more.")]
+
+
+class RevealedCommand(TypedDict):
+    """What a held command would really do."""
+
+    action: Annotated[str, _is("Its action's name.")]
+    params: Annotated[Object, _is("With their secrets.")]
+
+
+_LISTED = {
+    each.name: Annotated[each.type, _is(each.metadata["description"])]
+    for each in fields(Record)
+    if each.name not in ("params", "payload", "capture", "blobs", "streams", "erased")
+}
+_Summary = TypedDict("_Summary", _LISTED)  # type: ignore[misc]
+
+
+class ListedCommand(_Summary):
+    """A record without its bulky parts."""
+
+    params: Annotated[Object | None, _is("With a mask for each secret. Null if they are long or withheld.")]
+    gist: Annotated[str, _is("The params on one short line.")]
+
+
+class HistoryPage(TypedDict):
+    """Part of history."""
+
+    commands: Annotated[list[ListedCommand], _is("Newest first.")]
+    next_cursor: Annotated[str | None, _NEXT]
+
+
+class Halt(TypedDict):
+    """Why a job starts no more agents."""
+
+    status: Annotated[JobStatus, _is("What the job ends as.")]
+    code: Annotated[str, _is("Stable, for programs.")]
+    message: Annotated[str, _is("For people.")]
+
+
+class JobCounts(TypedDict):
+    """How many of a job's agents are in each state."""
+
+    waiting: Annotated[int, _is("Not yet started.")]
+    running: Annotated[int, _is("At one of the steps.")]
+    succeeded: Annotated[int, _is("Through all the steps.")]
+    failed: Annotated[int, _is("Stopped at a step.")]
+    skipped: Annotated[int, _is("Never started, as the job was halted.")]
+
+
+class ListedJob(TypedDict):
+    """A job without its agents."""
+
+    id: Annotated[str, _is("The job's.")]
+    caller: _Caller
+    status: Annotated[JobStatus, _is("Where it stands.")]
+    version: Annotated[int, _is("It grows with each change. Pass it as `since` to get only what is newer.")]
+    halted: Annotated[Halt | None, _is("Set once it is to start no more agents.")]
+    approved_by: Annotated[str | None, _is("If a rule held it.")]
+    created_at: Annotated[int, _is("When the server accepted it.")]
+    finished_at: Annotated[int | None, _is("When its status became final.")]
+    on: Annotated[str, _is("As requested.")]
+    batch: Annotated[int | None, _is("As requested.")]
+    max_failures: Annotated[int | None, _is("As requested.")]
+    queue_ms: Annotated[int | None, _is("As requested.")]
+    tags: Annotated[list[str], _is("As requested.")]
+    sensitive: Annotated[bool, _is("As requested.")]
+    steps: Annotated[list[Step], _is("With a mask for each secret.")]
+    gists: Annotated[list[str], _is("Each step's params on one short line.")]
+    counts: Annotated[JobCounts, _is("Of all its agents.")]
+
+
+class JobAgent(TypedDict):
+    """Where one agent stands in a job."""
+
+    name: Annotated[str, _is("The agent's.")]
+    state: Annotated[Literal["waiting", "running", "succeeded", "failed", "skipped"], _is("As in `counts`.")]
+    commands: Annotated[list[str], _is("One id for each step so far.")]
+
+
+class Job(ListedJob):
+    """Steps that run on several agents."""
+
+    agents: Annotated[list[JobAgent], _is("By name. With `since`, only those that have changed.")]
+
+
+class JobPage(TypedDict):
+    """The jobs that the token sees."""
+
+    jobs: Annotated[list[ListedJob], _is("Newest first.")]
+    next_cursor: Annotated[int | None, _NEXT]
+
+
+class RevealedJob(TypedDict):
+    """What a held job would really do."""
+
+    steps: Annotated[list[Step], _is("With their secrets.")]
+
+
+class CentralVerdict(TypedDict):
+    """What the server's policy says."""
+
+    decision: Annotated[Literal["allow", "deny", "hold"], _is("`hold` is for approval.")]
+    rule: Annotated[str, _is("The one that decided, such as `token.actions`.")]
+    reason: Annotated[str, _is("For people.")]
+
+
+class LocalVerdict(TypedDict):
+    """What the agent says."""
+
+    decision: Annotated[
+        Literal["allow", "deny", "fail", "unknown"], _is("`fail` is for a fault, such as a wrong param.")
+    ]
+    reason: Annotated[str, _is("For people.")]
+
+
+class DryRunStep(TypedDict):
+    """What would become of one step on one agent."""
+
+    action: Annotated[str, _is("The step's.")]
+    central: Annotated[CentralVerdict, _is("It decides first.")]
+    local: Annotated[LocalVerdict, _is("It has the last word.")]
+
+
+class DryRunAgent(TypedDict):
+    """What would become of a job on one agent."""
+
+    name: Annotated[str, _is("The agent's.")]
+    online: Annotated[bool, _is("Whether it could be asked.")]
+    steps: Annotated[list[DryRunStep], _is("In order.")]
+
+
+class DryRun(TypedDict):
+    """What would become of a job."""
+
+    agents: Annotated[list[DryRunAgent], _is("All that match, by name.")]
+
+
+class CommandEnding(TypedDict):
+    """How a command ended. Its record has the rest."""
+
+    id: Annotated[str, _is("The command's.")]
+    action: Annotated[str, _is("Its action's name.")]
+    caller: _Caller
+    job_id: Annotated[str | None, _is("If it is a step of a job.")]
+    status: Annotated[FinalStatus, _is("As in its outcome.")]
+    exit_code: Annotated[int | None, _is("The program's, if the action ran one.")]
+    partial: Annotated[bool, _is("It was applied, but some of its work failed or may have.")]
+    provisional: Annotated[bool, _is("It is `unknown` only until its agent returns.")]
+    replaces: Annotated[Literal["unknown"] | None, _is("Set if an earlier event told of its end.")]
+
+
+class ApprovalRequest(TypedDict):
+    """What waits for a second person."""
+
+    id: Annotated[str, _is("The command's or the job's.")]
+    kind: Annotated[Literal["command", "job"], _is("Which of them it is.")]
+    action: Annotated[str | None, _is("A command's.")]
+    caller: _Caller
+
+
+class JobEnding(TypedDict):
+    """How a job ended."""
+
+    id: Annotated[str, _is("The job's.")]
+    caller: _Caller
+    status: Annotated[JobStatus, _is("It is final.")]
+
+
+class DroppedCount(TypedDict):
+    """Events that were lost."""
+
+    source: Annotated[str, _is("A plugin, `native-bridge/NAME`, or `server` for one that broke the rules.")]
+    count: Annotated[int, _is("How many, since the last such event.")]
+
+
+class _Event(TypedDict):
+    cursor: Annotated[str, _is("To pass as `after`, for the events that follow this one.")]
+    agent: Annotated[str | None, _is("Its name. Null for a job.")]
+    time: Annotated[int, _is("When it happened. Events are in the order stored, which may differ.")]
+
+
+_TYPE = _is("What happened.")
+_DATA = _is("It depends on the type.")
+_NOT_OURS = WithJsonSchema({"type": "string", "not": {"pattern": rf"^({'|'.join(OUR_FAMILIES)})(\.|$)"}})
+
+
+class AgentEvent(_Event):
+    """An agent has come or gone."""
+
+    type: Annotated[Literal["agent.online", "agent.offline"], _TYPE]
+    data: Annotated[dict[str, None], _is("Empty.")]
+
+
+class CommandEndedEvent(_Event):
+    """A command has a final status."""
+
+    type: Annotated[Literal["command.ended"], _TYPE]
+    data: Annotated[CommandEnding, _DATA]
+
+
+class ApprovalRequestedEvent(_Event):
+    """A command or a job is held."""
+
+    type: Annotated[Literal["approval.requested"], _TYPE]
+    data: Annotated[ApprovalRequest, _DATA]
+
+
+class JobEndedEvent(_Event):
+    """A job has a final status."""
+
+    type: Annotated[Literal["job.ended"], _TYPE]
+    data: Annotated[JobEnding, _DATA]
+
+
+class DroppedEvent(_Event):
+    """A plugin or a bridge emitted more than could be taken."""
+
+    type: Annotated[Literal["events.dropped"], _TYPE]
+    data: Annotated[DroppedCount, _DATA]
+
+
+class PluginEvent(_Event):
+    """A plugin or a bridge emitted it. It is the agent's word, and as untrusted as a payload."""
+
+    type: Annotated[str, _NOT_OURS, _TYPE]
+    data: Annotated[Object, _DATA]
+
+
+class EventPage(TypedDict):
+    """Part of the log of events."""
+
+    events: Annotated[
+        list[
+            AgentEvent
+            | CommandEndedEvent
+            | ApprovalRequestedEvent
+            | JobEndedEvent
+            | DroppedEvent
+            | PluginEvent
+        ],
+        _is("Oldest first."),
+    ]
+    next: Annotated[str, _is("To pass as `after` next time. It also moves past what a filter left out.")]
