@@ -94,6 +94,7 @@ async def test_an_instance_is_not_validated_again():
         (lambda ctx: {"name": "a", "nmae": 1}, "nmae", {"name": "a", "nmae": 1}),
         (lambda ctx: {"name": "a", "part": {}}, "part.size", {"name": "a", "part": {}}),
         (lambda ctx: {"name": {1}}, "name", {"name": [1]}),
+        (lambda ctx: Report(name=b"\xff", owner=float("nan")), "name", {"name": "_w==", "owner": "NaN"}),
         (lambda ctx: None, "name", None),
         (lambda ctx: Part(size=1), "name", {"size": 1}),
         (lambda ctx: Report(name=3, part=Part(size=1)), "name", {"name": 3, "part": {"size": 1}}),

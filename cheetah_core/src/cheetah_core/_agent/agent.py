@@ -59,7 +59,7 @@ class Agent:
         self._resolver = resolver
         self._durable = durable
         self._link: Link | None = None
-        self.restart_requested = False
+        self.restart_requested = False  # Whether `restart_agent` is why it stops.
         self._stopping = trio.Event()
         self._patience = trio.CancelScope()
 

@@ -48,19 +48,19 @@ class Params(Model):
 class Action:
     """A capability and its handler. `action` builds one from a function, and describes the fields."""
 
-    name: str
-    handler: Callable[..., Any]
-    summary: str
-    params: type[BaseModel] | Mapping[str, Any] | None
-    result: Any = None
-    read_only: bool = False
-    target: str | None = None
-    default_target: bool = False
-    timeout_s: float | None = DEFAULT_TIMEOUT_S
-    log_params: Sequence[str] = ()
-    recover: Callable[[str], Awaitable[None]] | None = None
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    traits: Traits = field(default_factory=Traits)
+    name: str  # What commands call it.
+    handler: Callable[..., Any]  # Called with ``(ctx, params)``.
+    summary: str  # One line for callers.
+    params: type[BaseModel] | Mapping[str, Any] | None  # A model, a JSON Schema, or None for no check.
+    result: Any = None  # A model, a union of them, a JSON Schema, or None for no check.
+    read_only: bool = False  # It changes nothing.
+    target: str | None = None  # The one kind of target that it accepts.
+    default_target: bool = False  # With no target named, it leases the kind's default one.
+    timeout_s: float | None = DEFAULT_TIMEOUT_S  # For a command that sets no limit.
+    log_params: Sequence[str] = ()  # Those to show in the agent's log.
+    recover: Callable[[str], Awaitable[None]] | None = None  # Ends what a crash left running.
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # Advertised as it is.
+    traits: Traits = field(default_factory=Traits)  # What servers and tools should make of it.
 
     def describe(self) -> Descriptor:
         """The descriptor. Raises if the declaration is unsound, which stops startup."""

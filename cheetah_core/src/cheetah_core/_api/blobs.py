@@ -26,6 +26,7 @@ class BlobWriter:
         self._size = 0
 
     def write(self, data: bytes) -> None:
+        """Add to the blob. It blocks."""
         self._file.write(data)
         self._hash.update(data)
         self._size += len(data)
@@ -42,6 +43,7 @@ class BlobWriter:
         return blob
 
     def close(self) -> None:
+        """Discard what was written, unless it has been made a blob."""
         with suppress(OSError):  # What cannot be flushed is being discarded.
             self._file.close()
         self._path.unlink(missing_ok=True)
@@ -57,8 +59,8 @@ class Blobs:
     """``ctx.blobs``. Whoever may read the command may read the blobs that it stores."""
 
     def __init__(self, command_id: str, spool: Path, endpoint: Endpoint) -> None:
-        self.spooled = False
-        self.used = False
+        self.spooled = False  # Whether any of them has been written to the agent's disk.
+        self.used = False  # Whether the command has made any.
         self._command_id = command_id
         self._spool = spool
         self._endpoint = endpoint

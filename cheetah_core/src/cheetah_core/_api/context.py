@@ -57,12 +57,12 @@ class ActionContext:
         execution: Running,
         lease: Callable[[TargetId], Awaitable[None]],
     ) -> None:
-        self.command = command
-        self.settings = settings
-        self.state = state
-        self.files = files
-        self.origins = origins
-        self.blobs: Blobs = execution.blobs
+        self.command = command  # With its id, caller, target and raw params.
+        self.settings = settings  # The plugin's.
+        self.state = state  # What the plugin's `open_plugin` yielded.
+        self.files = files  # Paths inside the roots.
+        self.origins = origins  # Checks URLs against local policy.
+        self.blobs: Blobs = execution.blobs  # For bytes too large for a payload.
         self._execution = execution
         self._lease = lease
         self._now = trio.lowlevel.current_clock().current_time

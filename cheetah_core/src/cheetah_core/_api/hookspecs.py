@@ -14,7 +14,7 @@ from .host import Host
 from .providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
 
 hookspec = pluggy.HookspecMarker("cheetah")
-hookimpl = pluggy.HookimplMarker("cheetah")
+hookimpl = pluggy.HookimplMarker("cheetah")  # Decorates each of a plugin's `cheetah_register_*` functions.
 
 
 class Hooks:

@@ -17,8 +17,8 @@ from .ids import Ids
 class Host:
     """Given to ``open_plugin`` and to hooks that have an argument named ``host``."""
 
-    files: Files
-    origins: Origins
+    files: Files  # As on the context, for use outside a command.
+    origins: Origins  # The same for URLs.
     state_dir: Path  # The plugin's own folder, not yet created. No file action can reach it.
     lasting_dir: Path  # The same, but in an embedded run it outlasts the run, and other runs share it.
     start_dir: Path  # Where relative paths in the owner's settings start.

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # A source of bytes returns b"" at its end.
 Read = Callable[[], Awaitable[bytes]]
-Write = Callable[[bytes], Awaitable[object]]
+Write = Callable[[bytes], Awaitable[object]]  # A sink of bytes.
 
 # Gets a command and its checked params. It returns None to let the command pass, and refuses by
 # returning a reason or raising `PolicyDenied`. Any other exception refuses too.
@@ -41,8 +41,8 @@ class TargetProvider(Protocol):
 class Artifact(Generic[T]):
     """Captured evidence, and the address of the page that it shows."""
 
-    data: T
-    url: str | None = None
+    data: T  # An image's bytes, or a page's text.
+    url: str | None = None  # The page's, if it has one.
     status: int | None = None  # Of the HTTP response that gave the page.
 
 
@@ -71,9 +71,9 @@ class CaptureProvider(Protocol):
 class Definition:
     """A parser definition as read from a file."""
 
-    parser_id: str
-    version: str
-    body: dict[str, Any]
+    parser_id: str  # Its name in the registry.
+    version: str  # Its version there.
+    body: dict[str, Any]  # What the engine's `compile` is given.
 
 
 @runtime_checkable
@@ -97,15 +97,18 @@ class ParserEngine(Protocol):
 class Connection(Protocol):
     """An ordered stream of frames each way. One task sends, and one receives."""
 
-    async def send(self, frame: bytes) -> None: ...
+    async def send(self, frame: bytes) -> None:
+        """Raises `Unreachable` once the connection has broken."""
 
-    async def receive(self) -> bytes: ...
+    async def receive(self) -> bytes:
+        """The next frame. Raises `Unreachable` once the connection has broken."""
 
 
 class Endpoint(Protocol):
     """One server as one agent sees it. Failures are `Unreachable`, or `Refused` if retrying is useless."""
 
-    def connect(self) -> AbstractAsyncContextManager[Connection]: ...
+    def connect(self) -> AbstractAsyncContextManager[Connection]:
+        """Dial the server. The agent calls it again after a break."""
 
     async def upload(self, command_id: str, read: Read) -> Blob:
         """Store a blob for one of this agent's commands. It is durable on return."""
@@ -119,9 +122,11 @@ class Transport(Protocol):
     """Reaches servers whose address has one of its URL schemes."""
 
     @property
-    def schemes(self) -> Sequence[str]: ...
+    def schemes(self) -> Sequence[str]:
+        """Such as ``https``."""
 
     async def enroll(self, invitation: Credential, name: str) -> Credential:
         """Exchange the contents of a join string for the agent's own credential."""
 
-    def open_endpoint(self, credential: Credential) -> AbstractAsyncContextManager[Endpoint]: ...
+    def open_endpoint(self, credential: Credential) -> AbstractAsyncContextManager[Endpoint]:
+        """Entered once, for as long as the agent runs."""

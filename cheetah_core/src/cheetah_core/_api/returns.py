@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from ..protocol import ActionError, Model, Payload, Refused, encode, explain
+from ..protocol import ActionError, Model, Payload, Refused, decode, encode, explain
 
 
 class NoResult(Model):
@@ -80,11 +79,12 @@ class ResultModel:
 
     def _misfit(self, error: ValidationError, given: Payload | None) -> ActionError:
         fields = [".".join(map(str, fault["loc"])) for fault in error.errors()]
+        anything = TypeAdapter[Any](
+            Any, config=ConfigDict(ser_json_bytes="base64", ser_json_inf_nan="strings")
+        )
         try:
-            kept = to_jsonable_python(
-                given, by_alias=False, bytes_mode="base64", inf_nan_mode="strings", fallback=str
-            )
-        except ValueError:
+            kept = decode(anything.dump_json(given, fallback=str))
+        except (ValueError, Refused):
             kept = None
         return misfit(self._action, explain(error), fields, kept)
 

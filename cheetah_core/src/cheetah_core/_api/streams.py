@@ -55,18 +55,22 @@ class Input(trio.abc.ReceiveStream, io.BufferedIOBase):
         return await self._lanes.resized()
 
     async def aclose(self) -> None:
+        """Does nothing, since the input ends with its command."""
         await trio.lowlevel.checkpoint()
 
     def readable(self) -> bool:
+        """Always true."""
         return True
 
     def read1(self, size: int = -1, /) -> bytes:
+        """In a thread: what has come, up to ``size`` bytes. It is empty at the end."""
         if not (data := self._unread.read(size)) and size:
             self._unread = io.BytesIO(trio.from_thread.run(self._lanes.read, None))
             data = self._unread.read(size)
         return data
 
     def read(self, size: int | None = -1, /) -> bytes:
+        """In a thread: ``size`` bytes, or all that is left."""
         parts, left = [], -1 if size is None else size
         while left and (part := self.read1(left)):
             parts.append(part)
@@ -110,14 +114,18 @@ class Output(trio.abc.SendStream, io.BufferedIOBase):
         return self._lanes.as_blob(self._name)
 
     async def wait_send_all_might_not_block(self) -> None:
+        """Wait until there is room for more."""
         await self._lanes.until_room()
 
     async def aclose(self) -> None:
+        """Does nothing, since an output ends with its command."""
         await trio.lowlevel.checkpoint()
 
     def writable(self) -> bool:
+        """Always true."""
         return True
 
     def write(self, data: Any, /) -> int:
+        """`send_all`, for a thread."""
         trio.from_thread.run(self.send_all, data := bytes(data))
         return len(data)

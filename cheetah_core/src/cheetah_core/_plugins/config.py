@@ -32,7 +32,7 @@ class AgentConfig(Model):
         default=256, ge=1, le=10_000, description="Held at once. More wait on the server."
     )
     drain_s: float = Field(default=10, ge=0, description="How long running commands get after SIGTERM.")
-    policy: PolicyConfig = Field(default_factory=PolicyConfig)
+    policy: PolicyConfig = Field(default_factory=PolicyConfig)  # What the machine's owner allows.
     plugins: dict[str, dict[str, Any]] = Field(default={}, description="One table for each plugin, by name.")
 
     _file: Path | None = PrivateAttr(None)

@@ -64,7 +64,7 @@ class Files:
         read_only_roots: Iterable[Path] = (),
         protected: Iterable[Path] = (),
     ) -> None:
-        self.workdir = workdir
+        self.workdir = workdir  # Where relative paths start.
         self._notes: Path | None = None
         writable = {os.path.realpath(workdir / root): True for root in roots}
         writable |= {os.path.realpath(workdir / root): False for root in read_only_roots}

@@ -28,9 +28,9 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 class Origin:
     """A scheme, host and port, with the host in lower-case ASCII."""
 
-    scheme: str
-    host: str
-    port: int
+    scheme: str  # Such as https.
+    host: str  # A name or an address.
+    port: int  # The scheme's own, if the URL names none.
 
     @classmethod
     def of(cls, url: str) -> Self:

@@ -42,8 +42,8 @@ class StagedFile:
         *,
         resumable: bool = False,
     ) -> None:
-        self.path = path
-        self.size = 0
+        self.path = path  # Where it is to be published.
+        self.size = 0  # The bytes written so far.
         self.in_place = False  # Whether `publish` wrote into the older file.
         self._check = check
         self._notes = notes
@@ -98,9 +98,11 @@ class StagedFile:
         self._syncs = False
 
     def flush(self) -> None:
+        """Hand what is buffered to the operating system."""
         self._file.flush()
 
     def write(self, data: bytes | memoryview) -> None:
+        """Add to the content. It blocks."""
         self._file.write(data)
         self._hash.update(data)
         self.size += len(data)
@@ -207,6 +209,7 @@ class StagedFile:
                 os.close(descriptor)
 
     def close(self) -> None:
+        """Let go of the file. One that was not published never replaces its destination."""
         if not self._closed:
             self._closed = True
             with suppress(OSError):

@@ -49,7 +49,7 @@ class ActionError(CheetahError):
     ) -> None:
         super().__init__(code, message)
         self.payload = payload
-        self.details = details
+        self.details = details  # A JSON object for programs, of up to 64 KiB.
 
 
 class PolicyDenied(ActionError):

@@ -14,7 +14,7 @@ from ._status import Status
 MAX_INLINE_PAYLOAD_BYTES = 256 * 1024
 MAX_PAYLOAD_BYTES = 512 * 1024 * 1024
 
-Payload = dict[str, Any]
+Payload = dict[str, Any]  # What a handler returns, as JSON.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from pydantic import Field
 from ._capture import MAX_MS, Capture
 from ._model import WHOLE, ActionName, CommandId, Model, Sha256
 
-TargetId = Annotated[int, WHOLE] | Annotated[str, Field(max_length=256)]
+TargetId = Annotated[int, WHOLE] | Annotated[str, Field(max_length=256)]  # Which one of its kind.
 Target = Annotated[dict[ActionName, TargetId], Field(max_length=1)]
 Tag = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
 ChosenId = Annotated[
@@ -44,7 +44,7 @@ class Work(Model):
 class Order(Work):
     """All of a request that its agent has to understand."""
 
-    sensitive: _Sensitive = False
+    sensitive: _Sensitive = False  # Its params, payload and blobs are erased once they are read.
     lease: _Key | None = Field(default=None, description="The token of a lease held across commands.")
     pass_output: bool = Field(default=False, description="Relay its output to the caller, and record none.")
 

@@ -26,8 +26,8 @@ class Credential:
     A token is a secret, followed by a dot and the SHA-256 of the server's own CA if it has one.
     """
 
-    url: str
-    token: str = field(repr=False)
+    url: str  # The server's.
+    token: str = field(repr=False)  # The secret, which its ``repr`` leaves out.
     # For a join string: a secret of the enrolling agent's, with which the server gives it the same answer again.
     attempt: str | None = field(default=None, repr=False)
 
@@ -52,12 +52,14 @@ class Credential:
         return self.token.partition(".")[2] or None
 
     def to_join_string(self) -> str:
+        """Both parts as one word."""
         return (
             f"{_JOIN_PREFIX}{base64.urlsafe_b64encode(self.url.encode()).decode().rstrip('=')}.{self.token}"
         )
 
     @classmethod
     def from_join_string(cls, text: str) -> Self:
+        """The reverse of `to_join_string`."""
         # Terminals and mail wrap long lines.
         text = "".join(text.split())
         address, _, token = text.removeprefix(_JOIN_PREFIX).partition(".")
@@ -73,6 +75,7 @@ class Credential:
         return cls(url, token)
 
     def save(self, path: Path) -> None:
+        """To a file that only its owner can read."""
         write_private(path, encode({"format": 1, "url": self.url, "token": self.token}))
 
     @classmethod

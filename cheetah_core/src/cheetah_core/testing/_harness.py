@@ -29,11 +29,12 @@ _NEVER_MS = 10**12  # As a heartbeat interval, it keeps a virtual clock from rac
 class HarnessResult(Result):
     """A result with its payload whole, and the progress and output that came before it."""
 
-    progress: list[Any]
+    progress: list[Any]  # Every event, in order.
     output: dict[str, bytes]  # By stream.
 
     @property
     def code(self) -> str | None:
+        """Its error's, if it has one."""
         return self.error.code if self.error else None
 
 
@@ -41,8 +42,8 @@ class PendingCommand:
     """A command that has been sent."""
 
     def __init__(self, connection: MemoryConnection, *, output_as_progress: bool) -> None:
-        self.id = new_command_id()
-        self.progress: list[Any] = []
+        self.id = new_command_id()  # The command's.
+        self.progress: list[Any] = []  # The events so far.
         self.output: dict[str, bytearray] = {}  # By stream, so far.
         self._streams = StreamEnds(self._add_output)
         self._unsaid: list[Piece] | None = [] if output_as_progress else None
@@ -52,6 +53,7 @@ class PendingCommand:
         self._changed = Signal()
 
     def cancel(self) -> None:
+        """Ask it to stop."""
         self._connection.send_nowait(Cancel(id=self.id).line())
 
     def write(self, data: bytes) -> None:
@@ -59,9 +61,11 @@ class PendingCommand:
         self._streams.write(data)
 
     def close_input(self) -> None:
+        """End its input."""
         self._streams.close_input()
 
     def resize(self, rows: int, columns: int) -> None:
+        """Tell it the size of the caller's terminal."""
         self._streams.tell(Kind.RESIZE, rows << 16 | columns)
 
     def leave(self) -> None:
@@ -99,6 +103,7 @@ class PendingCommand:
         return self.progress
 
     async def wait(self) -> HarnessResult:
+        """Its result, once it has ended."""
         while self._result is None:
             await self._changed.wait()
         return self._result
@@ -114,11 +119,12 @@ class Harness:
         hello: dict[str, Any],
         composition: Composition,
     ) -> None:
+        # What the agent advertised, by name.
         self.descriptors: dict[str, dict[str, Any]] = {action["name"]: action for action in hello["actions"]}
         self.blobs = transport.blobs  # What the server's blob store holds, by digest.
-        self.put_blob = transport.put_blob
+        self.put_blob = transport.put_blob  # Stores bytes on the server, and returns their `Blob`.
         self.targets: dict[str, list[dict[str, Any]]] = {}  # As the agent last reported them.
-        self.targets_reported = Signal()
+        self.targets_reported = Signal()  # Its ``wait()`` returns at the agent's next report of its targets.
         self._composition = composition
         self._connection = connection
         self._pending: dict[str, PendingCommand] = {}

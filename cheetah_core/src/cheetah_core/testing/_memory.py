@@ -23,28 +23,33 @@ class MemoryConnection:
         self._unread: list[bytes] = []
 
     async def send(self, frame: bytes) -> None:
+        """One frame, to the other end."""
         self.send_nowait(frame)
         await trio.lowlevel.checkpoint()
 
     def send_nowait(self, message: bytes | dict[str, Any]) -> None:
+        """A frame, or one message as a dict."""
         try:
             self._out.send_nowait(message if isinstance(message, bytes) else encode(message))
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             raise Unreachable("the connection is closed") from None
 
     async def receive(self) -> bytes:
+        """The next frame. Raises `Unreachable` once either end has closed."""
         try:
             return await self._into.receive()
         except (trio.EndOfChannel, trio.ClosedResourceError):
             raise Unreachable("the connection is closed") from None
 
     async def next_message(self) -> dict[str, Any]:
+        """One message, decoded, however they were put into frames."""
         if not self._unread:
             self._unread = (await self.receive()).split(b"\n")[::-1]
         message: dict[str, Any] = decode(self._unread.pop())
         return message
 
     def close(self) -> None:
+        """Break the connection, for both ends."""
         self._out.close()
         self._into.close()
 
@@ -52,16 +57,17 @@ class MemoryConnection:
 class MemoryTransport:
     """A plugin that serves ``memory://`` addresses. Pass it and its ``credential`` to `Agent`."""
 
-    name = "transport-memory"
-    schemes = ("memory",)
+    name = "transport-memory"  # As a plugin.
+    schemes = ("memory",)  # Of its credential's address.
     credential = Credential("memory://server", "test")
 
     def __init__(self) -> None:
-        self.blobs: dict[str, bytes] = {}
+        self.blobs: dict[str, bytes] = {}  # The server's store, by digest.
         self._dial, self._dialled = trio.open_memory_channel[MemoryConnection](0)
 
     @hookimpl
     def cheetah_register_transports(self) -> list[Self]:
+        """It is a plugin that registers itself."""
         return [self]
 
     async def accept(self) -> MemoryConnection:
@@ -69,19 +75,23 @@ class MemoryTransport:
         return await self._dialled.receive()
 
     def put_blob(self, data: bytes) -> Blob:
+        """Store bytes as the server would."""
         blob = Blob(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
         self.blobs[blob.sha256] = data
         return blob
 
     async def enroll(self, invitation: Credential, name: str) -> Credential:
+        """Accepts any invitation."""
         return self.credential
 
     @asynccontextmanager
     async def open_endpoint(self, credential: Credential) -> AsyncIterator[Self]:
+        """It is its own `Endpoint`."""
         yield self
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[MemoryConnection]:
+        """The agent's end of a new connection."""
         to_server, from_agent = trio.open_memory_channel[bytes](math.inf)
         to_agent, from_server = trio.open_memory_channel[bytes](math.inf)
         await self._dial.send(MemoryConnection(to_agent, from_agent))
@@ -92,12 +102,14 @@ class MemoryTransport:
             connection.close()
 
     async def upload(self, command_id: str, read: Read) -> Blob:
+        """Into `blobs`."""
         chunks = []
         while chunk := await read():
             chunks.append(chunk)
         return self.put_blob(b"".join(chunks))
 
     async def download(self, command_id: str, sha256: str, write: Write) -> None:
+        """From `blobs`."""
         if sha256 not in self.blobs:
             raise Refused("not_found", f"there is no blob {sha256}")
         await write(self.blobs[sha256])
