@@ -1,4 +1,4 @@
-"""Writes docs/reference from the installed code. Run it with ``nox -s docs``."""
+"""Writes docs/reference and the SDK's types of our actions from the installed code. Run it with ``nox -s docs``."""
 
 import ast
 import inspect
@@ -7,16 +7,19 @@ import json
 import re
 import sys
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import click
 import importlib_metadata
+import reference_api
 import trio
 
 from cheetah_core import AgentConfig
 from cheetah_core._api.hookspecs import Hooks
-from cheetah_core.protocol import Capture, frames, streams
+from cheetah_core.protocol import Capture, frames, schema_branches, streams
 from cheetah_core.testing import open_harness
+from cheetah_sdk.typed import python_module
 from cheetah_server import ServerConfig
 from cheetah_server._api.app import ROUTERS
 
@@ -50,6 +53,8 @@ def _type(schema, root):
         return schema["format"]
     if "enum" in schema:
         return " or ".join(f"`{value}`" for value in schema["enum"])
+    if "const" in schema:
+        return f"`{json.dumps(schema['const'])}`"
     if "anyOf" in schema:
         return " or ".join(_type(branch, root) for branch in schema["anyOf"] if branch.get("type") != "null")
     name = f"array of {_type(schema['items'], root)}" if schema.get("items") else schema.get("type", "any")
@@ -86,23 +91,91 @@ def _fields_table(schema, what):
     return _table([what, "Type", "Default", "Meaning"], rows) if rows else "No params."
 
 
-def actions():
+@cache
+def _descriptors():
     async def advertised():
         async with open_harness(plugins=PLUGINS) as harness:
-            return harness.descriptors.values()
+            return list(harness.descriptors.values())
 
+    return trio.run(advertised)
+
+
+def _variants():
+    return [each for first in _descriptors() for each in (first, *first.get("by_target", {}).values())]
+
+
+def _result_rows(schema, root, prefix=""):
+    branches = list(schema_branches(schema, root))
+    objects = [each for each in branches if "properties" in each]
+    for name, field in {key: rule for each in objects for key, rule in each["properties"].items()}.items():
+        choices = list(schema_branches(field, root))
+        notes = [
+            "" if all(name in each.get("required", ()) for each in objects) else ", if present",
+            ", private" if any(each.get("x-private") for each in choices) else "",
+        ]
+        nullable = " or null" if any(each.get("type") == "null" for each in choices) else ""
+        yield (
+            f"`{prefix}{name}`",
+            _type(field, root) + nullable + "".join(notes),
+            field.get("description", ""),
+        )
+        if prefix.count(".") < 3:  # A shape may hold itself.
+            yield from _result_rows(field, root, f"{prefix}{name}.")
+            for each in choices:
+                yield from _result_rows(each.get("items"), root, f"{prefix}{name}[].")
+                yield from _result_rows(each.get("additionalProperties"), root, f"{prefix}{name}.NAME.")
+
+
+def actions():
     by_plugin = defaultdict(list)
-    for descriptor in trio.run(advertised):
-        for each in (descriptor, *descriptor.get("by_target", {}).values()):
-            metadata = each["metadata"]
-            traits = [f"Target: `{metadata['target']}`."] * bool(metadata["target"]) + [
-                "Read-only."
-            ] * metadata["read_only"]
-            heading = f"### `{each['name']}`\n\n{' '.join([each['summary'], *traits])}"
-            by_plugin[metadata["plugin"]].append(f"{heading}\n\n{_fields_table(each['schema'], 'Param')}")
+    for each in _variants():
+        metadata, result = each["metadata"], each.get("result_schema")
+        traits = [f"Target: `{metadata['target']}`."] * bool(metadata["target"])
+        traits += ["Read-only."] * metadata["read_only"]
+        parts = [f"### `{each['name']}`", " ".join([each["summary"], *traits])]
+        parts.append(_fields_table(each["schema"], "Param"))
+        if result is not None:
+            rows = list(_result_rows(result, result))
+            parts.append(_table(["Result", "Type", "Meaning"], rows) if rows else "No result.")
+        by_plugin[metadata["plugin"]].append("\n\n".join(parts))
     order = sorted(by_plugin, key=lambda plugin: (plugin != "core", plugin))
     parts = [part for plugin in order for part in (f"## {plugin}", *by_plugin[plugin])]
-    return _page("Actions", "The params of each built-in action, by plugin.", *parts)
+    lead = (
+        "The params and the result of each built-in action, by plugin. A result is the payload of a command that "
+        "was applied. Any other may have some of it, and one with [evidence](../capture.md) also has `_capture`."
+    )
+    return _page("Actions", lead, *parts)
+
+
+def api():
+    lead = "Every public name of [the SDK](../sdk.md) and of [the plugin API](../plugins.md)."
+    return _page("Python API", lead, *reference_api.sections(_table))
+
+
+def _bare(schema, *, are_keys=False):
+    """Without its prose."""
+    if isinstance(schema, list):
+        return [_bare(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _bare(value, are_keys=not are_keys and key in ("properties", "$defs"))
+        for key, value in schema.items()
+        if are_keys or key not in ("description", "title")
+    }
+
+
+def shipped_types():
+    """The SDK's generated files: the types of our actions, and their results for agents that declare none."""
+    lines = [
+        f"{json.dumps(each['metadata']['plugin'] + ' ' + each['name'])}: {json.dumps(_bare(each['result_schema']))}"
+        for each in _variants()
+        if "result_schema" in each
+    ]
+    return {
+        "actions.py": python_module(_descriptors()),
+        "_typed/results.json": "{\n" + ",\n".join(lines) + "\n}\n",
+    }
 
 
 def settings():
@@ -273,11 +346,19 @@ def capture_schema():
     return json.dumps(Capture.model_json_schema(), indent=2) + "\n"
 
 
-def main(folder):
-    for page in (actions, settings, hooks, cli, rest, messages, errors):
-        (folder / f"{page.__name__}.md").write_text(page())
-    (folder / "capture.schema.json").write_text(capture_schema())
+def main(root):
+    files = {
+        f"docs/reference/{page.__name__}.md": page
+        for page in (actions, settings, hooks, cli, rest, messages, errors, api)
+    }
+    texts = {path: page() for path, page in files.items()} | {
+        "docs/reference/capture.schema.json": capture_schema()
+    }
+    texts |= {f"contrib/sdk/src/cheetah_sdk/{name}": text for name, text in shipped_types().items()}
+    for path, text in texts.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(text)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs/reference")
+    main(Path(sys.argv[1]) if sys.argv[1:] else ROOT)

@@ -1,8 +1,9 @@
-"""Every action of ours declares its result, and explains each param and each field of that."""
+"""Every action of ours declares its result, and explains each param and each field of that. So does the API."""
 
 from pathlib import Path
 
 import pytest
+import reference_api
 import trio
 
 from cheetah_core.testing import open_harness
@@ -36,3 +37,11 @@ def test_every_action_declares_its_result(descriptors):
 @pytest.mark.parametrize("part", ["schema", "result_schema"])
 def test_every_field_has_a_description(descriptors, part):
     assert {name for each in descriptors for name in unexplained(each.get(part) or {})} == set()
+
+
+def test_every_public_name_and_member_has_a_description():
+    entries = [entry for found in reference_api.entries().values() for entry in found]
+    members = {f"{entry.name}.{each.name}": each.text for entry in entries for each in entry.members}
+    assert {"AsyncClient.on", "SendOptions.target", "ActionContext.files", "Record.payload"} <= members.keys()
+    texts = {entry.name: entry.text for entry in entries} | members
+    assert [name for name, text in texts.items() if not text] == []

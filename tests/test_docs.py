@@ -82,12 +82,12 @@ def test_every_link_leads_somewhere():
                 ], (page, anchor)
 
 
-def test_the_reference_is_what_the_code_generates(tmp_path):
+def test_the_reference_and_the_sdks_types_are_what_the_code_generates(tmp_path):
     # In a process of its own, since click remembers how other tests called its commands.
     subprocess.run([sys.executable, ROOT / "tests/reference.py", tmp_path], check=True)
-    fresh = {path.name: path.read_text() for path in tmp_path.iterdir()}
-    assert len(fresh) > 5
-    assert [name for name in fresh if (ROOT / "docs/reference" / name).read_text() != fresh[name]] == [], (
+    fresh = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
+    assert Path("contrib/sdk/src/cheetah_sdk/actions.py") in fresh and len(fresh) > 5
+    assert [str(name) for name in fresh if (ROOT / name).read_text() != fresh[name]] == [], (
         "run `nox -s docs`"
     )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 
 SUBJECTS = (
-    *("ping", "exec", "download", "idle", "start", "browser", "imprint"),
+    *("ping", "typed", "exec", "download", "idle", "start", "browser", "imprint"),
     *("fleet", "soak", "large_file", "history", "embedded", "streams", "events"),
 )
 ON_REQUEST = ("streams_large",)  # They need much time or disk.

@@ -6,7 +6,7 @@ import random
 import psutil
 import pytest
 
-from cheetah_sdk import SendOptions, Step, output_bytes
+from cheetah_sdk import Refused, SendOptions, Step, output_bytes
 from release.mixed import COUNT, RELEASED, TODAYS, Mixed, assert_counted
 
 
@@ -46,6 +46,17 @@ def test_progress_arrives_while_the_program_runs(site, client):
     assert [(event["stream"], output_bytes(event)) for event in events] == [("stderr", b"two\n")]
     record = command.result()
     assert (record.status, record.exit_code, record.payload["stdout"]) == ("applied", 3, "one")
+
+
+def test_typed_calls_work_though_it_declares_no_results(client):
+    old = client.on("old")
+    assert not any("result_schema" in each for each in client.agent("old").actions)
+    done = old.exec(argv=["echo", "hi"])
+    assert (done.stdout, done.exit_code, done.stdout_blob) == ("hi", 0, None)
+    assert old.list_flows().flows[0].name == "default"
+    assert old.get_state().targets.keys() >= {"flow_id"}
+    with pytest.raises(Refused, match="no param 'terminal'"):
+        old.exec(command="true", terminal={})
 
 
 def test_a_large_result_comes_whole(client):

@@ -165,3 +165,19 @@ def test_ctrl_c_cancels_a_copy(fleet, cli, start):
         assert process.wait(30) == 1
         assert b"cancelled" in process.stderr.read()
     assert [command["status"] for command in sent()] == ["cancelled"]
+
+
+def test_the_registry_says_which_engine_a_parser_is_for(cli, fleet):
+    client, run = fleet.client(), ("run", "list_flows", "--on", "web-1", "--json", "--parser")
+    client.add_parser("xpath", "other.item", "1", {})
+    assert cli(*run, "other.item@1", status=1).json["capture"]["parsers"][0]["engine"] == "xpath"
+    assert "registry has no parser" in cli(*run, "other.item@2", status=1).err
+    client.add_parser("css", "other.item", "1", {})
+    assert "css/other.item@1" in cli(*run, "other.item@1", status=2).err
+    assert cli(*run, "css/other.item@1", status=1).json["capture"]["parsers"][0]["engine"] == "css"
+
+
+def test_an_action_is_shown_with_its_result_or_as_python(cli, fleet):
+    assert "stdout_bytes" in cli("actions", "exec").out.partition("RESULT")[2]
+    assert "def disk_usage(" in cli("actions", "--on", "web-1", "--python").out
+    assert "nothing to type" in cli("actions", "--on", "web-3", "--python", status=2).err

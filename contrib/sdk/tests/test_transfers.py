@@ -365,3 +365,14 @@ def test_nothing_that_an_agent_lists_lands_outside_the_destination(tmp_path):
     assert (os.listdir(tmp_path / "into"), os.listdir(tmp_path / "outside")) == (["folder"], [])
     assert sorted(os.listdir(into)) == ["file-link", "fine", "here", "link"]
     assert (stat.S_IMODE((into / "fine").stat().st_mode), (into / "fine").read_text()) == (0o755, "planted")
+
+
+def test_a_folder_copy_with_an_idempotency_key_repeats_as_a_no_op(way, tmp_path):
+    for name in ("site/a", "site/b", "site/deep/c"):
+        plant(way.source, name)
+    options = SendOptions(idempotency_key=tmp_path.name)
+    first = way.copy(way.source / "site", way.destination, options=options)
+    assert len(first.files) == 3 and tree(way.destination) == tree(way.source)
+    again = way.copy(way.source / "site", way.destination, options=options)
+    assert (again.path, again.changes, again.moved_bytes) == (first.path, {}, 0)
+    assert tree(way.destination) == tree(way.source)

@@ -99,9 +99,10 @@ async def resume(selector: str) -> None:
 @click.option("--on", metavar="SELECTOR", help="Whose actions.  [default: every agent's]")
 @local_option
 @json_option
+@click.option("--python", "as_python", is_flag=True, help="Print a module that types them, for `client.on`.")
 @asynchronous
-async def actions(name: str | None, on: str | None, local: bool, as_json: bool) -> None:
-    """List the actions that agents offer, or show one with its params.
+async def actions(name: str | None, on: str | None, local: bool, as_json: bool, as_python: bool) -> None:
+    """List the actions that agents offer, or show one with its params and its result.
 
     Being offered is not being allowed: `cheetah run --dry-run` says what policy would decide.
 
@@ -109,7 +110,10 @@ async def actions(name: str | None, on: str | None, local: bool, as_json: bool) 
     Examples:
       cheetah actions --on web-1
       cheetah actions exec
+      cheetah actions --on web-1 --python > web_actions.py
     """
+    if as_json and as_python:
+        raise ConfigError("give --json or --python, not both")
     client = AsyncClient() if on is None and not local and find_login() else sender(on, local)[0]
     offered: dict[str, dict[str, Any]] = {}
     async with client:
@@ -117,7 +121,15 @@ async def actions(name: str | None, on: str | None, local: bool, as_json: bool) 
             offered |= {action["name"]: action for action in (await client.agent(agent.name)).actions or ()}
     if name is not None and name not in offered:
         raise ConfigError(f"no agent offers an action named {name!r}{did_you_mean(name, offered)}")
-    if as_json:
+    if as_python:
+        if not offered:
+            raise ConfigError(
+                f"no agent that matches {on or '*'!r} has connected, so there is nothing to type"
+            )
+        from cheetah_sdk.typed import python_module
+
+        click.echo(python_module([offered[name]] if name else offered.values()), nl=False)
+    elif as_json:
         echo_json(offered[name] if name else {"actions": [offered[key] for key in sorted(offered)]})
     elif name:
         _describe(offered[name])
@@ -143,6 +155,16 @@ def _describe(action: dict[str, Any]) -> None:
     ]
     empty = "It takes no params." if schema else "It does not declare its params."
     _show.table(("PARAM", "TYPE", "DEFAULT", "MEANING"), rows, empty=empty)
+    result = action.get("result_schema")
+    fields = result.get("properties") if isinstance(result, dict) else None
+    if fields and isinstance(fields, dict):
+        click.echo()
+        shown = [
+            (key, _type_name(field), field.get("description"))
+            for key, field in fields.items()
+            if isinstance(field, dict)
+        ]
+        _show.table(("RESULT", "TYPE", "MEANING"), shown, empty="")
 
 
 def _type_name(schema: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from cheetah_core.cli import open_parser_engines
 from cheetah_core.protocol import ActionError
 from cheetah_sdk import AsyncClient, Record
 
-from ._definitions import read_definition
+from ._definitions import load_definition
 
 _PARSE_S = 10
 
@@ -16,8 +16,9 @@ async def backtest_definition(
     client: AsyncClient, path: str, filters: dict[str, Any], limit: int, every_page: bool
 ) -> dict[str, Any]:
     """Runs on trio, as engines do. If the parser has never run, every page counts."""
+    found = await load_definition(path)
     async with open_parser_engines() as engines, client:
-        engine, definition = read_definition(engines, path)
+        engine = engines[found["engine"]]
         parsed_before: list[dict[str, Any]] = []
         others: list[dict[str, Any]] = []
         async for command in client.history.list(dom=True, **filters):
@@ -26,14 +27,14 @@ async def backtest_definition(
             if command["sensitive"]:  # Reading it would erase it.
                 continue
             record = await client.history.get(command["id"])
-            html, (old, options) = record.evidence.get("dom_content"), _earlier(record, definition.parser_id)
+            html, (old, options) = record.evidence.get("dom_content"), _earlier(record, found["parser_id"])
             pages = others if old is None else parsed_before
             if not isinstance(html, str) or len(pages) >= limit:
                 continue
             url = record.evidence.get("url")
             try:
                 new = await engine.parse(
-                    await engine.compile(definition.body, options), html, url=url, timeout_s=_PARSE_S
+                    await engine.compile(found["definition"], options), html, url=url, timeout_s=_PARSE_S
                 )
             except ActionError as error:
                 new = {"success": False, "error": {"message": error.message}}
@@ -45,7 +46,7 @@ async def backtest_definition(
             )
             pages.append({"id": record.id, "url": url, "version": old and old["version"], "changes": changes})
     shown = parsed_before + others if every_page or not parsed_before else parsed_before
-    return {"parser_id": definition.parser_id, "version": definition.version, "pages": shown}
+    return {"parser_id": found["parser_id"], "version": found["version"], "pages": shown}
 
 
 def _earlier(record: Record, parser_id: str) -> tuple[dict[str, Any] | None, dict[str, Any]]:

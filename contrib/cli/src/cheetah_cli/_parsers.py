@@ -14,7 +14,7 @@ from cheetah_core.protocol import shorten
 from . import _show
 from ._backtest import backtest_definition
 from ._connect import asynchronous, json_option, local_option, reader
-from ._definitions import load_definitions
+from ._definitions import load_definition
 from ._drift import measure_drift
 from ._history import filter_options
 
@@ -38,7 +38,7 @@ def parsers() -> None:
 @asynchronous
 async def add(definition: str, local: bool, as_json: bool) -> None:
     """Check a definition and add it to the registry. A version never changes once added."""
-    (parser,) = await load_definitions([definition])
+    parser = await load_definition(definition)
     async with reader(local) as client:
         added = await client.add_parser(**parser)
     echo_json(added) if as_json else click.echo(f"Added {added['parser_id']}@{added['version']}.")

@@ -85,7 +85,7 @@ async def run(
         wanted = {
             "screenshot": bool(screenshot),
             "dom_content": bool(dom),
-            "parsers": await parser_requests(parsers),
+            "parsers": await parser_requests(parsers, local=sending.local),
             "accept_status": list(accept_status),
         }
         strategy = settle or ("fixed_delay" if settle_ms else "none")

@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from ._blocking import Lease as Lease
     from ._client import AsyncClient as AsyncClient
     from ._command import AsyncCommand as AsyncCommand
+    from ._events import Event as Event
     from ._http import path_segment as path_segment
     from ._job import AsyncJob as AsyncJob
     from ._lease import AsyncLease as AsyncLease
     from ._pages import page_token as page_token
+    from ._parsers import read_definition as read_definition
     from ._transfer import CopyOptions as CopyOptions
     from ._transfer import CopyProgress as CopyProgress
     from ._transfer import Transfer as Transfer
@@ -36,6 +38,11 @@ if TYPE_CHECKING:
     from ._types import SendOptions as SendOptions
     from ._types import Step as Step
     from ._types import output_bytes as output_bytes
+    from .actions import Actions as Actions
+    from .actions import AsyncActions as AsyncActions
+    from .actions import AsyncTab as AsyncTab
+    from .actions import Tab as Tab
+    from .typed import Result as Result
 
 __getattr__, __dir__, __all__ = lazy_names(
     __name__,
@@ -52,11 +59,15 @@ __getattr__, __dir__, __all__ = lazy_names(
         "._blocking": ["Client", "Command", "Job", "Lease"],
         "._client": ["AsyncClient"],
         "._command": ["AsyncCommand"],
+        "._events": ["Event"],
         "._http": ["path_segment"],
         "._job": ["AsyncJob"],
         "._lease": ["AsyncLease"],
         "._pages": ["page_token"],
+        "._parsers": ["read_definition"],
         "._transfer": ["CopyOptions", "CopyProgress", "Transfer", "TransferError"],
         "._types": ["AgentInfo", "CommandError", "Record", "SendOptions", "Step", "output_bytes"],
+        ".actions": ["Actions", "AsyncActions", "AsyncTab", "Tab"],
+        ".typed": ["Result"],
     },
 )

@@ -5,11 +5,12 @@ import functools
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.to_thread import run_sync
 
 from cheetah_core.protocol import ConfigError, Outcome
 
@@ -18,11 +19,17 @@ from ._command import AsyncCommand
 from ._history import AsyncHistory
 from ._job import AsyncJob
 from ._lease import AsyncLease
+from ._types import SendOptions
+
+if TYPE_CHECKING:
+    from .actions import Actions
+    from .typed import ActionsBase
 
 P = ParamSpec("P")
 T = TypeVar("T")
 A = TypeVar("A")
 W = TypeVar("W")
+B = TypeVar("B", bound="ActionsBase")
 
 _END: Any = object()
 
@@ -67,6 +74,36 @@ class _Loop:
             future.cancel()
             unwound.wait(15)  # Long enough for it to cancel its command.
             raise
+
+    @contextmanager
+    def holding(self, context: AbstractAsyncContextManager[T]) -> Iterator[T]:
+        """Keep ``context`` entered for the block, in a task of its own."""
+        entered: Future[T] = Future()
+        portal = self.portal
+        entering, released = portal.call(lambda: (anyio.CancelScope(), anyio.Event()))
+
+        async def hold() -> None:
+            with entering:
+                async with context as value:
+                    entered.set_result(value)
+                    await released.wait()
+
+        def leave() -> BaseException | None:
+            if not holder.done():  # Ctrl-C while it waits its turn must also give up its place.
+                portal.call(lambda: released.set() if entered.done() else entering.cancel())
+                wait([holder])
+            return None if holder.cancelled() else holder.exception()
+
+        holder: Future[Any] = portal.start_task_soon(hold)
+        try:
+            wait([entered, holder], return_when="FIRST_COMPLETED")
+            yield entered.result() if entered.done() else holder.result()
+        except BaseException as error:
+            if (also := leave()) and also is not error:
+                error.add_note(f"also: {also}")
+            raise
+        if failure := leave():
+            raise failure
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -160,15 +197,27 @@ class Lease(_Wrapper[AsyncLease]):
     call = _blocking(AsyncLease.call)
     send = _wrapping(AsyncLease.send, Command)
 
+    def bound(self, options: SendOptions | None = None) -> SendOptions:
+        """See `AsyncLease.bound`."""
+        return self._inner.bound(options)
+
     @property
     def fence(self) -> int:
         return self._inner.fence
 
 
 class History(_Wrapper[AsyncHistory]):
+    """See `AsyncHistory`."""
+
     get = _blocking(AsyncHistory.get)
     list = _iterating(AsyncHistory.list)
     read_blob = _blocking(AsyncHistory.read_blob)
+
+    def stream_blob(self, command_id: str, sha256: str, write: Callable[[bytes], object]) -> None:
+        """See `AsyncHistory.stream_blob`. ``write`` is a plain function, which is called in another thread."""
+        self._loop.run(
+            lambda: self._inner.stream_blob(command_id, sha256, lambda chunk: run_sync(write, chunk))
+        )
 
 
 class Client(_Wrapper[AsyncClient]):
@@ -216,6 +265,8 @@ class Client(_Wrapper[AsyncClient]):
     agents = _blocking(AsyncClient.agents)
     agent = _blocking(AsyncClient.agent)
     add_parser = _blocking(AsyncClient.add_parser)
+    parser_request = _blocking(AsyncClient.parser_request)
+    events = _iterating(AsyncClient.events)
     request = _blocking(AsyncClient.request)
 
     def command(self, command_id: str) -> Command:
@@ -226,26 +277,20 @@ class Client(_Wrapper[AsyncClient]):
         """Attach to a job that was started earlier."""
         return Job(self._loop, self._loop.portal.call(self._inner.job, job_id))
 
+    @overload
+    def on(self, agent: str) -> "Actions": ...
+    @overload
+    def on(self, agent: str, types: type[B]) -> B: ...
+    def on(self, agent: str, types: "type[ActionsBase] | None" = None) -> "ActionsBase":
+        """See `AsyncClient.on`."""
+        from .actions import Actions
+
+        return (types or Actions)(self._inner._caller(agent), self._loop)
+
     @contextmanager
     def lease(
         self, agent: str, target: Mapping[str, int | str], *, ttl_ms: int = 30_000, wait_ms: int | None = None
     ) -> Iterator[Lease]:
         """See `AsyncClient.lease`."""
-        granted: Future[AsyncLease] = Future()
-        portal = self._loop.portal
-        scope = portal.call(anyio.CancelScope)
-
-        async def hold() -> None:
-            with scope:
-                async with self._inner.lease(agent, target, ttl_ms=ttl_ms, wait_ms=wait_ms) as lease:
-                    granted.set_result(lease)
-                    await anyio.sleep_forever()
-
-        holding: Future[Any] = portal.start_task_soon(hold)
-        try:  # Ctrl-C while it waits its turn must also give up its place.
-            wait([granted, holding], return_when="FIRST_COMPLETED")
-            yield Lease(self._loop, granted.result() if granted.done() else holding.result())
-        finally:
-            if not holding.done():
-                portal.call(scope.cancel)
-                wait([holding])
+        with self._loop.holding(self._inner.lease(agent, target, ttl_ms=ttl_ms, wait_ms=wait_ms)) as lease:
+            yield Lease(self._loop, lease)

@@ -4,7 +4,8 @@ import os
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import anyio
 from anyio.abc import TaskStatus
@@ -14,13 +15,22 @@ from cheetah_core.support import Credential, find_login
 
 from ._channel import Channel
 from ._command import AsyncCommand, Gateway
+from ._events import Event, read_events
 from ._history import AsyncHistory
 from ._http import Server, path_segment
 from ._job import AsyncJob
 from ._lease import AsyncLease, open_lease
+from ._parsers import parser_request
 from ._streams import Spawn
 from ._transfer import CopyOptions, LocalPaths, OnProgress, Transfer
 from ._types import AgentInfo, Record, SendOptions, Step
+
+if TYPE_CHECKING:
+    from ._typed.caller import Caller, Catalogs
+    from .actions import AsyncActions
+    from .typed import AsyncActionsBase
+
+A = TypeVar("A", bound="AsyncActionsBase")
 
 
 class AsyncClient:
@@ -37,7 +47,7 @@ class AsyncClient:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, check: bool = False, retry_s: float = 60
     ) -> None:
-        self.history = AsyncHistory(lambda: self._gateway)
+        self.history = AsyncHistory(lambda: self._gateway)  # An `AsyncHistory`.
         self._url, self._token = url, token
         self._check = check
         self._retry_s = retry_s
@@ -133,6 +143,41 @@ class AsyncClient:
             (await self._gateway.send("send", agent, action, params, options))["outcome"]
         )
         return AsyncCommand(self._gateway, outcome.id, check=self._check, outcome=outcome, options=options)
+
+    @overload
+    def on(self, agent: str) -> "AsyncActions": ...
+    @overload
+    def on(self, agent: str, types: type[A]) -> A: ...
+    def on(self, agent: str, types: "type[AsyncActionsBase] | None" = None) -> "AsyncActionsBase":
+        """One agent's actions as methods, third parties' too. Nothing is asked of the server until one is called.
+
+        :param types: From a module that `cheetah actions --python` wrote, to tell a type checker of more actions.
+        """
+        from .actions import AsyncActions
+
+        return (types or AsyncActions)(self._caller(agent))
+
+    def _caller(self, agent: str) -> "Caller":
+        from ._typed.caller import Caller
+
+        return Caller(self, self._catalogs, agent)
+
+    @cached_property
+    def _catalogs(self) -> "Catalogs":
+        from ._typed.caller import Catalogs
+
+        return Catalogs(self)
+
+    def events(
+        self, *, after: str | None = None, types: Sequence[str] = (), follow: bool = False
+    ) -> AsyncIterator[Event]:
+        """The events that this token may see, oldest first and each once. Raises ``cursor_expired`` for a gap.
+
+        :param after: An event's ``cursor``, or ``"now"``. With none it starts at the oldest that is kept.
+        :param types: Globs, such as ``agent.*``. With none it gives every type.
+        :param follow: Wait for more instead of ending, also through a server's absence of up to ``retry_s``.
+        """
+        return read_events(lambda: self._gateway.server, after, types, follow=follow)
 
     async def store_input(self, source: bytes | Iterable[bytes] | AsyncIterable[bytes]) -> str:
         """Keep input on the server, for the ``input`` of commands and steps that are sent within ten minutes."""
@@ -304,6 +349,13 @@ class AsyncClient:
         """Put a definition in the server's registry. A version never changes once added."""
         body = {"engine": engine, "parser_id": parser_id, "version": version, "definition": dict(definition)}
         return dict(await self._gateway.server.request("POST", "/v1/parsers", body, repeatable=True))
+
+    async def parser_request(self, source: str | os.PathLike[str]) -> dict[str, Any]:
+        """A required parser for a capture, from a definition's file or from ``[ENGINE/]ID@VERSION`` in the registry.
+
+        A file is read by `read_definition`.
+        """
+        return await parser_request(self._gateway.server, source)
 
     async def request(
         self, method: str, path: str, body: Any = None, *, query: Mapping[str, Any] | None = None

@@ -37,9 +37,15 @@ class Gateway:
     spawn: Spawn
 
     async def send(
-        self, op: str, agent: str, action: str, params: Mapping[str, Any] | None, options: SendOptions | None
+        self,
+        op: str,
+        agent: str,
+        action: str,
+        params: Mapping[str, Any] | None,
+        options: SendOptions | None,
+        command_id: str | None = None,
     ) -> dict[str, Any]:
-        command_id = new_command_id()
+        command_id = command_id or new_command_id()
         request = {"id": command_id, "agent": agent, "action": action, "params": dict(params or {})}
         body = encode({**request, **options.to_json()} if options else request, max_depth=MAX_DEPTH + 1)
         try:
@@ -104,7 +110,7 @@ class AsyncCommand:
         outcome: Outcome | None = None,
         options: SendOptions | None = None,
     ) -> None:
-        self.id = command_id
+        self.id = command_id  # The command's.
         self.accepted = outcome  # Where it stood when it was sent.
         self._gateway = gateway
         self._check = check
@@ -202,11 +208,13 @@ class AsyncCommand:
         return Outcome.from_json((await self._gateway.about("cancel", self.id))["outcome"])
 
     async def approve(self) -> Outcome:
+        """Let someone else's held command run."""
         return Outcome.from_json(
             await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/approve"),
         )
 
     async def reject(self) -> Outcome:
+        """Turn a held command down."""
         return Outcome.from_json(
             await self._gateway.server.request("POST", f"/v1/commands/{path_segment(self.id)}/reject"),
         )

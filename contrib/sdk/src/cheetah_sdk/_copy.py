@@ -22,6 +22,7 @@ from cheetah_core.protocol import (
     PolicyDenied,
     Refused,
     Unreachable,
+    new_command_id,
     path_from_text,
     path_to_text,
     ungrouped,
@@ -111,6 +112,7 @@ class Copy:
         self._ticks: list[tuple[str, int, int]] = []
         self._due = 0.0
         self._is_left = False
+        self._is_repeat = False  # The last command was an earlier one with the same idempotency key.
         if isinstance(self._copy.exclude, str):
             raise Refused("invalid_request", "exclude is a list of patterns, not one text")
 
@@ -172,11 +174,12 @@ class Copy:
     ) -> Record:
         """One command, to its end. ``work`` is this side of a live copy."""
         options |= {"input": True, "pass_output": True} if work else {}
-        sent = replace(self._options, **options)
+        sent, command_id = replace(self._options, **options), new_command_id()
         outcome = Outcome.from_json(
-            (await self._gateway.send("send", agent, action, params, sent))["outcome"]
+            (await self._gateway.send("send", agent, action, params, sent, command_id))["outcome"]
         )
-        is_live = work is not None and outcome.error is None
+        self._is_repeat = outcome.id != command_id
+        is_live = work is not None and outcome.error is None and not self._is_repeat
         command = AsyncCommand(self._gateway, outcome.id, check=False, options=sent if is_live else None)
         try:
             if self._copy.on_accepted:

@@ -68,6 +68,10 @@ class Download(Copy):
         ask = partial(self._run, agent, "send_file", self._asked, self._receive)
         record = await ask(also=[*self._options.also, _LISTING])
         if (
+            self._is_repeat
+        ):  # Its output went to whoever asked first. Reading again moves only what is not here.
+            record = await ask(also=[*self._options.also, _LISTING], idempotency_key=None)
+        if (
             self._may_be_file
             and record.status == "denied"
             and record.error

@@ -16,6 +16,8 @@ _PAGE = 500
 
 
 class AsyncHistory:
+    """``client.history``: the commands that this token may see."""
+
     def __init__(self, gateway: Callable[[], Gateway]) -> None:
         self._gateway = gateway
 

@@ -19,7 +19,7 @@ class AsyncJob:
     """It goes on whether or not anyone follows it, and `AsyncClient.job` attaches to it again."""
 
     def __init__(self, gateway: Gateway, job_id: str) -> None:
-        self.id = job_id
+        self.id = job_id  # The job's.
         self._gateway = gateway
         self._path = f"/v1/jobs/{path_segment(job_id)}"
 
@@ -36,6 +36,7 @@ class AsyncJob:
             yield job
 
     async def wait(self) -> dict[str, Any]:
+        """What `get` gives, once the job has ended."""
         async for _ in self.changes():
             pass
         return await self.get()
@@ -70,12 +71,15 @@ class AsyncJob:
         return [replies[command_id] for command_id in ids]
 
     async def cancel(self) -> dict[str, Any]:
+        """Start no more of its commands, and ask those that run to stop."""
         return dict(await self._gateway.server.request("POST", f"{self._path}/cancel", repeatable=True))
 
     async def approve(self) -> dict[str, Any]:
+        """Let someone else's held job run."""
         return dict(await self._gateway.server.request("POST", f"{self._path}/approve"))
 
     async def reject(self) -> dict[str, Any]:
+        """Turn a held job down."""
         return dict(await self._gateway.server.request("POST", f"{self._path}/reject"))
 
     async def reveal(self) -> dict[str, Any]:

@@ -35,19 +35,21 @@ class AsyncLease:
         self._agent = agent
         self._binding = {"target": target, "lease": grant["token"]}
 
+    def bound(self, options: SendOptions | None = None) -> SendOptions:
+        """``options`` with the held target and the lease's token, for any other way of sending a command."""
+        return replace(options or SendOptions(), **self._binding)
+
     async def call(
         self, action: str, params: Mapping[str, Any] | None = None, options: SendOptions | None = None
     ) -> Record:
-        return await self._call(
-            self._agent, action, params, replace(options or SendOptions(), **self._binding)
-        )
+        """`AsyncClient.call`, on the held target."""
+        return await self._call(self._agent, action, params, self.bound(options))
 
     async def send(
         self, action: str, params: Mapping[str, Any] | None = None, options: SendOptions | None = None
     ) -> AsyncCommand:
-        return await self._send(
-            self._agent, action, params, replace(options or SendOptions(), **self._binding)
-        )
+        """`AsyncClient.send`, on the held target."""
+        return await self._send(self._agent, action, params, self.bound(options))
 
 
 @asynccontextmanager

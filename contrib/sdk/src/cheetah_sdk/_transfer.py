@@ -16,10 +16,10 @@ OnProgress = Callable[[str, int, int], None]
 class CopyProgress:
     """Of the files that have to move."""
 
-    files: int
-    total_files: int
-    bytes: int
-    total_bytes: int
+    files: int  # Moved so far.
+    total_files: int  # To move in all.
+    bytes: int  # Moved so far.
+    total_bytes: int  # To move in all.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +29,12 @@ class CopyOptions:
     archive: bool = False  # Keep times, and links as links.
     follow_links: bool = False  # Copy what each link leads to, even outside the copied folder.
     delete: bool = False  # Remove from the destination's folders what the source's lack.
-    exclude: Sequence[str] = ()
+    exclude: Sequence[str] = ()  # Patterns to neither copy nor delete.
     dry_run: bool = False  # Only find the changes.
     on_accepted: Callable[[Outcome], object] | None = (
         None  # The server has the command, and may be holding it.
     )
-    on_totals: Callable[[CopyProgress], object] | None = None
+    on_totals: Callable[[CopyProgress], object] | None = None  # Called as the copy goes on.
 
 
 @dataclass

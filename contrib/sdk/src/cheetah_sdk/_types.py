@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 class SendOptions:
     """Everything about a command but its agent, action and params."""
 
-    target: Mapping[str, int | str] | None = None
-    capture: "Capture | Mapping[str, Any] | None" = None
-    timeout_ms: int | None = None
+    target: Mapping[str, int | str] | None = None  # The tab or flow to hold, such as {"tab_id": 3}.
+    capture: "Capture | Mapping[str, Any] | None" = None  # The evidence to take after the action.
+    timeout_ms: int | None = None  # The limit on the agent, in place of the action's own.
     queue_ms: int | None = None  # How long to wait for an agent that is offline.
-    idempotency_key: str | None = None
-    tags: Sequence[str] = ()
-    sensitive: bool = False
-    blobs: Sequence[str] = ()
-    lease: str | None = None
+    idempotency_key: str | None = None  # The same request again gets the first command back.
+    tags: Sequence[str] = ()  # To find it by in history.
+    sensitive: bool = False  # Erase params, payload and blobs once the caller has the record.
+    blobs: Sequence[str] = ()  # The digests of uploaded blobs that the agent may read.
+    lease: str | None = None  # The token of a lease that is held across commands.
     also: Sequence[str] = ()  # Further actions whose effect it has. Each must be allowed too.
     input: bool | str = False  # True to `write` it, or what `store_input` returned.
     input_optional: bool = False  # An agent that is too old for input runs the command without.
@@ -47,11 +47,12 @@ class Step:
     Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs``, ``also`` and those about input apply.
     """
 
-    action: str
-    params: Mapping[str, Any] = field(default_factory=dict)
+    action: str  # Its name.
+    params: Mapping[str, Any] = field(default_factory=dict)  # The action's.
     options: SendOptions = SendOptions()
 
     def to_json(self) -> dict[str, Any]:
+        """As the server takes it."""
         return {"action": self.action, "params": dict(self.params), **self.options.to_json()}
 
 
@@ -96,17 +97,17 @@ class CommandError(CheetahError):
 class AgentInfo(Shape):
     """An enrolled agent. ``actions`` is filled in only by `AsyncClient.agent`."""
 
-    name: str
-    online: bool
-    suspended: bool = False
-    labels: dict[str, str]
-    enrolled_at: int
-    seen_at: int | None
-    version: str | None
-    platform: str | None
-    capabilities: dict[str, Any]
-    description: str | None
-    targets: dict[str, list[dict[str, Any]]]
+    name: str  # As it was enrolled.
+    online: bool  # Whether it is connected.
+    suspended: bool = False  # After a restore, it takes no commands until it is resumed.
+    labels: dict[str, str]  # The operator's, which selectors match.
+    enrolled_at: int  # In milliseconds since 1970.
+    seen_at: int | None  # When it last came or went. None if it has never connected.
+    version: str | None  # Of its Cheetah.
+    platform: str | None  # Its operating system, as it reports that.
+    capabilities: dict[str, Any]  # What `get_capabilities` gave when it last connected.
+    description: str | None  # A digest, the same for agents that offer the same.
+    targets: dict[str, list[dict[str, Any]]]  # The open ones by kind, as last reported.
     actions: list[dict[str, Any]] | None = None
 
 

@@ -133,6 +133,8 @@ class Upload(Copy):
         if not (is_incomplete(record) and record.payload):
             record.raise_for_status()
         transfer, told = _read_report(record.payload)
+        if self._is_repeat:
+            transfer = Transfer(transfer.path)
         whole = self._local.report.whole
         failures = {each.name: each for each in told}
         failures |= {path_to_text(each.name): each for each in self._local.report.failures}

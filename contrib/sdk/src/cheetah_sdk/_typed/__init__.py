@@ -1,0 +1,1 @@
+"""Actions as methods, and payloads as attributes, all from what descriptors say."""

@@ -1,0 +1,1809 @@
+"""Types for an agent's actions. `cheetah actions --python` generated this module, so do not edit it."""
+
+# fmt: off
+# ruff: noqa
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, Literal, NotRequired, TYPE_CHECKING, TypedDict
+
+from cheetah_sdk import typed as _typed
+
+
+class AcquireLeaseResult(_typed.Result):
+    ttl_ms: int
+    """How long the lease lasts from now, unless renewed."""
+    token: str
+    """For the `lease` of commands, and to renew or release it."""
+    fence: int
+    """Greater than that of any earlier lease in this run of the agent."""
+
+
+class CaptureResult(_typed.Result):
+    pass
+
+
+class CheckPolicyResult(_typed.Result):
+    allowed: bool
+    """Whether the command would be let start."""
+    code: str | None
+    """The error's code, if it would not."""
+    reason: str
+    """For people."""
+
+
+Capture = TypedDict('Capture', {
+    'screenshot': 'NotRequired[bool]',
+    'dom_content': 'NotRequired[bool]',
+    'settle_strategy': "NotRequired[Literal['none', 'fixed_delay', 'wait_complete']]",
+    'settle_delay_ms': 'NotRequired[int | None]',
+    'on_failure': 'NotRequired[bool]',
+    'parsers': 'NotRequired[Sequence[ParserRequest]]',
+    'accept_status': 'NotRequired[Sequence[int]]',
+})
+
+
+WaitFor = TypedDict('WaitFor', {
+    'selector': 'str',
+    'state': "NotRequired[Literal['visible', 'gone', 'changed']]",
+    'timeout_ms': 'NotRequired[int]',
+})
+
+
+class CloseFlowResult(_typed.Result):
+    flow_id: int
+    """As requested."""
+    closed: bool
+    """Always true."""
+
+
+class CreateFlowResult(_typed.Result):
+    id: int
+    """For the `flow_id` of a command's target."""
+    name: str
+    """As it was created."""
+    status: Literal['active', 'closed']
+    """A closed flow takes no commands."""
+    created_at: int
+    """In milliseconds since 1970."""
+    worker: bool
+    """As requested."""
+
+
+class DeleteFileResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    deleted: bool
+    """Whether it is gone, which it is if the command was applied."""
+
+
+class DeleteTreeResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    deleted: bool
+    """Whether it is gone, which it is if the command was applied."""
+    files: int
+    """How many were removed, counting all that is not a folder."""
+    folders: int
+    """How many were removed."""
+
+
+class DownloadFilesResult(_typed.Result):
+    items: list[FetchedItem]
+    """One for each file, in the order asked."""
+    dir: str
+    """The folder that they were saved in."""
+    total: int
+    """How many were asked for."""
+    succeeded: int
+    """How many were saved."""
+    failed: int
+    """How many were not."""
+    total_size: int
+    """Of those that were saved, in bytes."""
+    partial: bool
+    """Some were saved, and some were not."""
+
+
+class ExecResult(_typed.Result):
+    command: str
+    """What was run, as a shell line, without the secrets of URLs."""
+    stdout: str
+    """Trimmed of surrounding white space. With stderr, the first 1 MiB."""
+    stdout_bytes: int
+    """How much the program wrote to stdout."""
+    stdout_blob: Blob | None
+    """All of stdout, if it is cut or lossy here."""
+    stderr: str
+    """Trimmed of surrounding white space. With stdout, the first 1 MiB."""
+    stderr_bytes: int
+    """How much the program wrote to stderr."""
+    stderr_blob: Blob | None
+    """All of stderr, if it is cut or lossy here."""
+    truncated: bool
+    """An output did not fit."""
+    lossy: bool
+    """Bytes that are not UTF-8 were replaced with U+FFFD."""
+    exit_code: int | None
+    """128 + N after signal N. Null if it is not known."""
+    signal: str | None
+    """The name of the signal that ended the program, if one did."""
+    output_open: bool | None
+    """True if its children still held its outputs 2 s after it exited."""
+
+
+TerminalParams = TypedDict('TerminalParams', {
+    'rows': 'NotRequired[int]',
+    'columns': 'NotRequired[int]',
+    'term': 'NotRequired[str]',
+})
+
+
+class ForwardResult(_typed.Result):
+    to: str
+    """As requested."""
+    connections: int
+    """How many the agent made."""
+    failed: int
+    """How many it could not or would not make."""
+    bytes_sent: int
+    """To the address, over all connections."""
+    bytes_received: int
+    """From the address, over all connections."""
+
+
+class GetActionsResult(_typed.Result):
+    actions: list[dict[str, Any]]
+    """A descriptor for each action, in order of name."""
+
+
+class GetCapabilitiesResult(_typed.Result):
+    plugins: list[InstalledPlugin]
+    """In the order that they were opened."""
+    targets: list[str]
+    """The kinds of target."""
+    capture_providers: list[str]
+    """The kinds of target that can be captured."""
+    parser_engines: list[str]
+    """What a parser request may give as its engine."""
+    transports: list[str]
+    """The URL schemes by which it can reach a server."""
+
+
+class GetPolicyResult(_typed.Result):
+    allow: list[str]
+    """Actions, globs or `plugin:NAME`."""
+    deny: list[str]
+    """The same forms. It wins over `allow`."""
+    roots: list[str]
+    """Folders in which file actions may read and write."""
+    read_only_roots: list[str]
+    """Folders in which they may only read."""
+    origins: list[str]
+    """The web origins that may be reached."""
+    workdir: str
+    """Where relative paths start."""
+
+
+class GetStateResult(_typed.Result):
+    targets: dict[str, list[dict[str, Any]]]
+    """The open ones by kind, each with its `id`."""
+    leases: list[HeldTarget]
+    """The targets that are held."""
+    running: list[RunningCommand]
+    """The other commands that have not ended."""
+
+
+class ListDirResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    mode: str
+    """The folder's, as octal text such as \"0755\"."""
+    count: int
+    """Of the entries on this page."""
+    entries: list[Entry]
+    """Sorted by name."""
+    has_more: bool
+    """Whether another page follows."""
+    next_cursor: str | None
+    """The `cursor` for that page."""
+
+
+class ListFlowsResult(_typed.Result):
+    flows: list[FlowSummary]
+    """In order of id."""
+    count: int
+    """How many are listed."""
+    active_count: int
+    """How many of them are active."""
+
+
+class PingResult(_typed.Result):
+    timestamp: int
+    """The agent's clock, in milliseconds since 1970."""
+
+
+class ReadFileResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    content: str
+    """The bytes that were read, in `encoding`."""
+    encoding: Literal['utf-8', 'base64']
+    """As requested."""
+    size: int
+    """How many bytes were read."""
+    file_size: int
+    """Of the whole file, in bytes."""
+    sha256: str
+    """Of the bytes that were read."""
+
+
+class ReceiveFileResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    size: int | None
+    """In bytes. With stream, of all the `files`."""
+    sha256: str | None
+    """If it is one file."""
+    files: int | None
+    """With stream: how many both sides now hold."""
+    moved_bytes: int | None
+    """With stream: the content that travelled."""
+    unchanged: int | None
+    """With stream: the files that matched already."""
+    changes: dict[str, list[str]] | None
+    """With stream: names inside `path`, under `sent`, `created`, `updated`, `adjusted` or `deleted`."""
+    failures: list[CopyFailure] | None
+    """With stream: what was not copied."""
+    in_place: bool | None
+    """True if the old file was written over, since it could not be replaced in one step."""
+
+
+class ReleaseLeaseResult(_typed.Result):
+    released: bool
+    """Always true."""
+
+
+class RenewLeaseResult(_typed.Result):
+    ttl_ms: int
+    """How long the lease lasts from now, unless renewed."""
+
+
+class RestartAgentResult(_typed.Result):
+    restarting: bool
+    """Always true."""
+
+
+class SendFileResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    size: int | None
+    """In bytes. With stream, of all the `files`."""
+    sha256: str | None
+    """If it is one file."""
+    files: int | None
+    """With stream: how many both sides now hold."""
+    moved_bytes: int | None
+    """With stream: the content that travelled."""
+    unchanged: int | None
+    """With stream: the files that matched already."""
+    changes: dict[str, list[str]] | None
+    """With stream: names inside `path`, under `sent`, `created`, `updated`, `adjusted` or `deleted`."""
+    failures: list[CopyFailure2] | None
+    """With stream: what was not copied."""
+    mode: str | None
+    """Without stream: octal text such as \"0644\"."""
+
+
+class WriteFileResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    size: int
+    """Of the whole file afterwards, in bytes."""
+    sha256: str | None
+    """Of the content, unless it was appended."""
+    in_place: bool | None
+    """True if the old file was written over, since it could not be replaced in one step."""
+
+
+ParserRequest = TypedDict('ParserRequest', {
+    'engine': 'str',
+    'parser_id': 'str',
+    'version': 'str',
+    'output_key': 'str',
+    'required': 'NotRequired[bool]',
+    'timeout_ms': 'NotRequired[int | None]',
+    'options': 'NotRequired[Mapping[str, Any] | None]',
+    'definition': 'NotRequired[Mapping[str, Any] | None]',
+})
+
+
+class FetchedItem(_typed.Fields):
+    url: str
+    """Without any user name or password."""
+    path: str | None
+    """Where the file was saved. Null if it was not."""
+    size: int
+    """In bytes. 0 if it was not saved."""
+    success: bool
+    """Whether it was saved."""
+    sha256: str | None
+    """Of the saved file."""
+    final_url: str | None
+    """Where the redirects led, if it was saved."""
+    in_place: bool | None
+    """True if an older file was written over."""
+    error: str | None
+    """Why it was not saved, for people."""
+    error_code: str | None
+    """The same, for programs."""
+    http_status: int | None
+    """With the code `http_error`."""
+    content_type: str | None
+    """The server's, if it was saved."""
+    content_encoding: str | None
+    """The server's label, if the file was saved as it was sent."""
+
+
+class Blob(_typed.Fields):
+    sha256: str
+    """In hexadecimal."""
+    size: int
+    """In bytes."""
+
+
+class InstalledPlugin(_typed.Fields):
+    name: str
+    """Its entry point's."""
+    distribution: str | None
+    """The package that it came in."""
+    version: str | None
+    """That package's."""
+
+
+class HeldTarget(_typed.Fields):
+    target: dict[str, int | str]
+    """Its kind and id."""
+    holder: str
+    """A command's id, or `lease N` with a held lease's fence."""
+    waiting: int
+    """How many commands wait for it."""
+
+
+class RunningCommand(_typed.Fields):
+    id: str
+    """The command's."""
+    action: str
+    """Its action's name."""
+    started: bool
+    """Whether its handler has begun."""
+
+
+class Entry(_typed.Fields):
+    name: str
+    """Within the folder."""
+    type: Literal['file', 'directory', 'symlink', 'other']
+    """A link is not followed."""
+    size: int
+    """In bytes."""
+    modified: str
+    """An ISO 8601 time in UTC, or empty if it cannot be read."""
+
+
+class FlowSummary(_typed.Fields):
+    id: int
+    """For the `flow_id` of a command's target."""
+    name: str
+    """As it was created."""
+    status: Literal['active', 'closed']
+    """A closed flow takes no commands."""
+    created_at: int
+    """In milliseconds since 1970."""
+
+
+class CopyFailure(_typed.Fields):
+    name: str
+    """Inside `path`."""
+    code: str
+    """Stable, for programs."""
+    message: str
+    """For people."""
+
+
+class CopyFailure2(_typed.Fields):
+    name: str
+    """Inside `path`."""
+    code: str
+    """Stable, for programs."""
+    message: str
+    """For people."""
+
+
+class _Anywhere:
+    """The actions that are the same on a tab and off one."""
+
+    if TYPE_CHECKING:
+
+        def acquire_lease(self, *, ttl_ms: int = ...) -> AcquireLeaseResult:
+            """Hold the command's target until released, for the commands that carry the token.
+
+            :param ttl_ms: How long it lasts unless renewed. Default: 30000.
+            """
+            ...
+
+        def blur(
+            self,
+            selector: str | None = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Take the focus from an element, or from whichever has it.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def capture(self) -> CaptureResult:
+            """Do nothing but hold the target while the capture options are carried out."""
+            ...
+
+        def check_policy(
+            self,
+            action: str,
+            *,
+            params: Mapping[str, Any] = ...,
+            target: Mapping[str, int | str] | None = ...,
+            capture: Capture | None = ...,
+            also: list[str] = ...,
+        ) -> CheckPolicyResult:
+            """Say whether a command would pass this agent's checks, without running it.
+
+            :param action: The command's action.
+            :param params: Its params. Default: {}.
+            :param target: One kind of target and its id.
+            :param capture: The evidence that it would take.
+            :param also: Further actions whose effect it has. Default: [].
+            """
+            ...
+
+        def click(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            filename: str | None = ...,
+            suggested_dir: str | None = ...,
+            max_bytes: int | None = ...,
+            overwrite: bool = ...,
+            download: bool = ...,
+            wait_for: WaitFor | None = ...,
+        ) -> _typed.AnyResult:
+            """Click an element once it is visible, still and not covered.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            :param filename: For one file. Only its last component is used.
+            :param suggested_dir: Default: downloads, in the agent's workdir.
+            :param max_bytes: The limit for each file.
+            :param overwrite: Replace a file that filename or the URL names. Default: False.
+            :param download: Wait for the file that the click starts, and save it. Default: False.
+            :param wait_for: What the click must bring about.
+            """
+            ...
+
+        def close_tab(self) -> _typed.AnyResult:
+            """Close the command's tab."""
+            ...
+
+        def create_tab(
+            self,
+            url: str = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+            active: bool = ...,
+        ) -> _typed.AnyResult:
+            """Open a tab, and hold it for capture.
+
+            :param url: An http or https URL, or about:blank. Default: 'about:blank'.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            :param active: Put the tab in front. Default: True.
+            """
+            ...
+
+        def create_worker_window(
+            self,
+            url: str = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> _typed.AnyResult:
+            """Open a window whose tab becomes the worker tab.
+
+            :param url: An http or https URL, or about:blank. Default: 'about:blank'.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        def focus(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Give an element the focus.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def focus_tab(self) -> _typed.AnyResult:
+            """Bring the command's tab to the front."""
+            ...
+
+        def forward(self, to: str) -> ForwardResult:
+            """Carry TCP connections to an address, for `cheetah forward`.
+
+            :param to: HOST:PORT, as the agent sees it.
+            """
+            ...
+
+        def get_actions(self) -> GetActionsResult:
+            """List the agent's actions with their schemas."""
+            ...
+
+        def get_attribute(
+            self,
+            selector: str,
+            attribute: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Read one attribute of an element.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def get_capabilities(self) -> GetCapabilitiesResult:
+            """List the agent's plugins, target kinds, providers and engines."""
+            ...
+
+        def get_dom(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Read the HTML of the page or of an element.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def get_element_info(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Describe an element.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def get_page_info(self, *, frame: str | list[str] | None = ...) -> _typed.AnyResult:
+            """Read the page's address, title, viewport and scroll position.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            """
+            ...
+
+        def get_policy(self) -> GetPolicyResult:
+            """Show the agent's local policy."""
+            ...
+
+        def get_snapshot(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            max_chars: int = ...,
+            offset: int = ...,
+        ) -> _typed.AnyResult:
+            """Outline the page, with references such as @e3 that work as selectors.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param offset: The next_offset of a truncated snapshot, for the rest. Default: 0.
+            """
+            ...
+
+        def get_state(self) -> GetStateResult:
+            """List the agent's targets, leases and running commands."""
+            ...
+
+        def get_text(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Read an element's text, or the start of the page's visible text.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def hover(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Move the pointer over an element.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            """
+            ...
+
+        def list_tabs(self) -> _typed.AnyResult:
+            """List the open tabs."""
+            ...
+
+        def navigate(
+            self,
+            url: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> _typed.AnyResult:
+            """Load a URL in a tab.
+
+            :param url: An http or https URL, or about:blank.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        def ping(self) -> PingResult:
+            """Check that the agent answers, and read its clock."""
+            ...
+
+        def press_key(
+            self,
+            key: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            selector: str | None = ...,
+            secret: bool = ...,
+        ) -> _typed.AnyResult:
+            """Press a key, on an element or wherever the focus is.
+
+            :param key: Such as Enter, a or Control+a.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param secret: Mask the key in history and logs, whatever has the focus. Default: False.
+            """
+            ...
+
+        def query_selector_all(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            limit: int = ...,
+        ) -> _typed.AnyResult:
+            """Count and describe the elements that match a selector.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param limit: How many matches to describe. All are counted. Default: 100.
+            """
+            ...
+
+        def release_lease(self, token: str) -> ReleaseLeaseResult:
+            """End a held lease once the commands under it finish.
+
+            :param token: From acquire_lease.
+            """
+            ...
+
+        def renew_lease(self, token: str, *, ttl_ms: int = ...) -> RenewLeaseResult:
+            """Give a held lease a new time to live.
+
+            :param token: From acquire_lease.
+            :param ttl_ms: How long it lasts unless renewed. Default: 30000.
+            """
+            ...
+
+        def restart_agent(self) -> RestartAgentResult:
+            """Answer, let running commands finish, and exit so that the service manager starts the agent
+            anew.
+            """
+            ...
+
+        def scroll(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            x: float | None = ...,
+            y: float | None = ...,
+            absolute: bool = ...,
+        ) -> _typed.AnyResult:
+            """Scroll the page or its main pane, or an element's own content.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param absolute: Scroll to the position, in place of by it. Default: False.
+            """
+            ...
+
+        def select_option(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            value: str | list[str] | None = ...,
+            label: str | list[str] | None = ...,
+            index: int | Sequence[int] | None = ...,
+        ) -> _typed.AnyResult:
+            """Choose options of a select by value, label or index.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            """
+            ...
+
+        def set_worker_overlay(self, *, visible: bool = ..., text: str = ...) -> _typed.AnyResult:
+            """Show or hide a banner that says the worker window is automated."""
+            ...
+
+        def set_worker_window(self, *, window_id: int | None = ...) -> _typed.AnyResult:
+            """Make an open window the worker window.
+
+            :param window_id: Default: the window of the command's tab.
+            """
+            ...
+
+        def type(
+            self,
+            selector: str,
+            text: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            clear: bool = ...,
+            secret: bool = ...,
+        ) -> _typed.AnyResult:
+            """Add text to a field, or replace its value.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            :param clear: Replace the value, in place of appending to it. Default: False.
+            :param secret: Mask the text in history and logs, whatever the field. Default: False.
+            """
+            ...
+
+        def upload_files(
+            self,
+            selector: str,
+            paths: list[str],
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Put files from the agent's roots into a file input.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        def wait_for_element(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            state: Literal['attached', 'visible', 'gone'] = ...,
+        ) -> _typed.AnyResult:
+            """Wait until an element is there, visible or gone.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            """
+            ...
+
+        def wait_settled(self, *, timeout_ms: int = ..., quiet_ms: int = ...) -> _typed.AnyResult:
+            """Wait until the page has loaded and stopped changing.
+
+            :param quiet_ms: How long the content must stay the same. Default: 100.
+            """
+            ...
+
+
+class Tab(_Anywhere, _typed.TabBase):
+    """A tab that is held, with its actions."""
+
+    if TYPE_CHECKING:
+
+        def download_files(
+            self,
+            url: str | None = ...,
+            *,
+            urls: list[str] | None = ...,
+            filenames: Sequence[str | None] | None = ...,
+            sha256: str | Sequence[str | None] | None = ...,
+            filename: str | None = ...,
+            suggested_dir: str | None = ...,
+            max_bytes: int | None = ...,
+            overwrite: bool = ...,
+        ) -> _typed.AnyResult:
+            """Download URLs with a tab's cookies.
+
+            :param url: An http or https URL. Give this or urls.
+            :param urls: Several, in place of url.
+            :param filenames: One for each URL, or null.
+            :param sha256: One for each URL, or null.
+            :param filename: For one file. Only its last component is used.
+            :param suggested_dir: Default: downloads, in the agent's workdir.
+            :param max_bytes: The limit for each file.
+            :param overwrite: Replace a file that filename or the URL names. Default: False.
+            """
+            ...
+
+
+class Actions(_Anywhere, _typed.ActionsBase):
+    """What `Client.on` gives: a method for each action."""
+
+    _tab_type = Tab
+
+    if TYPE_CHECKING:
+
+        def close_flow(self, flow_id: int) -> CloseFlowResult:
+            """Close a flow, stopping the command that holds it.
+
+            :param flow_id: The flow to close.
+            """
+            ...
+
+        def create_flow(self, *, name: str | None = ..., worker: bool = ...) -> CreateFlowResult:
+            """Create a flow.
+
+            :param name: Default: flow-N.
+            :param worker: A mark for callers, which changes nothing in the flow. Default: False.
+            """
+            ...
+
+        def delete_file(self, path: str) -> DeleteFileResult:
+            """Delete one file, link or empty folder.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            """
+            ...
+
+        def delete_tree(self, path: str) -> DeleteTreeResult:
+            """Delete a folder and all that is in it.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            """
+            ...
+
+        def download_files(
+            self,
+            url: str | None = ...,
+            *,
+            urls: list[str] | None = ...,
+            filenames: Sequence[str | None] | None = ...,
+            sha256: str | Sequence[str | None] | None = ...,
+            filename: str | None = ...,
+            suggested_dir: str | None = ...,
+            max_bytes: int | None = ...,
+            overwrite: bool = ...,
+            headers: Mapping[str, str] | None = ...,
+        ) -> DownloadFilesResult:
+            """Download URLs into a folder on the machine.
+
+            :param url: An http or https URL. Give this or urls.
+            :param urls: Several, in place of url.
+            :param filenames: One for each URL, or null.
+            :param sha256: One for each URL, or null.
+            :param filename: For one file. Only its last component is used.
+            :param suggested_dir: Default: downloads, in the agent's workdir.
+            :param max_bytes: The limit for each file.
+            :param overwrite: Replace a file that filename or the URL names. Default: False.
+            :param headers: Sent to the URLs' own origin only.
+            """
+            ...
+
+        def exec(
+            self,
+            *,
+            command: str | None = ...,
+            argv: list[str] | None = ...,
+            cwd: str | None = ...,
+            env: Mapping[str, str] | None = ...,
+            stdin: str | None = ...,
+            stdin_encoding: Literal['utf-8', 'base64'] = ...,
+            terminal: TerminalParams | None = ...,
+            timeout_ms: float | None = ...,
+        ) -> ExecResult:
+            """Run a program or a shell line, and return its output and exit code.
+
+            :param command: A line for /bin/sh. Give this or argv.
+            :param argv: A program and its arguments, run with no shell.
+            :param cwd: Default: the agent's workdir.
+            :param env: Added to the agent's environment.
+            :param stdin: The program's input, ahead of any stream.
+            :param stdin_encoding: How stdin is written. Default: 'utf-8'.
+            :param terminal: Run it on a terminal, which is all stdout.
+            :param timeout_ms: Null for no limit. Default: 30000.
+            """
+            ...
+
+        def list_dir(self, path: str, *, limit: int = ..., cursor: str | None = ...) -> ListDirResult:
+            """List one folder, sorted by name.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param limit: The most entries on one page. Default: 1000.
+            :param cursor: The next_cursor of the page before.
+            """
+            ...
+
+        def list_flows(self) -> ListFlowsResult:
+            """List the active flows and the latest closed ones."""
+            ...
+
+        def read_file(
+            self,
+            path: str,
+            *,
+            encoding: Literal['utf-8', 'base64'] = ...,
+            offset: int = ...,
+            length: int | None = ...,
+        ) -> ReadFileResult:
+            """Read a file, or part of one.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param encoding: How to give the content. base64 suits any bytes. Default: 'utf-8'.
+            :param offset: The first byte to read. Default: 0.
+            :param length: At most this many bytes.
+            """
+            ...
+
+        def receive_file(
+            self,
+            path: str,
+            *,
+            stream: bool = ...,
+            archive: bool = ...,
+            exclude: list[str] = ...,
+            dry_run: bool = ...,
+            sha256: str | None = ...,
+            directory: bool = ...,
+            name: str | None = ...,
+            mode: str | int | None = ...,
+            delete: bool = ...,
+        ) -> ReceiveFileResult:
+            """Publish a file from the blob store, a file or folder from a stream, or make a folder.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param stream: Make a whole copy on the command's streams, as `cheetah cp` does. Default:
+                False.
+            :param archive: With stream: keep times, and links as links. Default: False.
+            :param exclude: With stream: patterns to neither copy nor delete. Default: [].
+            :param dry_run: With stream: only find what would change. Default: False.
+            :param sha256: A blob listed in the command's `blobs`.
+            :param directory: Make a folder, or with stream receive one, in place of a file. Default:
+                False.
+            :param name: If path is a folder or ends in a slash, the name to use inside it.
+            :param mode: Permission bits, as octal text such as \"0644\".
+            :param delete: With stream: remove what the source lacks. Needs delete_tree in `also`.
+                Default: False.
+            """
+            ...
+
+        def send_file(
+            self,
+            path: str,
+            *,
+            stream: bool = ...,
+            archive: bool = ...,
+            exclude: list[str] = ...,
+            dry_run: bool = ...,
+            follow_links: bool = ...,
+        ) -> SendFileResult:
+            """Copy a file of any size to the blob store, or a file or folder to a stream.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param stream: Make a whole copy on the command's streams, as `cheetah cp` does. Default:
+                False.
+            :param archive: With stream: keep times, and links as links. Default: False.
+            :param exclude: With stream: patterns to neither copy nor delete. Default: [].
+            :param dry_run: With stream: only find what would change. Default: False.
+            :param follow_links: With stream: also follow links that lead out of the folder. Default:
+                False.
+            """
+            ...
+
+        def write_file(
+            self,
+            path: str,
+            content: str,
+            *,
+            encoding: Literal['utf-8', 'base64'] = ...,
+            append: bool = ...,
+            mode: str | int | None = ...,
+            if_sha256: str | None = ...,
+        ) -> WriteFileResult:
+            """Replace a file's content, or append to it.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param content: What to write.
+            :param encoding: How content is written. base64 suits any bytes. Default: 'utf-8'.
+            :param append: Add to the end of the file. Default: False.
+            :param mode: Permission bits, as octal text such as \"0644\".
+            :param if_sha256: Write only if the file now has this digest.
+            """
+            ...
+
+        def tab(
+            self,
+            url: str = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+            active: bool = ...,
+        ) -> AbstractContextManager[Tab]:
+            """Open a tab, hold its lease for the block, and close it afterwards.
+
+            :param url: An http or https URL, or about:blank. Default: 'about:blank'.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            :param active: Put the tab in front. Default: True.
+            """
+            ...
+
+
+class _AsyncAnywhere:
+    """The actions that are the same on a tab and off one."""
+
+    if TYPE_CHECKING:
+
+        async def acquire_lease(self, *, ttl_ms: int = ...) -> AcquireLeaseResult:
+            """Hold the command's target until released, for the commands that carry the token.
+
+            :param ttl_ms: How long it lasts unless renewed. Default: 30000.
+            """
+            ...
+
+        async def blur(
+            self,
+            selector: str | None = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Take the focus from an element, or from whichever has it.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def capture(self) -> CaptureResult:
+            """Do nothing but hold the target while the capture options are carried out."""
+            ...
+
+        async def check_policy(
+            self,
+            action: str,
+            *,
+            params: Mapping[str, Any] = ...,
+            target: Mapping[str, int | str] | None = ...,
+            capture: Capture | None = ...,
+            also: list[str] = ...,
+        ) -> CheckPolicyResult:
+            """Say whether a command would pass this agent's checks, without running it.
+
+            :param action: The command's action.
+            :param params: Its params. Default: {}.
+            :param target: One kind of target and its id.
+            :param capture: The evidence that it would take.
+            :param also: Further actions whose effect it has. Default: [].
+            """
+            ...
+
+        async def click(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            filename: str | None = ...,
+            suggested_dir: str | None = ...,
+            max_bytes: int | None = ...,
+            overwrite: bool = ...,
+            download: bool = ...,
+            wait_for: WaitFor | None = ...,
+        ) -> _typed.AnyResult:
+            """Click an element once it is visible, still and not covered.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            :param filename: For one file. Only its last component is used.
+            :param suggested_dir: Default: downloads, in the agent's workdir.
+            :param max_bytes: The limit for each file.
+            :param overwrite: Replace a file that filename or the URL names. Default: False.
+            :param download: Wait for the file that the click starts, and save it. Default: False.
+            :param wait_for: What the click must bring about.
+            """
+            ...
+
+        async def close_tab(self) -> _typed.AnyResult:
+            """Close the command's tab."""
+            ...
+
+        async def create_tab(
+            self,
+            url: str = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+            active: bool = ...,
+        ) -> _typed.AnyResult:
+            """Open a tab, and hold it for capture.
+
+            :param url: An http or https URL, or about:blank. Default: 'about:blank'.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            :param active: Put the tab in front. Default: True.
+            """
+            ...
+
+        async def create_worker_window(
+            self,
+            url: str = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> _typed.AnyResult:
+            """Open a window whose tab becomes the worker tab.
+
+            :param url: An http or https URL, or about:blank. Default: 'about:blank'.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        async def focus(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Give an element the focus.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def focus_tab(self) -> _typed.AnyResult:
+            """Bring the command's tab to the front."""
+            ...
+
+        async def forward(self, to: str) -> ForwardResult:
+            """Carry TCP connections to an address, for `cheetah forward`.
+
+            :param to: HOST:PORT, as the agent sees it.
+            """
+            ...
+
+        async def get_actions(self) -> GetActionsResult:
+            """List the agent's actions with their schemas."""
+            ...
+
+        async def get_attribute(
+            self,
+            selector: str,
+            attribute: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Read one attribute of an element.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def get_capabilities(self) -> GetCapabilitiesResult:
+            """List the agent's plugins, target kinds, providers and engines."""
+            ...
+
+        async def get_dom(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Read the HTML of the page or of an element.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def get_element_info(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Describe an element.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def get_page_info(self, *, frame: str | list[str] | None = ...) -> _typed.AnyResult:
+            """Read the page's address, title, viewport and scroll position.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            """
+            ...
+
+        async def get_policy(self) -> GetPolicyResult:
+            """Show the agent's local policy."""
+            ...
+
+        async def get_snapshot(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            max_chars: int = ...,
+            offset: int = ...,
+        ) -> _typed.AnyResult:
+            """Outline the page, with references such as @e3 that work as selectors.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param offset: The next_offset of a truncated snapshot, for the rest. Default: 0.
+            """
+            ...
+
+        async def get_state(self) -> GetStateResult:
+            """List the agent's targets, leases and running commands."""
+            ...
+
+        async def get_text(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Read an element's text, or the start of the page's visible text.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def hover(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Move the pointer over an element.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            """
+            ...
+
+        async def list_tabs(self) -> _typed.AnyResult:
+            """List the open tabs."""
+            ...
+
+        async def navigate(
+            self,
+            url: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> _typed.AnyResult:
+            """Load a URL in a tab.
+
+            :param url: An http or https URL, or about:blank.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        async def ping(self) -> PingResult:
+            """Check that the agent answers, and read its clock."""
+            ...
+
+        async def press_key(
+            self,
+            key: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            selector: str | None = ...,
+            secret: bool = ...,
+        ) -> _typed.AnyResult:
+            """Press a key, on an element or wherever the focus is.
+
+            :param key: Such as Enter, a or Control+a.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param secret: Mask the key in history and logs, whatever has the focus. Default: False.
+            """
+            ...
+
+        async def query_selector_all(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            limit: int = ...,
+        ) -> _typed.AnyResult:
+            """Count and describe the elements that match a selector.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param limit: How many matches to describe. All are counted. Default: 100.
+            """
+            ...
+
+        async def release_lease(self, token: str) -> ReleaseLeaseResult:
+            """End a held lease once the commands under it finish.
+
+            :param token: From acquire_lease.
+            """
+            ...
+
+        async def renew_lease(self, token: str, *, ttl_ms: int = ...) -> RenewLeaseResult:
+            """Give a held lease a new time to live.
+
+            :param token: From acquire_lease.
+            :param ttl_ms: How long it lasts unless renewed. Default: 30000.
+            """
+            ...
+
+        async def restart_agent(self) -> RestartAgentResult:
+            """Answer, let running commands finish, and exit so that the service manager starts the agent
+            anew.
+            """
+            ...
+
+        async def scroll(
+            self,
+            selector: str | None = ...,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            x: float | None = ...,
+            y: float | None = ...,
+            absolute: bool = ...,
+        ) -> _typed.AnyResult:
+            """Scroll the page or its main pane, or an element's own content.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param absolute: Scroll to the position, in place of by it. Default: False.
+            """
+            ...
+
+        async def select_option(
+            self,
+            selector: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            value: str | list[str] | None = ...,
+            label: str | list[str] | None = ...,
+            index: int | Sequence[int] | None = ...,
+        ) -> _typed.AnyResult:
+            """Choose options of a select by value, label or index.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            """
+            ...
+
+        async def set_worker_overlay(self, *, visible: bool = ..., text: str = ...) -> _typed.AnyResult:
+            """Show or hide a banner that says the worker window is automated."""
+            ...
+
+        async def set_worker_window(self, *, window_id: int | None = ...) -> _typed.AnyResult:
+            """Make an open window the worker window.
+
+            :param window_id: Default: the window of the command's tab.
+            """
+            ...
+
+        async def type(
+            self,
+            selector: str,
+            text: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            clear: bool = ...,
+            secret: bool = ...,
+        ) -> _typed.AnyResult:
+            """Add text to a field, or replace its value.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            :param clear: Replace the value, in place of appending to it. Default: False.
+            :param secret: Mask the text in history and logs, whatever the field. Default: False.
+            """
+            ...
+
+        async def upload_files(
+            self,
+            selector: str,
+            paths: list[str],
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+        ) -> _typed.AnyResult:
+            """Put files from the agent's roots into a file input.
+
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            """
+            ...
+
+        async def wait_for_element(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int = ...,
+            state: Literal['attached', 'visible', 'gone'] = ...,
+        ) -> _typed.AnyResult:
+            """Wait until an element is there, visible or gone.
+
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            """
+            ...
+
+        async def wait_settled(self, *, timeout_ms: int = ..., quiet_ms: int = ...) -> _typed.AnyResult:
+            """Wait until the page has loaded and stopped changing.
+
+            :param quiet_ms: How long the content must stay the same. Default: 100.
+            """
+            ...
+
+
+class AsyncTab(_AsyncAnywhere, _typed.AsyncTabBase):
+    """A tab that is held, with its actions."""
+
+    if TYPE_CHECKING:
+
+        async def download_files(
+            self,
+            url: str | None = ...,
+            *,
+            urls: list[str] | None = ...,
+            filenames: Sequence[str | None] | None = ...,
+            sha256: str | Sequence[str | None] | None = ...,
+            filename: str | None = ...,
+            suggested_dir: str | None = ...,
+            max_bytes: int | None = ...,
+            overwrite: bool = ...,
+        ) -> _typed.AnyResult:
+            """Download URLs with a tab's cookies.
+
+            :param url: An http or https URL. Give this or urls.
+            :param urls: Several, in place of url.
+            :param filenames: One for each URL, or null.
+            :param sha256: One for each URL, or null.
+            :param filename: For one file. Only its last component is used.
+            :param suggested_dir: Default: downloads, in the agent's workdir.
+            :param max_bytes: The limit for each file.
+            :param overwrite: Replace a file that filename or the URL names. Default: False.
+            """
+            ...
+
+
+class AsyncActions(_AsyncAnywhere, _typed.AsyncActionsBase):
+    """What `AsyncClient.on` gives: a method for each action."""
+
+    _tab_type = AsyncTab
+
+    if TYPE_CHECKING:
+
+        async def close_flow(self, flow_id: int) -> CloseFlowResult:
+            """Close a flow, stopping the command that holds it.
+
+            :param flow_id: The flow to close.
+            """
+            ...
+
+        async def create_flow(self, *, name: str | None = ..., worker: bool = ...) -> CreateFlowResult:
+            """Create a flow.
+
+            :param name: Default: flow-N.
+            :param worker: A mark for callers, which changes nothing in the flow. Default: False.
+            """
+            ...
+
+        async def delete_file(self, path: str) -> DeleteFileResult:
+            """Delete one file, link or empty folder.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            """
+            ...
+
+        async def delete_tree(self, path: str) -> DeleteTreeResult:
+            """Delete a folder and all that is in it.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            """
+            ...
+
+        async def download_files(
+            self,
+            url: str | None = ...,
+            *,
+            urls: list[str] | None = ...,
+            filenames: Sequence[str | None] | None = ...,
+            sha256: str | Sequence[str | None] | None = ...,
+            filename: str | None = ...,
+            suggested_dir: str | None = ...,
+            max_bytes: int | None = ...,
+            overwrite: bool = ...,
+            headers: Mapping[str, str] | None = ...,
+        ) -> DownloadFilesResult:
+            """Download URLs into a folder on the machine.
+
+            :param url: An http or https URL. Give this or urls.
+            :param urls: Several, in place of url.
+            :param filenames: One for each URL, or null.
+            :param sha256: One for each URL, or null.
+            :param filename: For one file. Only its last component is used.
+            :param suggested_dir: Default: downloads, in the agent's workdir.
+            :param max_bytes: The limit for each file.
+            :param overwrite: Replace a file that filename or the URL names. Default: False.
+            :param headers: Sent to the URLs' own origin only.
+            """
+            ...
+
+        async def exec(
+            self,
+            *,
+            command: str | None = ...,
+            argv: list[str] | None = ...,
+            cwd: str | None = ...,
+            env: Mapping[str, str] | None = ...,
+            stdin: str | None = ...,
+            stdin_encoding: Literal['utf-8', 'base64'] = ...,
+            terminal: TerminalParams | None = ...,
+            timeout_ms: float | None = ...,
+        ) -> ExecResult:
+            """Run a program or a shell line, and return its output and exit code.
+
+            :param command: A line for /bin/sh. Give this or argv.
+            :param argv: A program and its arguments, run with no shell.
+            :param cwd: Default: the agent's workdir.
+            :param env: Added to the agent's environment.
+            :param stdin: The program's input, ahead of any stream.
+            :param stdin_encoding: How stdin is written. Default: 'utf-8'.
+            :param terminal: Run it on a terminal, which is all stdout.
+            :param timeout_ms: Null for no limit. Default: 30000.
+            """
+            ...
+
+        async def list_dir(self, path: str, *, limit: int = ..., cursor: str | None = ...) -> ListDirResult:
+            """List one folder, sorted by name.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param limit: The most entries on one page. Default: 1000.
+            :param cursor: The next_cursor of the page before.
+            """
+            ...
+
+        async def list_flows(self) -> ListFlowsResult:
+            """List the active flows and the latest closed ones."""
+            ...
+
+        async def read_file(
+            self,
+            path: str,
+            *,
+            encoding: Literal['utf-8', 'base64'] = ...,
+            offset: int = ...,
+            length: int | None = ...,
+        ) -> ReadFileResult:
+            """Read a file, or part of one.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param encoding: How to give the content. base64 suits any bytes. Default: 'utf-8'.
+            :param offset: The first byte to read. Default: 0.
+            :param length: At most this many bytes.
+            """
+            ...
+
+        async def receive_file(
+            self,
+            path: str,
+            *,
+            stream: bool = ...,
+            archive: bool = ...,
+            exclude: list[str] = ...,
+            dry_run: bool = ...,
+            sha256: str | None = ...,
+            directory: bool = ...,
+            name: str | None = ...,
+            mode: str | int | None = ...,
+            delete: bool = ...,
+        ) -> ReceiveFileResult:
+            """Publish a file from the blob store, a file or folder from a stream, or make a folder.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param stream: Make a whole copy on the command's streams, as `cheetah cp` does. Default:
+                False.
+            :param archive: With stream: keep times, and links as links. Default: False.
+            :param exclude: With stream: patterns to neither copy nor delete. Default: [].
+            :param dry_run: With stream: only find what would change. Default: False.
+            :param sha256: A blob listed in the command's `blobs`.
+            :param directory: Make a folder, or with stream receive one, in place of a file. Default:
+                False.
+            :param name: If path is a folder or ends in a slash, the name to use inside it.
+            :param mode: Permission bits, as octal text such as \"0644\".
+            :param delete: With stream: remove what the source lacks. Needs delete_tree in `also`.
+                Default: False.
+            """
+            ...
+
+        async def send_file(
+            self,
+            path: str,
+            *,
+            stream: bool = ...,
+            archive: bool = ...,
+            exclude: list[str] = ...,
+            dry_run: bool = ...,
+            follow_links: bool = ...,
+        ) -> SendFileResult:
+            """Copy a file of any size to the blob store, or a file or folder to a stream.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param stream: Make a whole copy on the command's streams, as `cheetah cp` does. Default:
+                False.
+            :param archive: With stream: keep times, and links as links. Default: False.
+            :param exclude: With stream: patterns to neither copy nor delete. Default: [].
+            :param dry_run: With stream: only find what would change. Default: False.
+            :param follow_links: With stream: also follow links that lead out of the folder. Default:
+                False.
+            """
+            ...
+
+        async def write_file(
+            self,
+            path: str,
+            content: str,
+            *,
+            encoding: Literal['utf-8', 'base64'] = ...,
+            append: bool = ...,
+            mode: str | int | None = ...,
+            if_sha256: str | None = ...,
+        ) -> WriteFileResult:
+            """Replace a file's content, or append to it.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param content: What to write.
+            :param encoding: How content is written. base64 suits any bytes. Default: 'utf-8'.
+            :param append: Add to the end of the file. Default: False.
+            :param mode: Permission bits, as octal text such as \"0644\".
+            :param if_sha256: Write only if the file now has this digest.
+            """
+            ...
+
+        def tab(
+            self,
+            url: str = ...,
+            *,
+            dialog: Literal['dismiss', 'accept'] = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+            active: bool = ...,
+        ) -> AbstractAsyncContextManager[AsyncTab]:
+            """Open a tab, hold its lease for the block, and close it afterwards.
+
+            :param url: An http or https URL, or about:blank. Default: 'about:blank'.
+            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            :param active: Put the tab in front. Default: True.
+            """
+            ...
