@@ -1,5 +1,5 @@
 """How soon an event reaches a follower, on one node: from sending a ``ping`` to the follower's having its
-``command.ended``. That includes the command itself, and so overstates the event's own way.
+``command.ended``. That includes the command itself, whose own time is the baseline.
 
 The follower is a plain HTTP client with a long poll open. Commands are 20 ms apart, and then back to back.
 """
@@ -9,6 +9,7 @@ import time
 
 import httpx
 
+from ..measure import timed
 from ..report import Goal, Row
 from ..rig import open_rig
 
@@ -32,11 +33,12 @@ async def run(options, folder):
                 following = asyncio.create_task(follow())
                 await asyncio.sleep(pause_s)
                 started = time.perf_counter()
-                record = await rig.call("ping")
+                answered_s, record = await timed(rig.call("ping"))
                 arrived, events = await following
                 assert [event["data"]["id"] for event in events] == [record.id], events
-                return arrived - started
+                return arrived - started, answered_s
 
             for work, pause_s in (("event to a follower", 0.02), ("event to a follower, back to back", 0)):
                 samples = [await trial(pause_s) for _ in range(10 if options.quick else 200)]
-                yield Row(work, "ms", samples, goal=Goal("under", 20))
+                ours, answers = map(list, zip(*samples, strict=True))
+                yield Row(work, "ms", ours, "the ping's answer", answers, Goal("under", 20))
