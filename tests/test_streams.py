@@ -207,7 +207,7 @@ def test_output_waits_on_the_agents_disk_through_its_restart_in_flat_memory(depl
     server.kill()
     (deployment.root / "go").touch()
     agent.expect(f"{command.id}.* applied")
-    assert peak_mb(agent) - before < 30
+    assert peak_mb(agent) - before < 45
     agent.stop()
     before = peak_mb(server.start())
     agent.start()

@@ -111,11 +111,12 @@ async def test_a_program_that_cannot_start_is_an_exec_error(harness, tmp_path, p
     assert len(os.listdir("/proc/self/fd")) == before
 
 
-async def test_env_is_added_and_the_agents_secrets_are_not_inherited(harness, monkeypatch):
+async def test_env_is_added_and_the_agents_secrets_are_not_inherited(open_agent, monkeypatch):
     monkeypatch.setenv("CHEETAH_TOKEN", "secret")
     monkeypatch.setenv("INHERITED", "yes")
     params = {"command": "echo $INHERITED $GIVEN ${CHEETAH_TOKEN-unset}", "env": {"GIVEN": "too"}}
-    assert (await harness.run("exec", params)).payload["stdout"] == "yes too unset"
+    async with open_agent() as harness:
+        assert (await harness.run("exec", params)).payload["stdout"] == "yes too unset"
 
 
 async def test_env_and_stdin_are_masked(harness):

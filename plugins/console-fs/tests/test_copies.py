@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+import trio
 
 from cheetah_core import Files
 from cheetah_core.copying import Meter, Rules, Sending, Side, Wire, read_manifest
@@ -22,7 +23,9 @@ def files_in(folder):
 
 
 def packed(path, tick=lambda meter: None, **rules):
-    side = Side(Files(Path("/"), [Path("/")]), Rules(**rules), lambda path, error: error, Meter(tick))
+    side = Side(
+        Files(Path("/"), [Path("/")]), Rules(**rules), lambda path, error: error, Meter(tick, each_step=True)
+    )
     (sending := Sending(side)).scan(str(path))
     try:
         with Wire(None, stored := io.BytesIO()) as wire:
@@ -37,6 +40,15 @@ def names_in(stored):
 
 
 FOLDER = {"path": ".", "stream": True, "directory": True}
+
+
+async def test_a_folders_digest_is_that_of_its_listing_by_sha256sum(harness, root, tmp_path):
+    plant(source := tmp_path / "source", "b", "a/x", "a.txt", "a/é\n")
+    params = {"path": "copy", "stream": True, "directory": True}
+    result = await harness.run("receive_file", params, input=packed(source))
+    line = "find . -type f -printf '%P\\0' | LC_ALL=C sort -z | xargs -0 sha256sum -z | sha256sum"
+    listed = await trio.run_process(line, shell=True, cwd=source, capture_stdout=True)
+    assert result.payload["listing_sha256"] == listed.stdout.split()[0].decode()
 
 
 async def test_a_folder_needs_list_dir_and_deleting_needs_delete_tree(harness, root, tmp_path):
@@ -91,7 +103,7 @@ async def test_more_files_than_may_be_open_are_published_in_batches(harness, roo
 
 @pytest.mark.parametrize("is_appended", [True, False])
 async def test_a_file_that_changes_is_sent_as_it_was_or_not_at_all(harness, root, tmp_path, is_appended):
-    (log := tmp_path / "log").write_bytes(data := os.urandom(1_500_000))
+    (log := tmp_path / "log").write_bytes(data := os.urandom(5_000_000))
 
     def change(meter):
         if meter.name is not None and log.stat().st_size == len(data):

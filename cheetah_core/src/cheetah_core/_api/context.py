@@ -84,6 +84,10 @@ class ActionContext:
             raise ValueError(f"there is no output named {name!r}; use stdout, stderr or data")
         return Output(self._execution.lanes, name)
 
+    def skip_digests(self) -> None:
+        """For a handler that checks its own bytes. If nothing is recorded, the record has only the streams' sizes."""
+        self._execution.lanes.skip_digests()
+
     @property
     def cancelled(self) -> bool:
         """Whether to stop: the command was cancelled, timed out or lost its lease. Safe in a thread.

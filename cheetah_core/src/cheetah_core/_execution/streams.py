@@ -10,7 +10,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +38,18 @@ TAIL_BYTES = 32 * 1024
 
 @dataclass
 class _Tally:
+    digest: Any
     size: int = 0
-    digest: Any = field(default_factory=hashlib.sha256)
     is_blob: bool = False
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        self.digest.update(data)
+        if self.digest:
+            self.digest.update(data)
+
+    @property
+    def sha256(self) -> str | None:
+        return self.digest.hexdigest() if self.digest else None
 
 
 class Streams:
@@ -64,6 +69,7 @@ class Streams:
         self._queue: deque[Piece] = deque()
         self._queued = 0
         self._tallies: dict[str, _Tally] = {}
+        self._has_digests = True
         self._unconfirmed = b""
         self._size: tuple[int, int] | None = None
         self._is_connected = False
@@ -81,6 +87,15 @@ class Streams:
         """Whether the result may go."""
         return self._is_abandoned or (self._is_closed and self._sender.acknowledged == self._queued)
 
+    def skip_digests(self) -> None:
+        if self.is_passed:
+            self._has_digests = False
+
+    def _tally(self, stream: str) -> _Tally:
+        if stream not in self._tallies:
+            self._tallies[stream] = _Tally(hashlib.sha256() if self._has_digests else None)
+        return self._tallies[stream]
+
     async def read(self, most: int | None) -> bytes:
         await trio.lowlevel.checkpoint()
         if not self.has_input:
@@ -97,7 +112,7 @@ class Streams:
 
     def confirm(self) -> None:
         if self._unconfirmed:
-            self._tallies.setdefault(STDIN, _Tally()).add(self._unconfirmed)
+            self._tally(STDIN).add(self._unconfirmed)
             self._unconfirmed = b""
             self._receiver.confirm()
             self.changed.notify()
@@ -110,7 +125,7 @@ class Streams:
 
     def queue(self, stream: str, data: bytes) -> None:
         if data and not self._is_closed:  # Or it is from a task that outlived its handler.
-            self._tallies.setdefault(stream, _Tally()).add(data)
+            self._tally(stream).add(data)
             self._queue += cut(stream, self._queued, data)
             self._queued += len(data)
             self._need_link()
@@ -126,7 +141,7 @@ class Streams:
                 raise ActionError("output_lost", "the caller went away before the end of the output")
 
     def as_blob(self, stream: str) -> Blob:
-        tally = self._tallies.setdefault(stream, _Tally())
+        tally = self._tally(stream)
         tally.is_blob = not self.is_passed
         return Blob(sha256=tally.digest.hexdigest(), size=tally.size)
 
@@ -142,7 +157,7 @@ class Streams:
         self._is_closed = True
         self._advance()
         summaries = {
-            name: StreamSummary(size=tally.size, sha256=tally.digest.hexdigest(), is_blob=tally.is_blob)
+            name: StreamSummary(size=tally.size, sha256=tally.sha256, is_blob=tally.is_blob)
             for name, tally in self._tallies.items()
         }
         fields: dict[str, Any] = {"streams": summaries}

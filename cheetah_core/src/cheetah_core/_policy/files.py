@@ -100,8 +100,10 @@ class Files:
 
     def check(self, real: str, *, write: bool = False, asked: str | None = None) -> None:
         """Judge a path that is absolute, free of links and in the system's own form. It touches no disk."""
-        shown, prefix = asked or real, _as_prefix(real)
-        if prefix.startswith(self._protected_prefixes) or _is_own_process(real):
+        shown, prefix = asked or real, real + "/"
+        if prefix.startswith(self._protected_prefixes) or (
+            real.startswith("/proc/") and _is_own_process(real)
+        ):
             raise PolicyDenied(
                 f"{path_to_text(shown)} is the agent's own state or configuration, "
                 "which no setting opens to file actions",
@@ -206,12 +208,11 @@ class Files:
 
         What is written to a ``resumable`` one outlives this process, until it is published or discarded.
         """
-
-        def check(path: str) -> None:
-            self.check(path_from_text(path), write=True)
-
         self.check(real, write=True)
-        return StagedFile(folder, path_to_text(real), check, self._notes, resumable=resumable)
+        return StagedFile(folder, path_to_text(real), self._check_text, self._notes, resumable=resumable)
+
+    def _check_text(self, path: str) -> None:
+        self.check(path_from_text(path), write=True)
 
 
 def _outside(path: str) -> PolicyDenied:
@@ -233,9 +234,5 @@ def require_regular(status: os.stat_result, path: str | os.PathLike[str]) -> Non
 
 def _is_own_process(real: str) -> bool:
     """The agent's memory and environment are its state too, under any of its threads' ids."""
-    parts = real.split("/")
-    return len(parts) > 2 and parts[1] == "proc" and parts[2].isdigit() and _is_thread(parts[2])
-
-
-def _is_thread(thread_id: str) -> bool:
-    return os.path.exists(f"/proc/self/task/{thread_id}")
+    thread_id = real.split("/")[2]
+    return thread_id.isdigit() and os.path.exists(f"/proc/self/task/{thread_id}")

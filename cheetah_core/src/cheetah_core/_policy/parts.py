@@ -11,12 +11,20 @@ import re
 import shutil
 import stat
 from contextlib import suppress
-from io import BufferedRandom
+from functools import cache
+from io import BufferedRandom, FileIO
 from pathlib import Path
 
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL
+_BUFFER_BYTES = 4096
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK)
 PART_NAME = re.compile(r"\.cheetah-[0-9a-f]{16}\.part(ial)?")
+
+
+@cache
+def _has_proc() -> bool:
+    """Only through /proc can a file with no name be given one."""
+    return os.path.isdir("/proc/self/fd")
 
 
 class Part:
@@ -28,8 +36,7 @@ class Part:
         self._notes = notes
         self._name: str | None = None
         descriptor = None
-        # Only through /proc can a file with no name be given one.
-        if not named and hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        if not named and hasattr(os, "O_TMPFILE") and _has_proc():
             with suppress(OSError):  # If the folder itself is at fault, the other way fails too.
                 descriptor = os.open(".", os.O_RDWR | os.O_TMPFILE, mode, dir_fd=folder)
         if descriptor is None:
@@ -38,7 +45,7 @@ class Part:
             except OSError:
                 self._drop_name()
                 raise
-        self.file = os.fdopen(descriptor, "r+b")
+        self.file = BufferedRandom(FileIO(descriptor, "r+"), _BUFFER_BYTES)
 
     def put(self, final: str, *, overwrite: bool) -> bool:
         """Give it the name ``final``. False means that only a part made with ``named`` can have it."""
@@ -74,7 +81,7 @@ class Part:
                 name,
                 src_dir_fd=self._folder,
                 dst_dir_fd=self._folder,
-                follow_symlinks=os.path.isabs(source),
+                follow_symlinks=source.startswith("/"),
             )
         except OSError as error:
             if error.errno not in _NO_LINKS:

@@ -7,7 +7,6 @@ more than the content, it is copied into the older file.
 import errno
 import hashlib
 import os
-import posixpath
 import shutil
 import stat
 import tempfile
@@ -45,6 +44,7 @@ class StagedFile:
         self.path = path  # Where it is to be published.
         self.size = 0  # The bytes written so far.
         self.in_place = False  # Whether `publish` wrote into the older file.
+        self._where, _, self._name = path.rpartition("/")
         self._check = check
         self._notes = notes
         self._hash = hashlib.sha256()
@@ -56,17 +56,20 @@ class StagedFile:
         self._written_back = 0
         if resumable:
             with suppress(OSError, ImportError):
-                where, final = posixpath.split(path_from_text(path))
-                self._part = Partial(self._folder, where, notes, final)
+                self._part = Partial(self._folder, self._real_where, notes, path_from_text(self._name))
         try:
             self._part = self._part or self._new_part()
             self._file = self._part.file
         except OSError:
             # A folder that takes no new file may still hold one that can be written.
-            if not self._may_write(path_from_text(posixpath.basename(path))):
+            if not self._may_write(path_from_text(self._name)):
                 os.close(self._folder)
                 raise
             self._file = self._scratch()
+
+    @property
+    def _real_where(self) -> str:
+        return path_from_text(self._where or "/")
 
     @property
     def sha256(self) -> str:
@@ -112,8 +115,8 @@ class StagedFile:
 
     def sync(self) -> None:
         """Flush to disk. `publish` does it too, but is then quick."""
-        self._file.flush()
         if self._part and self._syncs:
+            self._file.flush()
             sync_file(self._file.fileno())
 
     def publish(self, *, name: str | None = None, mode: int | None = None, overwrite: bool = True) -> str:
@@ -122,16 +125,16 @@ class StagedFile:
         An older file keeps its owner, links, ACL and extended attributes, and its mode unless ``mode`` is
         given. Without ``overwrite``, a taken name raises `FileExistsError` and another may be tried.
         """
-        folder, planned = posixpath.split(self.path)
         if name is not None and (name in ("", ".", "..") or "/" in name):
             raise ValueError(f"{name!r} is not a file name")
-        path = posixpath.join(folder, name or planned)
+        path = f"{self._where}/{name or self._name}"
         self._check(path)
-        final = path_from_text(name or planned)
+        final = path_from_text(name or self._name)
         self._file.flush()
         older = 0
-        with suppress(FileNotFoundError):
-            older = os.stat(final, dir_fd=self._folder, follow_symlinks=False).st_mode
+        if os.access(final, os.F_OK, dir_fd=self._folder, effective_ids=True, follow_symlinks=False):
+            with suppress(FileNotFoundError):
+                older = os.stat(final, dir_fd=self._folder, follow_symlinks=False).st_mode
         if older and not overwrite:
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
         if not stat.S_ISREG(older):
@@ -142,8 +145,13 @@ class StagedFile:
             self.in_place = True
         if self._syncs and not self.in_place:
             self.sync_folder(self._folder)
-        self.path = path
+        self.path, self._name = path, name or self._name
         return path
+
+    def set_time(self, mtime_ns: int) -> None:
+        """Once it is published."""
+        final = path_from_text(self._name)
+        os.utime(final, ns=(mtime_ns, mtime_ns), dir_fd=self._folder, follow_symlinks=False)
 
     def _create(self, final: str, mode: int, overwrite: bool) -> None:
         part = self._part or self._move_to_named_part()
@@ -173,8 +181,7 @@ class StagedFile:
 
     def _new_part(self, mode: int = 0o600, *, named: bool = False) -> Part:
         """Its owner's alone from the start: whoever opened it even once could read all that follows."""
-        where = path_from_text(posixpath.dirname(self.path))
-        return Part(self._folder, where, self._notes, mode, named=named)
+        return Part(self._folder, self._real_where, self._notes, mode, named=named)
 
     def _move_to_named_part(self) -> Part:
         part = self._new_part(named=True)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 
 def main() -> None:
@@ -9,6 +10,8 @@ def main() -> None:
     # Imports and commands make many objects and few cycles, so the default spends a tenth of the time looking.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)  # Nor is it worth looking on the way out.
+    # httpx loads its own command line wherever rich is installed, which doubles its cost.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     from ._script import run
 
     run()

@@ -33,5 +33,8 @@ class Excludes:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [_Pattern(text) for text in patterns if text]
 
+    def __bool__(self) -> bool:
+        return bool(self._patterns)
+
     def match(self, name: str, *, is_folder: bool) -> bool:
         return any(pattern.matches(name.split("/"), is_folder) for pattern in self._patterns)

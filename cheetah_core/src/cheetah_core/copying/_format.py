@@ -13,14 +13,15 @@ A block is four bytes of length and then as many bytes. A list is blocks of JSON
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, Self
 
 from ..protocol import ActionError, Refused, decode, encode, path_from_text, path_to_text
+from ..protocol.streams import BATCH_BYTES
 
 MAGIC = b"cheetah copy 1\n"
-CHUNK_BYTES = 512 * 1024
+CHUNK_BYTES = BATCH_BYTES
 DIGEST_BYTES = 32
 MAX_LEVELS = 100
 MAX_ENTRIES = 2_000_000
@@ -29,6 +30,7 @@ _LENGTH = struct.Struct("!I")
 _FAILED = 0xFFFFFFFF  # In place of a chunk's length.
 _MAX_BLOCK_BYTES = 32 * 1024 * 1024
 _ROWS_IN_BLOCK = 500
+_FIRST_FLUSH_BYTES = 16 * 1024
 
 
 class Kind(StrEnum):
@@ -51,6 +53,7 @@ class Entry(NamedTuple):
 
 
 _KINDS = {kind.value: kind for kind in Kind}
+_ENTRY_TYPES = [str, str, int, int, int, str]
 _MAX_TEXT = 32768
 
 
@@ -82,6 +85,7 @@ class Wire:
         self._unread = memoryview(b"")
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
+        self._flush_bytes = _FIRST_FLUSH_BYTES  # Little at first, so that the other side can begin.
 
     def __enter__(self) -> Self:
         return self
@@ -91,10 +95,11 @@ class Wire:
             raise error.error from None
 
     def write(self, data: bytes) -> None:
-        if self._unsent_bytes + len(data) > CHUNK_BYTES:
-            self.flush()
         self._unsent.append(data)
         self._unsent_bytes += len(data)
+        if self._unsent_bytes >= self._flush_bytes:
+            self._flush_bytes = min(2 * self._flush_bytes, CHUNK_BYTES // 2)
+            self.flush()
 
     def flush(self) -> None:
         assert self._sink
@@ -118,6 +123,9 @@ class Wire:
         return data
 
     def read(self, size: int) -> bytes:
+        if size <= len(self._unread):
+            data, self._unread = self._unread[:size], self._unread[size:]
+            return bytes(data)
         parts = []
         while size:
             parts.append(part := self._some(size))
@@ -132,9 +140,9 @@ class Wire:
             raise malformed("a block is too long")
         return self.read(size)
 
-    def write_list(self, rows: Sequence[Any]) -> None:
+    def write_list(self, rows: Sequence[Any], as_json: Callable[[Any], Any] = tuple) -> None:
         for at in range(0, len(rows), _ROWS_IN_BLOCK):
-            self.write_block(encode(rows[at : at + _ROWS_IN_BLOCK]))
+            self.write_block(encode([*map(as_json, rows[at : at + _ROWS_IN_BLOCK])]))
         self.write_block(b"")
         self.flush()
 
@@ -186,18 +194,15 @@ class Wire:
 
 def write_manifest(wire: Wire, entries: Sequence[Entry]) -> None:
     wire.write(MAGIC)
-    wire.write_list([(path_to_text(name), *rest, path_to_text(detail)) for name, *rest, detail in entries])
+    wire.write_list(
+        entries, lambda entry: (path_to_text(entry.name), *entry[1:-1], path_to_text(entry.detail))
+    )
 
 
 def _read_entry(row: Any) -> Entry:
-    match row:
-        case [str(name), str(kind), int(mode), int(size), int(mtime_ns), str(detail)] if (
-            kind in _KINDS
-            and 0 <= size < 2**63
-            and mode >= 0
-            and abs(mtime_ns) < 2**63
-            and len(name) + len(detail) <= _MAX_TEXT
-        ):
+    if type(row) is list and [*map(type, row)] == _ENTRY_TYPES:
+        name, kind, mode, size, mtime_ns, detail = row
+        if kind in _KINDS and 0 <= size < 2**63 and abs(mtime_ns) < 2**63 and len(name + detail) <= _MAX_TEXT:
             return Entry(
                 path_from_text(name), _KINDS[kind], mode & 0o777, size, mtime_ns, path_from_text(detail)
             )

@@ -22,7 +22,7 @@ class Publisher:
         self._batch: list[tuple[StagedFile, Callable[[], None]]] = []
         self._bytes = 0
         self._systems: dict[int, int | None] = {}  # By device, a folder on it if one could be opened.
-        self._has_changed = False
+        self.has_changed = False
         self._most_waiting = os.sysconf("SC_OPEN_MAX") // 5
 
     def watch(self, folder: int) -> None:
@@ -36,7 +36,7 @@ class Publisher:
     def changing(self, folder: int) -> None:
         """Something in a folder is about to change, which `finish` must make durable."""
         self.watch(folder)
-        self._has_changed = True
+        self.has_changed = True
 
     def add(self, staged: StagedFile, publish: Callable[[], None]) -> None:
         """``staged`` is closed after ``publish``, or without it."""
@@ -57,7 +57,7 @@ class Publisher:
                 for staged, _ in batch:
                     staged.entrust_syncing()
                 self._sync()
-                self._has_changed = True
+                self.has_changed = True
             for _, publish in batch:
                 publish()
         finally:
@@ -68,7 +68,7 @@ class Publisher:
     def finish(self) -> None:
         try:
             self.flush()
-            if self._has_changed:
+            if self.has_changed:
                 self._sync()
         finally:
             while self._systems:

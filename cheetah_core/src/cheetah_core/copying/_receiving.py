@@ -8,7 +8,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,6 +35,19 @@ class _File:
     begun: StagedFile | None = None
 
 
+class _Noting:
+    """A fault inside ``with`` fails only this entry."""
+
+    def __init__(self, side: Side, name: str, real: str) -> None:
+        self._side, self._name, self._real = side, name, real
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        return isinstance(error, FAULTS) and bool(self._side.fail(self._name, self._real, error))
+
+
 class Receiving:
     """``target`` is the real path for the manifest's first entry. ``turn`` is held while a path is replaced."""
 
@@ -55,6 +68,7 @@ class Receiving:
         self._folders: dict[str, tuple[Entry, str]] = {}
         self._new_folders: set[str] = set()
         self._files: dict[int, _File] = {}
+        self._watched: str | None = None
         self._links: list[tuple[Entry, str]] = []
 
     def receive(self, wire: Wire) -> None:
@@ -79,12 +93,8 @@ class Receiving:
                 with self._noting("", self._target):
                     self._publisher.finish()
 
-    @contextmanager
-    def _noting(self, name: str, real: str) -> Iterator[None]:
-        try:
-            yield
-        except FAULTS as error:
-            self._side.fail(name, real, error)
+    def _noting(self, name: str, real: str) -> _Noting:
+        return _Noting(self._side, name, real)
 
     def _changing(self, real: str) -> tuple[int, str]:
         folder, own = self._side.locate(real, write=True)
@@ -250,7 +260,9 @@ class Receiving:
 
     def _stage(self, file: _File) -> StagedFile:
         folder, _ = self._side.locate(file.real, write=True)
-        self._publisher.watch(folder)
+        if self._watched != (where := file.real.rpartition("/")[0]):
+            self._publisher.watch(folder)
+            self._watched = where
         return self._side.files.stage_in(folder, file.real, resumable=file.entry.size >= RESUMABLE_BYTES)
 
     def _receive_files(self, wire: Wire, coming: list[tuple[int, int]]) -> None:
@@ -312,7 +324,8 @@ class Receiving:
             self._report.in_place |= staged.in_place
             self._report.note("created" if file.is_new else "updated", entry.name)
             if self._rules.archive:
-                self._set_time(entry, file.real)
+                self._publisher.has_changed = True
+                staged.set_time(entry.mtime_ns)
 
     def _set_time(self, entry: Entry, real: str) -> None:
         folder, own = self._changing(real)

@@ -12,7 +12,6 @@ from .._policy.parts import PART_NAME
 from ..protocol import ActionError, path_to_text
 from ._excludes import Excludes
 from ._format import (
-    CHUNK_BYTES,
     DIGEST_BYTES,
     MAX_ENTRIES,
     MAX_LEVELS,
@@ -107,15 +106,16 @@ class Sending:
             self._add_children(name, inner, names, (*above, real))
 
     def _add_children(self, name: str, inner: str, names: list[str], above: tuple[str, ...]) -> None:
-        side = self._side
+        side, excludes = self._side, self._excludes or None
+        name, inner, folder = join(name, ""), join(inner, ""), join(above[-1], "")
         for own in names:
             side.meter.tick()
-            child, within, real = join(name, own), join(inner, own), join(above[-1], own)
-            if PART_NAME.fullmatch(own) or self._excludes.match(within, is_folder=False):
+            child, within, real = name + own, inner + own, folder + own
+            if PART_NAME.fullmatch(own) or (excludes and excludes.match(within, is_folder=False)):
                 continue
             try:
                 # Before policy has its say, so that a protected folder can be excluded.
-                if self._excludes.match(within, is_folder=True) and os.path.isdir(real):
+                if excludes and excludes.match(within, is_folder=True) and os.path.isdir(real):
                     continue
                 self._add(child, within, real, side.status(real), above)
             except FAULTS as error:
@@ -123,8 +123,6 @@ class Sending:
 
     def send(self, wire: Wire) -> None:
         side, entries = self._side, self.entries
-        # Having freed so large a block, glibc stops giving each chunk's memory back and faulting it in again.
-        bytes(32 * CHUNK_BYTES)
         write_manifest(wire, entries)
         files = [number for number, entry in enumerate(entries) if entry.kind == Kind.FILE]
         questions = wire.read_pairs(entries) if wire.is_two_way else [(at, entries[at].size) for at in files]

@@ -5,8 +5,8 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any, NamedTuple
 
 from .._policy.files import Files, require_regular
@@ -14,6 +14,8 @@ from ..protocol import CheetahError, path_from_text, path_to_text
 from ._format import CHUNK_BYTES, Stop
 
 FAULTS = (OSError, CheetahError)  # What fails one file, and not the copy.
+_TICK_S = 0.001
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _PASS_THROUGH = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
 
 # Gives a fault at a path this side's code and wording.
@@ -71,20 +73,38 @@ class Report:
 
 
 class Meter:
-    """How far the files that have to move have come. ``tick`` is called often, and may raise to stop the copy."""
+    """How far the files that have to move have come. ``tick`` is called often, and may raise to stop the copy.
 
-    def __init__(self, tick: Callable[["Meter"], object]) -> None:
+    It is sure to hear of the last file, and with ``each_step`` of every step of every file.
+    """
+
+    def __init__(self, tick: Callable[["Meter"], object], *, each_step: bool = False) -> None:
         self.files = self.total_files = self.bytes = self.total_bytes = 0
         self.name: str | None = None  # The file that has just moved on, if one has.
         self.done = self.size = 0
         self._tick = tick
+        self._each_step = each_step
+        self._due = 0.0
 
     def tick(self, name: str | None = None, done: int = 0, size: int = 0) -> None:
-        self.name, self.done, self.size = name, done, size
+        is_wanted = name is not None and (self._each_step or self.files == self.total_files)
+        if not is_wanted and monotonic() < self._due:
+            return
+        self.name, self.done, self.size, self._due = name, done, size, monotonic() + _TICK_S
         try:
             self._tick(self)
         except Exception as error:
             raise Stop(error) from None
+
+
+class _Descriptor(int):
+    """Closed at the end of ``with``."""
+
+    def __enter__(self) -> int:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self)
 
 
 class Side:
@@ -135,16 +155,9 @@ class Side:
         folder, name = self.locate(real, write=write)
         return os.stat(name, dir_fd=folder, follow_symlinks=False)
 
-    @contextmanager
-    def opened(self, real: str, flags: int = 0) -> Iterator[int]:
+    def opened(self, real: str, flags: int = 0) -> _Descriptor:
         folder, name = self.locate(real)
-        descriptor = os.open(
-            name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | flags, dir_fd=folder
-        )
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
+        return _Descriptor(os.open(name, _READ | flags, dir_fd=folder))
 
     def names_in(self, real: str) -> list[str]:
         with self.opened(real, os.O_DIRECTORY) as folder:
@@ -169,7 +182,7 @@ def regular_status(file: int, real: str) -> os.stat_result:
 
 def chunks(file: int, at: int, end: int | None) -> Iterator[bytes]:
     """With no ``end``, all that there is: files in /proc have no true size."""
-    most = CHUNK_BYTES - 4  # With its length, a chunk then fills one frame.
+    most = CHUNK_BYTES - 4  # With its length, a chunk then fills whole frames.
     while at != end and (chunk := os.pread(file, most if end is None else min(most, end - at), at)):
         at += len(chunk)
         yield chunk

@@ -1,9 +1,6 @@
 """What becomes of a command, as callers are told it."""
 
-# ruff: noqa: RUF009
-
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 from ._names import SHA256
@@ -17,7 +14,6 @@ MAX_PAYLOAD_BYTES = 512 * 1024 * 1024
 Payload = dict[str, Any]  # What a handler returns, as JSON.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Blob(Shape):
     """Bytes in the blob store."""
 
@@ -25,35 +21,31 @@ class Blob(Shape):
     size: int = about("In bytes.", strict=True)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Error(Shape):
     """Why a command was not applied."""
 
     code: str = about("Stable, for programs.", min_length=1, max_length=256)
     message: str = about("For people.")
-    details: dict[str, Any] | None = about("Whatever else the code comes with.", None)
+    details: dict[str, Any] | None = about("Whatever else the code comes with.", default=None)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Loss(Shape):
     """Something that a command made, and that could not be kept."""
 
     what: str = about("`payload`, `blob` or `output`.", max_length=64)
-    sha256: str | None = about("A blob's.", None, pattern=SHA256)
-    size: int | None = about("In bytes, if that is known.", None, strict=True)
+    sha256: str | None = about("A blob's.", default=None, pattern=SHA256)
+    size: int | None = about("In bytes, if that is known.", default=None, strict=True)
     reason: str = about("For people.", max_length=1000)
 
 
-@dataclass(frozen=True, kw_only=True)
 class StreamSummary(Shape):
     """What one of a command's streams carried. Of its input, that is what the handler read."""
 
     size: int = about("In bytes.", ge=0, lt=2**53, strict=True)
-    sha256: str | None = about("Shown to whoever may read the command's files.", None, pattern=SHA256)
-    is_blob: bool = about("It is among the command's `blobs`, under that digest.", False)
+    sha256: str | None = about("Shown to whoever may read the command's files.", default=None, pattern=SHA256)
+    is_blob: bool = about("It is among the command's `blobs`, under that digest.", default=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Outcome(Shape):
     """Where a command stands."""
 
@@ -62,14 +54,14 @@ class Outcome(Shape):
     action: str = about("Its action's name.")
     status: Status = about("See [Outcomes](../outcomes.md).")
     started: bool | None = about("Whether the handler began; null while that is not known.")
-    error: Error | None = about("Why it was not applied.", None)
-    cancel_requested: bool = about("Also if it was applied all the same.", False)
-    lease_lost: bool = about("Its target's lease ended while it ran.", False)
-    payload_lost: bool = about("It had a payload, which is not available.", False)
-    lost: list[Loss] = about("What the command made that could not be kept, and why.", list)
-    exit_code: int | None = about("The program's, if the action ran one.", None)
-    partial: bool = about("It was applied, but some of its work failed or may have.", False)
-    runs_program: bool = about("It has succeeded only with an `exit_code` of 0.", False)
+    error: Error | None = about("Why it was not applied.", default=None)
+    cancel_requested: bool = about("Also if it was applied all the same.", default=False)
+    lease_lost: bool = about("Its target's lease ended while it ran.", default=False)
+    payload_lost: bool = about("It had a payload, which is not available.", default=False)
+    lost: list[Loss] = about("What the command made that could not be kept, and why.", default=list)
+    exit_code: int | None = about("The program's, if the action ran one.", default=None)
+    partial: bool = about("It was applied, but some of its work failed or may have.", default=False)
+    runs_program: bool = about("It has succeeded only with an `exit_code` of 0.", default=False)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
@@ -79,30 +71,29 @@ class Outcome(Shape):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Record(Outcome):
     """All that history keeps of a command. Times are the server's, in milliseconds since 1970."""
 
     caller: str = about("The name of the token that sent it.")
     params: dict[str, Any] = about("With a mask for each secret.")
-    target: dict[str, Any] | None = about("As requested.", None)
-    capture: dict[str, Any] | None = about("As requested.", None)
-    timeout_ms: int | None = about("As requested.", None)
-    also: list[str] = about("As requested.", list)
-    payload: Payload | None = about("What the handler returned.", None)
-    blobs: list[Blob] = about("Those that it came with, and those that it stored.", list)
-    input: bool = about("Whether it was given any way to read input.", False)
-    pass_output: bool = about("As requested.", False)
-    streams: dict[str, StreamSummary] = about("By name, once it has ended.", dict)
-    tags: list[str] = about("As requested.", list)
-    job_id: str | None = about("If it is a step of a job.", None)
-    approved_by: str | None = about("If a rule held it.", None)
-    sensitive: bool = about("As requested.", False)
-    erased: dict[str, Any] | None = about("The hashes of what was erased.", None)
+    target: dict[str, Any] | None = about("As requested.", default=None)
+    capture: dict[str, Any] | None = about("As requested.", default=None)
+    timeout_ms: int | None = about("As requested.", default=None)
+    also: list[str] = about("As requested.", default=list)
+    payload: Payload | None = about("What the handler returned.", default=None)
+    blobs: list[Blob] = about("Those that it came with, and those that it stored.", default=list)
+    input: bool = about("Whether it was given any way to read input.", default=False)
+    pass_output: bool = about("As requested.", default=False)
+    streams: dict[str, StreamSummary] = about("By name, once it has ended.", default=dict)
+    tags: list[str] = about("As requested.", default=list)
+    job_id: str | None = about("If it is a step of a job.", default=None)
+    approved_by: str | None = about("If a rule held it.", default=None)
+    sensitive: bool = about("As requested.", default=False)
+    erased: dict[str, Any] | None = about("The hashes of what was erased.", default=None)
     created_at: int = about("When the server accepted it.")
-    sent_at: int | None = about("When it left for its agent.", None)
-    started_at: int | None = about("Null too if it ended as soon as it began.", None)
-    finished_at: int | None = about("When its status became final.", None)
+    sent_at: int | None = about("When it left for its agent.", default=None)
+    started_at: int | None = about("Null too if it ended as soon as it began.", default=None)
+    finished_at: int | None = about("When its status became final.", default=None)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:

@@ -4,21 +4,33 @@ Where one crosses a trust boundary it is a field of a `Model`, and pydantic then
 """
 
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, Field, dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self, dataclass_transform
 
 
-def about(description: str, default: Any = MISSING, **limits: Any) -> Any:
+def about(description: str, *, default: Any = MISSING, **limits: Any) -> Any:
     """A field. ``limits`` are pydantic's, and a ``default`` that can be called makes the value."""
     described = partial(field, metadata={"description": description, **limits})
     return described(default_factory=default) if callable(default) else described(default=default)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(kw_only_default=True, field_specifiers=(about,))
 class Shape:
+    """A subclass is a dataclass. What dataclasses would compile for each is here once, which speeds a start."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     # Strict would accept only an instance, and not an object of JSON.
     __pydantic_config__ = {"strict": False, "extra": "ignore"}
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, kw_only=True, repr=False, eq=False)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:

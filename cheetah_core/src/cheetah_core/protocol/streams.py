@@ -11,8 +11,9 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from functools import cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ._errors import Refused
 
@@ -22,6 +23,7 @@ NAMES = (STDIN, "stdout", "stderr", DATA)
 
 WINDOW_BYTES = 8 * 1024 * 1024  # Fills 80 MB/s at a round trip of 100 ms.
 PIECE_BYTES = 512 * 1024
+BATCH_BYTES = WINDOW_BYTES // 4  # Worth a hop to a thread, an acknowledgement, or a file of its own.
 PIECE_COST = 32  # Counted against the window for each piece, so that tiny ones cannot fill the memory.
 UNKNOWN_SIZE = 2**53 - 1
 AWAY_S = 60  # How long a caller may be away from a stream that needs it.
@@ -46,6 +48,7 @@ class Kind(IntEnum):
     OVER = 9
     REFUSED = 10
     PING = 11
+    MORE = 12
 
 
 MEANINGS = {
@@ -60,13 +63,15 @@ MEANINGS = {
     Kind.OVER: "From the server: the command has ended, and its output at `offset`, or 2^53 - 1 if that is not known.",
     Kind.REFUSED: "From the server: a code, a space and a message. With `offset` 1 it concerns only the input.",
     Kind.PING: "From the server: the connection is alive.",
+    Kind.MORE: "From a sender: as `DATA`, and more is about to follow, so the acknowledgement can wait.",
 }
-FROM_SENDER = frozenset({Kind.DATA, Kind.END, Kind.GONE})
+WITH_DATA = frozenset({Kind.DATA, Kind.MORE})
+FROM_SENDER = WITH_DATA | {Kind.END, Kind.GONE}
 FROM_READER = frozenset({Kind.WANT, Kind.ACK})
 
 
 class Piece(NamedTuple):
-    """Bytes of one stream, and their place in the lane."""
+    """Bytes of one stream, and their place in the lane. On their way through a lane they may be a view."""
 
     stream: str
     offset: int
@@ -78,8 +83,15 @@ class Piece(NamedTuple):
 
     def since(self, offset: int) -> "Piece":
         return (
-            self if offset <= self.offset else Piece(self.stream, offset, self.data[offset - self.offset :])
+            self
+            if offset <= self.offset
+            else Piece(self.stream, offset, _view(self.data, offset - self.offset))
         )
+
+
+def _view(data: bytes, start: int, stop: int | None = None) -> bytes:
+    """A slice that copies nothing, since each copy of a large stream costs a tenth of its time."""
+    return cast(bytes, memoryview(data)[start:stop])
 
 
 def frame(kind: Kind, offset: int = 0, data: bytes = b"", stream: str = STDIN) -> bytes:
@@ -91,16 +103,18 @@ def refusal(error: Refused, *, of_input: bool = False) -> bytes:
 
 
 def read_refusal(piece: Piece) -> Refused:
-    code, _, message = piece.data.decode(errors="replace").partition(" ")
+    code, _, message = bytes(piece.data).decode(errors="replace").partition(" ")
     return Refused(code, message)
 
 
 def read_frame(data: bytes) -> tuple[int, Piece]:
     """Its kind, which may be one that this version does not know, and the rest. Raises `Refused`."""
+    if len(data) > _SMALL_BYTES:
+        expect_bulk()
     try:
         kind, stream, offset = _HEAD.unpack_from(data)
         if offset < 2**53 and len(data) <= _HEAD.size + PIECE_BYTES:
-            return kind, Piece(NAMES[stream], offset, data[_HEAD.size :])
+            return kind, Piece(NAMES[stream], offset, _view(data, _HEAD.size))
     except (struct.error, IndexError):
         pass
     raise Refused("invalid_request", "a stream's frame is malformed")
@@ -135,9 +149,18 @@ def unpack(stored: bytes | bytearray) -> Iterator[Piece]:
 
 
 def cut(stream: str, offset: int, data: bytes) -> list[Piece]:
+    if len(data) > _SMALL_BYTES:
+        expect_bulk()
     return [
-        Piece(stream, offset + at, data[at : at + PIECE_BYTES]) for at in range(0, len(data), PIECE_BYTES)
+        Piece(stream, offset + at, _view(data, at, at + PIECE_BYTES))
+        for at in range(0, len(data), PIECE_BYTES)
     ]
+
+
+@cache
+def expect_bulk() -> None:
+    """Having freed so large a block, glibc stops giving each piece's memory back and faulting it in again."""
+    bytes(2 * WINDOW_BYTES)
 
 
 class Sender:
@@ -165,7 +188,7 @@ class Sender:
     def write(self, stream: str, data: bytes) -> None:
         last = self._unsent[-1] if self._unsent else None
         if last and last.stream == stream and len(last.data) + len(data) <= _SMALL_BYTES:
-            self._unsent[-1] = last._replace(data=last.data + data)
+            self._unsent[-1] = last._replace(data=b"".join((last.data, data)))
         else:
             self._unsent += cut(stream, self.written, data)
         self.written += len(data)
@@ -206,7 +229,7 @@ class Sender:
             if self._unsent[0].offset - self.acknowledged + PIECE_COST * len(self._sent) >= WINDOW_BYTES:
                 return None
             self._sent.append(piece := self._unsent.popleft())
-            return frame(Kind.DATA, piece.offset, piece.data, piece.stream)
+            return frame(Kind.MORE if self._unsent else Kind.DATA, piece.offset, piece.data, piece.stream)
         if self.has_ended and not self._end_is_sent:
             self._end_is_sent = True
             return frame(Kind.END, self.written)
@@ -222,7 +245,7 @@ class Receiver:
         self.gone_until: int | None = None
         self.pieces: deque[Piece] = deque()
         self._acknowledged = offset
-        self._wants = False
+        self._wants = self._more_follows = False
 
     def ask(self) -> None:
         """The sender has been joined anew, and may have missed anything."""
@@ -230,25 +253,30 @@ class Receiver:
 
     def handle(self, kind: int, piece: Piece) -> None:
         """Raises `Refused` if the sender oversteps its credit."""
-        if kind == Kind.DATA and piece.offset <= self.received < piece.end and not self.has_ended:
+        if kind in WITH_DATA and piece.offset <= self.received < piece.end and not self.has_ended:
             if piece.end - self.confirmed + PIECE_COST * len(self.pieces) > 2 * WINDOW_BYTES:
                 raise Refused("invalid_request", "a stream's sender has overstepped its credit")
             self.pieces.append(piece.since(self.received))
-            self.received = piece.end
+            self.received, self._more_follows = piece.end, kind == Kind.MORE
         elif kind == Kind.END and piece.offset == self.received:
             self.has_ended = True
         elif kind == Kind.GONE and piece.offset > self.received:
             self.gone_until = piece.offset
 
     def take(self, most: int | None = None) -> Piece | None:
+        """The next bytes of one stream: up to ``most``, or a `BATCH_BYTES`."""
         if not self.pieces:
             return None
-        piece = self.pieces.popleft()
-        if most is not None and len(piece.data) > most:
-            self.pieces.appendleft(piece.since(piece.offset + most))
-            piece = piece._replace(data=piece.data[:most])
-        self.taken = piece.end
-        return piece
+        first, parts, room = self.pieces[0], [], BATCH_BYTES if most is None else most
+        while room and self.pieces and self.pieces[0].stream == first.stream:
+            piece = self.pieces.popleft()
+            if len(piece.data) > room:
+                self.pieces.appendleft(piece.since(piece.offset + room))
+            parts.append(piece.data[:room])
+            room -= len(parts[-1])
+        taken = Piece(first.stream, first.offset, b"".join(parts))
+        self.taken = taken.end
+        return taken
 
     def confirm(self, offset: int | None = None) -> None:
         """All that was taken has been dealt with, or all before ``offset``."""
@@ -259,7 +287,8 @@ class Receiver:
             self._wants = False
             return frame(Kind.WANT, self.received)
         owed = self.confirmed - self._acknowledged
-        if owed >= PIECE_BYTES or (owed > 0 and (self._acknowledged <= 0 or not self.pieces)):
+        is_idle = not self.pieces and (self.has_ended or not self._more_follows)
+        if owed >= BATCH_BYTES or (owed > 0 and (self._acknowledged <= 0 or is_idle)):
             self._acknowledged = self.confirmed
             return frame(Kind.ACK, self.confirmed)
         return None

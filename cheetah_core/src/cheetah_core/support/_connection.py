@@ -9,6 +9,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -88,6 +89,9 @@ class ServerConnection:
             import trio
             from websockets.trio.client import connect
 
+            from ._trio_websocket import create_connection
+
+            connect = partial(connect, create_connection=create_connection)
             failures += (trio.BrokenResourceError, trio.TooSlowError)
         else:
             from websockets.asyncio.client import connect

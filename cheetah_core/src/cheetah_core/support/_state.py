@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -57,11 +58,11 @@ def write_private(path: Path, data: bytes) -> None:
     sync_dir(path.parent)
 
 
-def open_lock(path: Path, *, wait: bool = False, shared: bool = False) -> BinaryIO:
+def open_lock(path: Path | str, *, wait: bool = False, shared: bool = False) -> BinaryIO:
     """Lock ``path`` until the result is closed or the process dies. Raises `BlockingIOError` if taken."""
     import fcntl  # Here, so that a caller can load this module where there is none.
 
-    file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
+    file = FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+")
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
     except BaseException:

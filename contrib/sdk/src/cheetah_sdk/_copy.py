@@ -131,7 +131,7 @@ class Copy:
 
     def _side(self, files: Files) -> Side:
         rules = Rules(**{name: getattr(self._copy, name) for name in Rules.__dataclass_fields__})
-        return Side(files, rules, explain, Meter(self._tick))
+        return Side(files, rules, explain, Meter(self._tick, each_step=self._on_progress is not None))
 
     def _tick(self, meter: Meter) -> None:
         """Callbacks run on the event loop, so those for small files go there together."""

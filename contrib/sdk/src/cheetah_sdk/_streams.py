@@ -8,6 +8,7 @@ import anyio
 
 from cheetah_core.protocol import CheetahError, Refused, ungrouped
 from cheetah_core.protocol.streams import (
+    BATCH_BYTES,
     FROM_READER,
     FROM_SENDER,
     PIECE_BYTES,
@@ -60,13 +61,13 @@ class Streams:
     async def write(self, data: bytes) -> None:
         if self._sender.has_ended:
             raise Refused("invalid_request", "the command's input has been closed")
-        for at in range(0, len(data), PIECE_BYTES):
+        for at in range(0, len(data), BATCH_BYTES):
             await self._until(lambda: not self._sender.is_full or self._is_over or self._input_failure)
             if self._input_failure:
                 raise self._input_failure
             if self._is_over:
                 raise Refused("command_ended", "the command has ended, and takes no more input")
-            self._sender.write(STDIN, bytes(data[at : at + PIECE_BYTES]))
+            self._sender.write(STDIN, bytes(data[at : at + BATCH_BYTES]))
             self.wake()
 
     def close_input(self) -> None:

@@ -93,7 +93,6 @@ class CommandError(CheetahError):
         self.record = record
 
 
-@dataclass(frozen=True, kw_only=True)
 class AgentInfo(Shape):
     """An enrolled agent. ``actions`` is filled in only by `AsyncClient.agent`."""
 

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import trio
 
@@ -46,12 +46,19 @@ _RECOVERY_KILL_AFTER_S = 2
 _LAST_OUTPUT_S = 2  # After the program has exited, for its children to close its outputs.
 
 
+class _Start(NamedTuple):
+    """What programs start with."""
+
+    folder: str
+    env: dict[str, str]
+
+
 @asynccontextmanager
-async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[Path]:
-    """Yields the folder in which programs start."""
+async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[_Start]:
     log_withheld(settings.inherit_env, "plugins.console-exec.inherit_env")
     # A listed ./script is the owner's, and must not come to mean one that a caller has put in a root.
-    yield host.files.workdir if settings.programs is None else host.start_dir
+    folder = host.files.workdir if settings.programs is None else host.start_dir
+    yield _Start(os.fspath(folder), inherited_environment(settings.inherit_env))
 
 
 async def _end_leftovers(command_id: str) -> None:
@@ -99,16 +106,16 @@ async def exec_(ctx: ActionContext, params: ExecParams) -> Payload:
 
 
 async def _spawn(ctx: ActionContext, params: ExecParams, feed: Feed | None, pipes: list[Pipe]) -> Child:
-    cwd = ctx.state / path_from_text(params.cwd or "")
+    cwd = os.path.join(ctx.state.folder, path_from_text(params.cwd)) if params.cwd else ctx.state.folder
     words = list(map(path_from_text, params.argv or ()))
     mark = Mark(_ID_VARIABLE, ctx.command.id)
     stdin = await feed.open(mark) if feed else subprocess.DEVNULL
     child = await start(
         mark,
         words or shell_argv(path_from_text(params.command or "")),
-        cwd=os.fspath(cwd),
+        cwd=cwd,
         env={
-            **inherited_environment(ctx.settings.inherit_env),
+            **ctx.state.env,
             "PWD": os.path.abspath(cwd),
             **({"TERM": params.terminal.term, "SHELL": login_shell()} if params.terminal else {}),
             **(params.env or {}),

@@ -13,7 +13,7 @@ from contextlib import suppress
 import trio
 
 _READ_BYTES = 64 * 1024
-_BULK_BYTES = 512 * 1024
+_BULK_BYTES = 1024 * 1024
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument or variable.
 
 
@@ -25,7 +25,7 @@ def unread_bytes(descriptor: int) -> int:
 def widen(pipe: int) -> None:
     """Only for a busy pipe, since each user's pipes share a small allowance."""
     with suppress(OSError, AttributeError):
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2 * _BULK_BYTES)
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _BULK_BYTES)
 
 
 class Pipe:

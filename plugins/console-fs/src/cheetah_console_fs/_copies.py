@@ -1,5 +1,7 @@
 """The agent's side of a whole copy, on the command's streams."""
 
+import hashlib
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -65,6 +67,7 @@ def _explaining(otherwise: str, codes: dict[int, str]) -> Explain:
 @contextmanager
 def _open_side(ctx: ActionContext, path: str, rules: Rules, explain: Explain) -> Iterator[Side]:
     """However the copy ends, its record lists what it had changed."""
+    ctx.skip_digests()
     due = time.monotonic() + PROGRESS_EVERY_S
 
     def tick(meter: Meter) -> None:
@@ -88,6 +91,11 @@ def _concluded(path: str, side: Side) -> Payload:
     payload = {"path": path, **report.to_json()}
     if "" in report.whole:
         payload["sha256"] = report.whole[""][1]
+    else:
+        lines = sorted((os.fsencode(name), sha256.encode()) for name, (_, sha256) in report.whole.items())
+        payload["listing_sha256"] = hashlib.sha256(
+            b"".join(b"%s  %s\0" % each[::-1] for each in lines)
+        ).hexdigest()
     if report.in_place:
         payload["in_place"] = True
     if report.failures:

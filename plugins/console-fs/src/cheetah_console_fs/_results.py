@@ -62,6 +62,10 @@ class CopyFailure(Model):
 class _CopyResult(PathResult):
     size: Omittable[int] = Field(default=None, description="In bytes. With stream, of all the `files`.")
     sha256: Omittable[str] = Field(default=None, description="If it is one file.")
+    listing_sha256: Omittable[str] = Field(
+        default=None,
+        description="If it is a folder: of what `sha256sum -z` prints for its files, in the order of their names.",
+    )
     files: Omittable[int] = Field(default=None, description="With stream: how many both sides now hold.")
     moved_bytes: Omittable[int] = Field(default=None, description="With stream: the content that travelled.")
     unchanged: Omittable[int] = Field(

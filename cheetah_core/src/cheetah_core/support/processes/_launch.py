@@ -9,6 +9,7 @@ file, since prlimit would turn a refusal into an exit code.
 import errno
 import fcntl
 import os
+import re
 import resource
 import shutil
 import signal
@@ -26,7 +27,9 @@ from ._ending import Mark, be_ready
 
 _RLIMIT_LOCKS = 10
 _OPTIONS = {_RLIMIT_LOCKS: "--locks", resource.RLIMIT_NOFILE: "--nofile"}
-_SIGNALS = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}  # Popen restores these two.
+# As a mask. Popen restores the other two.
+_RESET = sum(1 << number - 1 for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ})
+_MASKS = re.compile(rb"\nSig(?:Blk|Ign):\t(\w+)")
 _SETTLED_S = 60  # A newer file may still be open for writing, and the kernel would refuse it.
 _ELF_64 = b"\x7fELF\x02\x01"
 _HEADER, _SEGMENT = struct.Struct("<16xHH12xQ14xHH6x"), struct.Struct("<I4xQ16xQ16x")
@@ -41,8 +44,7 @@ def launch(
     limits = dict(_own.original_limits)
     if resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
         limits[_RLIMIT_LOCKS] = mark.number
-    ignored = [number for number in _SIGNALS if signal.getsignal(number) is signal.SIG_IGN]
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    ignored, blocked = _signals()
     prepare = None
     if _loads_like_prlimit(argv[0], cwd, env) and not (ignored or blocked or on_terminal):
         argv = [_prlimit(), *(f"{_OPTIONS[kind]}={soft}:" for kind, soft in limits.items()), "--", *argv]
@@ -56,6 +58,16 @@ def launch(
         start_new_session=True,
         preexec_fn=prepare,
         **stdio,
+    )
+
+
+def _signals() -> tuple[list[int], bool]:
+    """Those that are ignored, and whether this thread blocks any. Asking about each takes ten times as long."""
+    with open("/proc/thread-self/status", "rb", buffering=0) as file:
+        blocked, ignored = (int(mask, 16) for mask in _MASKS.findall(file.readall()))
+    ignored &= _RESET
+    return [number for number in range(1, ignored.bit_length() + 1) if ignored >> number - 1 & 1], bool(
+        blocked
     )
 
 
@@ -83,7 +95,7 @@ def _native() -> tuple[int, bytes | None] | None:
 
 def _loads_like_prlimit(program: str, cwd: str, env: Mapping[str, str]) -> bool:
     """Whether it needs no more than prlimit does, whose own start will prove that much."""
-    for folder in [""] if "/" in program else os.get_exec_path(env):
+    for folder in [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep):
         path = os.path.join(cwd, folder, program)
         if os.access(path, os.X_OK) and os.path.isfile(path):
             needs, native = _needs(path), _native()

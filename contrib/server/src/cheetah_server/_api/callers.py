@@ -7,12 +7,14 @@ read slowly, and is sent outcomes without payloads until it catches up.
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 from fastapi import WebSocket
 
 from cheetah_core.protocol import (
     FINAL,
+    MAX_MESSAGE_BYTES,
     CheetahError,
     CommandRequest,
     Refused,
@@ -32,7 +34,7 @@ from .requests import TheCaller, ThisNode, new_router
 from .socket import StarletteSocket
 
 MAX_OPEN_REQUESTS = 20_000
-_RIDE_ALONG_BYTES = 512 * 1024
+_RIDE_ALONG_BYTES = 3 * MAX_MESSAGE_BYTES
 _PROGRESS_WAIT_S = 60
 _REQUEST_COST = 4096
 _TURN = 8
@@ -56,6 +58,7 @@ class _Connection:
         self._socket = socket
         self._outbox = Outbox(socket)
         self._uncommitted = Budget()
+        self._opening = asyncio.Lock()
         self._last_commit: asyncio.Future[Row] | None = None
         self._open: set[asyncio.Task[Any]] = set()
 
@@ -182,10 +185,23 @@ class _Connection:
         return b'"outcome":' + encode(records.outcome(row, self._caller))
 
     async def _record(self, row: Row) -> bytes:
-        """A small record rides along. For a large one the caller goes to history."""
-        if not (row["payload_blob"] or self._outbox.budget.full):
-            blobs = await self._node.blobs.list_held(("command", row["id"])) if row["has_blobs"] else []
-            record = records.record(row, self._caller, blobs)
-            if len(record) <= _RIDE_ALONG_BYTES:
+        """A record rides along. For a very large one the caller goes to history."""
+        if not self._outbox.budget.full:
+            has_blobs = row["has_blobs"] or row["payload_blob"]
+            blobs = await self._node.blobs.list_held(("command", row["id"])) if has_blobs else []
+            whole = await self._with_payload(row, blobs) if row["payload_blob"] else row
+            if whole and len(record := records.record(whole, self._caller, blobs)) <= _RIDE_ALONG_BYTES:
                 return b'"record":' + record
         return self._outcome(row)
+
+    async def _with_payload(self, row: Row, blobs: list[Row]) -> Row | None:
+        blob = next((each for each in blobs if each["sha256"] == row["payload_blob"]), None)
+        if blob and blob["size"] < _RIDE_ALONG_BYTES:
+            async with self._opening:  # One at a time, so that the budget bounds the memory.
+                with suppress(CheetahError):  # History says what is wrong with it.
+                    if not self._outbox.budget.full:
+                        return {
+                            **row,
+                            "payload": bytes(await self._node.blobs.read(blob)).replace(b"\n", b" "),
+                        }
+        return None

@@ -63,7 +63,7 @@ async def _recorded(visit: Visit, row: Row) -> tuple[list[tuple[str, str]], bool
     runs: list[tuple[str, bytes]] = []
     async with aclosing(visit.node.following.shown(row, visit.caller, offset, wait=False)) as batches:
         async for pieces, _ in batches:
-            runs += [(piece.stream, piece.data) for piece in pieces if piece.stream in STREAMS]
+            runs += [(piece.stream, bytes(piece.data)) for piece in pieces if piece.stream in STREAMS]
             if pieces and pieces[-1].end > offset + _MOST_READ_BYTES:  # It prints faster than this reads.
                 break
     joined = [(name, b"".join(data for _, data in run)) for name, run in groupby(runs, lambda each: each[0])]

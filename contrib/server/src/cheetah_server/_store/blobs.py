@@ -65,14 +65,12 @@ class BlobStore:
         self.objects = objects
         self.opening = asyncio.Lock()  # Large payloads are held in memory one at a time.
 
-    async def put(
-        self,
-        holder: Holder,
-        body: AsyncIterator[bytes],
-        *,
-        then: Callable[[sa.Connection, Blob], object] | None = None,
-    ) -> Blob:
-        """Store a stream. It is durable, and held, on return. ``then`` shares the transaction that holds it."""
+    async def put(self, holder: Holder, body: AsyncIterator[bytes]) -> Blob:
+        """Store a stream. It is durable, and held, on return."""
+        return await self.keep(holder, *await self.write(holder, body))
+
+    async def write(self, holder: Holder, body: AsyncIterator[bytes]) -> tuple[Blob, str]:
+        """The first half of `put`, which gives a location. Unless that is kept, the sweep for orphans takes it."""
         digest, size = hashlib.sha256(), 0
         name = os.urandom(16).hex()
         location = f"{name[:2]}/{name}"
@@ -96,12 +94,22 @@ class BlobStore:
                         await hashing
                     finally:
                         hashing.cancel()
-            await asyncio.to_thread(take_in, chunk := b"".join(pending))
-            yield chunk
+            if pending or not size:
+                await asyncio.to_thread(take_in, chunk := b"".join(pending))
+                yield chunk
 
         async with aclosing(chunks()) as stream:
             await self.objects.put(location, stream)
-        blob = Blob(sha256=digest.hexdigest(), size=size)
+        return Blob(sha256=digest.hexdigest(), size=size), location
+
+    async def keep(
+        self,
+        holder: Holder,
+        blob: Blob,
+        location: str,
+        then: Callable[[sa.Connection, Blob], object] | None = None,
+    ) -> Blob:
+        """The second half of `put`. ``then`` shares the transaction that holds it."""
 
         def register(connection: sa.Connection) -> str:
             insert_new(connection, blobs, {**blob.to_json(), "location": location})
@@ -118,7 +126,7 @@ class BlobStore:
             return moved
 
         if (known := await self._database.write(register)) != location:
-            is_sound = await self.objects.size(known) == size
+            is_sound = await self.objects.size(known) == blob.size
             if is_sound or not await self._database.write(repair, known):
                 with suppress(Unreachable):  # The sweep for orphans finds it.
                     await self.objects.delete(location)

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequ
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from cheetah_core.protocol.streams import PIECE_COST, WINDOW_BYTES, Kind, Piece, frame
+from cheetah_core.protocol.streams import PIECE_COST, WINDOW_BYTES, Kind, Piece, expect_bulk, frame
 
 from .._delivery.wire import Socket
 
@@ -45,6 +45,7 @@ class End:
         self._filled.set()
 
     async def put(self, data: bytes) -> None:
+        expect_bulk()
         self.tell(data)
         while len(self._frames) > _FRAMES and not self._is_closed:
             self._emptied.clear()
@@ -99,6 +100,7 @@ class Source:
                             break
                         self._credited.clear()
                         await self._credited.wait()
-                    await self._send(frame(Kind.DATA, piece.offset, piece.data, piece.stream))
+                    kind = Kind.DATA if piece is batch.pieces[-1] else Kind.MORE
+                    await self._send(frame(kind, piece.offset, piece.data, piece.stream))
                     unacknowledged.append(offset := piece.end)
         await self._send(frame(Kind.END, offset))

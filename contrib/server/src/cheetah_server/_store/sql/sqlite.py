@@ -65,7 +65,7 @@ def create_engine(url: sa.URL) -> sa.Engine:
 @contextmanager
 def turn(connection: sa.Connection) -> Iterator[sqlite3.Connection]:
     """Be the only one to write or checkpoint. Gives the driver's connection, and fails as the driver does."""
-    path, give_up_at = Path(f"{connection.engine.url.database}.turn"), time.monotonic() + _LOCK_WAIT_S
+    path, give_up_at = f"{connection.engine.url.database}.turn", time.monotonic() + _LOCK_WAIT_S
     while True:
         try:
             lock = open_lock(path)
