@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from cheetah_core.cli import echo_json
-from cheetah_core.protocol import ConfigError, encode, shorten, validate
+from cheetah_core.protocol import ConfigError, encode, shorten
 from cheetah_core.support import printable
-from cheetah_sdk import AsyncClient, AsyncCommand, Capture, Record, SendOptions, Step
+from cheetah_sdk import AsyncClient, AsyncCommand, Record, SendOptions, Step
 
 from . import _show
 from ._connect import Duration, asynchronous
@@ -82,6 +82,8 @@ async def run(
         raise ConfigError("--parsed needs a --parser")
     capture = None
     if screenshot or dom or parsers or settle:
+        from cheetah_core.protocol import Capture, validate  # Only now, since they load pydantic.
+
         wanted = {
             "screenshot": bool(screenshot),
             "dom_content": bool(dom),

@@ -1,1 +1,1 @@
-"""The HTTP and WebSocket face of the server."""
+"""The REST routes."""

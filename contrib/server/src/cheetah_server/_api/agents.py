@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Header, Request, WebSocket
+from fastapi import Header, Request
 from pydantic import Field
 from starlette.responses import Response
 
@@ -10,7 +10,6 @@ from cheetah_core.protocol import AGENT_NAME, Blob, Model
 
 from .requests import Name, TheHolder, ThisNode, new_router
 from .responses import answers, blob_response, json_response
-from .socket import StarletteSocket
 
 router = new_router("agents")
 
@@ -32,13 +31,6 @@ async def enroll(
     """Exchange a join string's token for the agent's own `token`. A secret `Idempotency-Key` lets it be repeated."""
     token = await node.agents.enroll(enrolment.name, join=join, attempt=idempotency_key)
     return json_response({"token": token}, 201)
-
-
-@router.websocket("/v1/agent/connect")
-async def connect(node: ThisNode, agent: TheHolder, websocket: WebSocket) -> None:
-    await websocket.accept()
-    await node.handshake.serve(agent, socket := StarletteSocket(websocket))
-    await socket.close()
 
 
 @router.post("/v1/agent/commands/{id}/blobs", status_code=201)

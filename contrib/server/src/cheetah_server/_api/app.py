@@ -5,12 +5,10 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from .._node import Node
-from . import admin, agents, callers, commands, errors, events, jobs, streams
+from . import admin, agents, commands, errors, events, jobs, streams
 
 ROUTERS = (
     commands.router,
-    callers.router,
     streams.router,
     agents.router,
     jobs.router,
@@ -30,9 +28,8 @@ class _App(FastAPI):
         return complete(super().openapi(), ROUTERS)
 
 
-def build_app(node: Node) -> FastAPI:
+def build_app() -> FastAPI:
     app = _App(title="Cheetah", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.node = node
     errors.install(app)
     for router in ROUTERS:
         app.include_router(router)

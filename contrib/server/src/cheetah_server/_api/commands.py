@@ -11,6 +11,7 @@ from cheetah_core.protocol import FINAL, Blob, CommandRequest, Refused
 from .._access import visibility
 from .._commands import records
 from .._commands.history import HistoryQuery, page_of_history
+from .._commands.progress import progress_fields
 from .requests import Name, TheCaller, ThisNode, WaitMs, new_router
 from .responses import after_waiting, answers, blob_response, json_response
 from .streams import stream_response
@@ -47,10 +48,6 @@ async def get_progress(
     """`events`, the cursor to pass as `after` next time, and whether the command is `done`."""
     page = await node.progress.page(caller, id, after, wait_ms / 1000)
     return await after_waiting(node, caller, wait_ms, b"{%s}" % progress_fields(*page))
-
-
-def progress_fields(events: list[bytes], cursor: int, done: bool) -> bytes:
-    return b'"events":[%s],"after":%d,"done":%s' % (b",".join(events), cursor, b"true" if done else b"false")
 
 
 @router.post("/v1/commands/{id}/cancel")

@@ -16,7 +16,7 @@ from .._store import Row
 
 
 async def _node(connection: HTTPConnection) -> Node:
-    node: Node = connection.app.state.node
+    node: Node = connection.state.node
     return node
 
 

@@ -3,24 +3,22 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Annotated, Literal
 
-from fastapi import Header, Path, Query, Request, WebSocket, WebSocketDisconnect
+from fastapi import Header, Path, Request
 from starlette.responses import Response, StreamingResponse
 
-from cheetah_core.protocol import FINAL, CheetahError, Refused
-from cheetah_core.protocol.streams import DATA, pack, refusal
+from cheetah_core.protocol import FINAL, Refused
+from cheetah_core.protocol.streams import DATA
 
 from .._access import visibility
 from .._access.caller import Caller
-from .._delivery.wire import Closed
 from .._node import Node
 from .._store import Row, recordings
-from .._streams.ends import Batch, first_of
+from .._streams.ends import Batch
 from .requests import Name, TheCaller, ThisNode, new_router
 from .responses import answers, json_response
-from .socket import StarletteSocket
 
 _LIVE_END = 2**53 - 1  # How a range says that it has no end yet, by RFC 8673.
 
@@ -112,56 +110,3 @@ async def stream_response(
     headers = {"X-Content-Type-Options": "nosniff", "Accept-Ranges": "bytes", "X-Accel-Buffering": "no"}
     headers |= {} if size is None else {"Content-Length": str(size)}
     return StreamingResponse(chunks(at), headers=headers, media_type="application/octet-stream")
-
-
-@router.websocket("/v1/commands/{id}/streams")
-async def connect(
-    node: ThisNode, caller: TheCaller, id: Name, websocket: WebSocket, drive: bool = False
-) -> None:
-    await websocket.accept()
-    socket = StarletteSocket(websocket)
-    with suppress(CheetahError, Closed):
-        try:
-            row = await node.commands.get(caller, id)
-        except Refused as error:
-            await socket.send(refusal(error))
-        else:
-            # Its params may be large, and the connection long.
-            await node.stream_callers.serve(
-                caller, row := {**row, "params": None, "sealed": None}, socket, drives=drive
-            )
-    await socket.close()
-
-
-@router.websocket("/v1/node/streams/{id}")
-async def connect_node(
-    node: ThisNode,
-    id: Name,
-    websocket: WebSocket,
-    role: Literal["agent", "driver", "follower"],
-    agent: str = "",
-    offset: Annotated[int, Query(ge=0)] = 0,
-    wait: bool = True,
-    since: int = 0,
-) -> None:
-    """The node that dials has checked whoever it speaks for."""
-
-    async def send_output() -> None:
-        async with aclosing(node.following.read(id, offset, wait=wait, relayed=True)) as batches:
-            async for batch in batches:
-                if batch.pieces:
-                    await socket.send(pack(batch.pieces))
-
-    await websocket.accept()
-    socket = StarletteSocket(websocket)
-    with suppress(CheetahError, Closed, WebSocketDisconnect):
-        if role == "agent":
-            await node.hubs.serve_agent({"id": agent}, id, socket, relayed=True)
-        elif role == "follower":
-            await first_of(send_output(), socket.receive())
-        else:
-            try:
-                await node.hubs.serve_driver(id, socket, since, relayed=True)
-            except Refused as error:
-                await socket.send(refusal(error))
-    await socket.close()

@@ -21,6 +21,10 @@ _OUTPUT_BYTES = 384 * 1024  # As JSON it may take six times that.
 Page = tuple[list[bytes], int, bool]
 
 
+def progress_fields(events: list[bytes], cursor: int, done: bool) -> bytes:
+    return b'"events":[%s],"after":%d,"done":%s' % (b",".join(events), cursor, b"true" if done else b"false")
+
+
 @dataclass(frozen=True)
 class Progress:
     database: Database

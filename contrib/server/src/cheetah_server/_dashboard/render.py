@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from cheetah_core.protocol import CheetahError, Refused
 
-from .._api.errors import error_response
+from .._refusals import error_response
 from .._store import commands
 from . import text
 from .visit import filters, link, own_page, visit_of

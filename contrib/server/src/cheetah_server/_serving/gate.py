@@ -5,6 +5,7 @@ credential counts: a session for the dashboard, a secret between nodes, and a be
 """
 
 from collections.abc import Collection
+from functools import cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -14,18 +15,28 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from cheetah_core.protocol import CheetahError, Refused
 
 from .._access.caller import Caller
-from .._api.errors import error_response
 from .._node import Node
+from .._refusals import error_response
+from .._sockets.routes import router as sockets
+
+
+@cache
+def rest_app() -> ASGIApp:
+    """Loaded on first use, since most embedded runs use only WebSockets."""
+    from .._api.app import build_app
+
+    return build_app()
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, node: Node, hosts: Collection[str]) -> None:
-        self._app = app
+    def __init__(self, node: Node, hosts: Collection[str]) -> None:
         self._node = node
         self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, app = scope["path"], self._app
+        path, state = scope["path"], scope.setdefault("state", {})
+        state["node"] = self._node
+        app: ASGIApp = rest_app() if scope["type"] == "http" else sockets
         if path.startswith(
             "/v1/node/"
         ):  # Its secret is for this node alone, whatever name it was reached by.
@@ -42,13 +53,12 @@ class Gate:
                 if scope["type"] == "http" and (path == "/" or path.startswith("/ui/")):
                     app = await self._admit_to_dashboard(Request(scope, receive))
                 else:
-                    scope.setdefault("state", {})["identity"] = await self._identify(path, headers)
+                    state["identity"] = await self._identify(path, headers)
             except CheetahError as error:
                 app = error_response(error)
         await app(scope, receive, send)
 
     async def _admit_to_dashboard(self, request: Request) -> ASGIApp:
-
         from .. import _dashboard  # Not at startup: most embedded runs never show a page.
 
         try:

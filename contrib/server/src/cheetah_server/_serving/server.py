@@ -17,13 +17,12 @@ from cheetah_core.support import Credential
 
 from .._access.recovery import store_admin
 from .._access.tokens import digest, new_secret
-from .._api.app import build_app
 from .._config import ServerConfig
 from .._node import Node
 from .._store import Connection, agents, check_driver, commands, tokens
 from . import http
 from .certificates import Certificates, Given, Issued, serving
-from .gate import Gate
+from .gate import Gate, rest_app
 from .startup import open_node
 
 _BACKLOG = 4096
@@ -92,6 +91,8 @@ async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "")
     Servers with different ``realm`` names may share one SQLite file, and each sees only its own agents.
     """
     check_driver(config.database)
+    if not realm:  # Its first request should not hold up all the others.
+        rest_app()
     with _listen(*config.address) as listener:
         host, port = config.address[0], listener.getsockname()[1]
         anywhere = host in ("0.0.0.0", "::")
@@ -139,7 +140,7 @@ class _Uvicorn(uvicorn.Server):
 
     def __init__(self, node: Node, hosts: set[str]) -> None:
         config = uvicorn.Config(
-            Gate(build_app(node), node, hosts),
+            Gate(node, hosts),
             interface="asgi3",
             lifespan="off",
             log_config=None,

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from cheetah_core.protocol import Outcome, Record
 
+from ..._refusals import STATUSES
 from .. import shapes
-from ..errors import STATUSES
 from .schemas import Schema, portable, ref
 
 _ABOUT = "Times are milliseconds since 1970. A later server may add fields, error codes and types of events."

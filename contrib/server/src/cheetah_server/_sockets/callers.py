@@ -10,8 +10,6 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from fastapi import WebSocket
-
 from cheetah_core.protocol import (
     FINAL,
     MAX_MESSAGE_BYTES,
@@ -26,12 +24,10 @@ from cheetah_core.protocol import (
 from .._access.caller import Caller
 from .._commands import records
 from .._commands.commands import NOT_STORED
+from .._commands.progress import progress_fields
 from .._delivery.wire import Budget, Closed, Outbox, Socket
 from .._node import Node
 from .._store import Row
-from .commands import progress_fields
-from .requests import TheCaller, ThisNode, new_router
-from .socket import StarletteSocket
 
 MAX_OPEN_REQUESTS = 20_000
 _RIDE_ALONG_BYTES = 3 * MAX_MESSAGE_BYTES
@@ -39,19 +35,10 @@ _PROGRESS_WAIT_S = 60
 _REQUEST_COST = 4096
 _TURN = 8
 
-router = new_router("commands")
 log = logging.getLogger("cheetah.server")
 
 
-@router.websocket("/v1/ws")
-async def connect(node: ThisNode, caller: TheCaller, websocket: WebSocket) -> None:
-    await websocket.accept()
-    with node.metrics.callers.track_inprogress():
-        reason = await _Connection(node, caller, socket := StarletteSocket(websocket)).serve()
-    await socket.close(1008 if reason else 1000, reason)
-
-
-class _Connection:
+class Conversation:
     def __init__(self, node: Node, caller: Caller, socket: Socket) -> None:
         self._node = node
         self._caller = caller

@@ -1,0 +1,1 @@
+"""The server's WebSockets. They carry every command, and need no web framework."""
