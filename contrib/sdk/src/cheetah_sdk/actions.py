@@ -247,6 +247,8 @@ class ReceiveFileResult(_typed.Result):
     """In bytes. With stream, of all the `files`."""
     sha256: str | None
     """If it is one file."""
+    listing_sha256: str | None
+    """If it is a folder: of what `sha256sum -z` prints for its files, in the order of their names."""
     files: int | None
     """With stream: how many both sides now hold."""
     moved_bytes: int | None
@@ -283,6 +285,8 @@ class SendFileResult(_typed.Result):
     """In bytes. With stream, of all the `files`."""
     sha256: str | None
     """If it is one file."""
+    listing_sha256: str | None
+    """If it is a folder: of what `sha256sum -z` prints for its files, in the order of their names."""
     files: int | None
     """With stream: how many both sides now hold."""
     moved_bytes: int | None
