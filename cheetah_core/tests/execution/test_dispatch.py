@@ -112,6 +112,7 @@ async def test_the_queries_pass_any_policy_and_restarting_does_not():
             assert "_capture" not in result.payload
         assert (await harness.run("get_actions")).payload["actions"] == list(harness.descriptors.values())
         assert (await harness.run("restart_agent")).status == "denied"
+        assert harness.descriptors["restart_agent"]["traits"] == {"restarts": True}
 
 
 @pytest.mark.parametrize("guard", [lambda *_: "not today", lambda *_: False, lambda *_: 1 / 0])

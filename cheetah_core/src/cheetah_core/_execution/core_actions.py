@@ -135,7 +135,8 @@ async def check_policy(ctx: ActionContext, params: CheckParams) -> results.Rulin
 
 
 @action(
-    summary="Answer, let running commands finish, and exit so that the service manager starts the agent anew."
+    summary="Answer, let running commands finish, and exit so that the service manager starts the agent anew.",
+    traits={"restarts": True},
 )
 async def restart_agent(ctx: ActionContext, params: NoParams) -> results.Restarting:
     ctx.state.restart()

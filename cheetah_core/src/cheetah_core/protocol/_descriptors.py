@@ -34,6 +34,9 @@ class Traits(TypedDict, total=False):
     ]
     output_as_progress: Annotated[bool, Field(description="Those who follow its progress get its output.")]
     partial: Annotated[_Key, Field(description="The payload's key that is true if some of the work failed.")]
+    restarts: Annotated[
+        bool, Field(description="The agent leaves once it is applied. A job waits until it is back.")
+    ]
     file: Annotated[
         _Places, Field(description="Where a file's content or digest is, such as `payload.content`.")
     ]
