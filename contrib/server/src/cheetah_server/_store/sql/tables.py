@@ -14,6 +14,8 @@ FORMAT = 2  # The newest migration's revision.
 
 Row = dict[str, Any]
 
+HAS_FAILED = "(finished_at IS NOT NULL AND (status <> 'applied' OR fell_short))"
+
 
 class Json(sa.TypeDecorator[Any]):
     impl = sa.LargeBinary
@@ -65,7 +67,7 @@ tokens = sa.Table(
     _required("hash", unique=True),
     _required("kind"),  # caller, join or session
     _required("name"),
-    sa.Column("parent_id", sa.Text),  # A session's token.
+    sa.Column("parent_id", sa.Text),  # The token that made a session or a join string.
     _required("terms", Json),  # A caller's role and scope, or the labels that a join string gives.
     sa.Column("uses_left", sa.Integer),
     _required("created_by"),
@@ -94,7 +96,18 @@ agents = sa.Table(
     sa.Column("restored_at", sa.BigInteger),  # While set, it is suspended: it gets no commands.
     sa.Column("event_origin", sa.Text),  # With the next, it names the last event that was stored for it.
     sa.Column("event_seq", sa.BigInteger),
+    sa.Column("facts", Json),
+    sa.Column("rotation_due", sa.Boolean),  # It is to be asked for a new credential.
+    sa.Column("rotated_at", sa.BigInteger),
     _partial("agents_by_name", "realm", "name", where="revoked_at IS NULL", unique=True),
+)
+
+# A command that has ended keeps the name that it was sent to, so that a rename rewrites no history.
+former_names = sa.Table(
+    "former_names",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("agent_id", sa.Text, primary_key=True),
 )
 
 # What agents say that they can do. A fleet has few distinct ones.
@@ -152,6 +165,8 @@ commands = sa.Table(
     sa.Column("output_tail", sa.LargeBinary),  # The pieces that came with the result.
     sa.Column("traits", Json),  # Its descriptor's. Null if that had none to give.
     sa.Column("unrecorded", sa.Boolean),  # A question of the server's own, which leaves no record or event.
+    sa.Column("wants_evidence", sa.Boolean),
+    sa.Column("fell_short", sa.Boolean),  # It was applied, and yet a job counts it as a failure.
     sa.Index("commands_by_time", "created_at", "seq"),
     sa.Index("commands_by_agent", "agent", "created_at", "seq"),
     sa.Index("commands_by_action", "action", "created_at", "seq"),
@@ -160,6 +175,8 @@ commands = sa.Table(
     _partial("commands_by_job", "job_id", "created_at", "seq", where="job_id IS NOT NULL"),
     _partial("commands_by_step", "step_key", where="step_key IS NOT NULL"),
     _partial("commands_with_dom", "created_at", "seq", where="wants_dom"),
+    _partial("commands_with_evidence", "created_at", "seq", where="wants_evidence"),
+    _partial("commands_failed", "created_at", "seq", where=HAS_FAILED),
     _partial("commands_unsettled", "agent_id", "seq", where="unsettled"),
     _partial("commands_to_erase", "erase_at", where="erase_at IS NOT NULL"),
     _partial("commands_by_key", "idempotency_mac", where="idempotency_mac IS NOT NULL", unique=True),

@@ -1,6 +1,7 @@
 """Format 2: more about each command, recorded output, shared job steps, suspensions, condemned files and events."""
 
 import json
+import re
 import time
 
 import sqlalchemy as sa
@@ -72,6 +73,8 @@ def upgrade() -> None:
     op.execute(_GUESS_TOKENS)
     _date_unread_secrets(op.get_bind())
     _add_events()
+    _add_fleet()
+    _keep_scopes(op.get_bind())
 
 
 def _date_unread_secrets(connection: sa.Connection) -> None:
@@ -85,6 +88,44 @@ def _date_unread_secrets(connection: sa.Connection) -> None:
     ]
     if changes:
         connection.execute(sa.text("UPDATE commands SET erase_at = :due WHERE seq = :seq"), changes)
+
+
+def _add_fleet() -> None:
+    op.add_column("agents", sa.Column("facts", sa.LargeBinary()))
+    op.add_column("agents", sa.Column("rotation_due", sa.Boolean()))
+    op.add_column("agents", sa.Column("rotated_at", sa.BigInteger()))
+    op.create_table(
+        "former_names",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "agent_id"),
+    )
+    op.add_column("commands", sa.Column("wants_evidence", sa.Boolean()))
+    op.add_column("commands", sa.Column("fell_short", sa.Boolean()))
+    op.execute("UPDATE commands SET wants_evidence = TRUE WHERE capture IS NOT NULL")
+    op.execute(
+        "UPDATE commands SET fell_short = TRUE "
+        "WHERE status = 'applied' AND (exit_code <> 0 OR (exit_code IS NULL AND action = 'exec'))"
+    )
+    by_time = ["created_at", "seq"]
+    op.create_index(
+        "commands_with_evidence",
+        "commands",
+        by_time,
+        sqlite_where=sa.text("wants_evidence = 1"),
+        postgresql_where=sa.text("wants_evidence"),
+    )
+    failed = sa.text("(finished_at IS NOT NULL AND (status <> 'applied' OR fell_short))")
+    op.create_index("commands_failed", "commands", by_time, sqlite_where=failed, postgresql_where=failed)
+
+
+def _keep_scopes(connection: sa.Connection) -> None:
+    """In format 1, ``!x`` in a selector was a name that no agent could have. So is ``-x``, and it still is."""
+    for token_id, stored in connection.execute(sa.text("SELECT id, terms FROM tokens")).all():
+        terms = json.loads(stored)
+        if (on := terms.get("on")) and (kept := re.sub(r"(^|,)(\s*)!", r"\1\2-", on)) != on:
+            values = {"id": token_id, "terms": json.dumps(terms | {"on": kept}).encode()}
+            connection.execute(sa.text("UPDATE tokens SET terms = :terms WHERE id = :id"), values)
 
 
 def _add_events() -> None:
