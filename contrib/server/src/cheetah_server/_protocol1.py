@@ -26,6 +26,7 @@ _TRAITS: Mapping[str, Traits] = {
     "send_file": {"file": ["payload.sha256"], "gist": ["path"]},
     "receive_file": {"file": ["params.sha256", "payload.sha256"], "gist": ["path"]},
     "download_files": {"partial": "partial"},
+    "restart_agent": {"restarts": True},
     "acquire_lease": {"private": ["payload.token"]},
 }
 

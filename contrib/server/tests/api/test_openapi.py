@@ -141,6 +141,8 @@ def _approve_and_run_jobs(api):
         api("POST", f"{path}/{verb}")
     assert api("GET", path, since=10**9, wait_ms=30_000)["status"] == "failed"
     user("POST", f"{path}/retry", {"skipped": True})
+    api("GET", f"{path}/grid")
+    api("GET", f"{path}/groups")
     api("GET", "/v1/jobs")
     api("GET", "/v1/jobs", limit=1)
 

@@ -1,7 +1,5 @@
 """Jobs, against agents that answer when the test says."""
 
-import itertools
-
 import pytest
 from support.deployment import until
 
@@ -9,23 +7,7 @@ from cheetah_core.protocol import MASK, frames
 
 SERVER_TOML = "max_queued = 3"
 
-_groups = itertools.count()
 FAILURE = {"error": {"code": "broken", "message": "it broke"}}
-
-
-@pytest.fixture
-def fleet(api):
-    def start(count, **job):
-        group = f"g{next(_groups)}"
-        agents = [api.agent(group=group) for _ in range(count)]
-        return agents, lambda by=api, **more: by(
-            "POST",
-            "/v1/jobs",
-            {"on": f"group={group}", "steps": [{"action": "change"}], **job, **more},
-            status=202,
-        )
-
-    return start
 
 
 def _ended(api, job):

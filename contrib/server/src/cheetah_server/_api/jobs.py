@@ -6,10 +6,10 @@ from fastapi import Query
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core.protocol import Model, Step
+from cheetah_core.protocol import AGENT_NAME, Model
 
 from .._jobs.dry_run import dry_run
-from .._jobs.request import JobRequest, JobStatus
+from .._jobs.request import AgentState, JobRequest, JobStatus, JobStep
 from .requests import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, new_router
 from .responses import after_waiting, answers, json_response
 
@@ -18,7 +18,8 @@ router = new_router("jobs")
 
 class RetryRequest(Model):
     skipped: bool = Field(default=False, description="Also the agents that were never started.")
-    steps: list[Step] | None = Field(default=None, description="Needed if the job had secret params.")
+    steps: list[JobStep] | None = Field(default=None, description="Needed if the job had secret params.")
+    on_failure: list[JobStep] = Field(default=[], description="With `steps`, in place of the job's own.")
 
 
 @router.post("/v1/jobs", status_code=202)
@@ -62,6 +63,40 @@ async def get_job(
     return await after_waiting(node, caller, wait_ms, job)
 
 
+@router.get("/v1/jobs/{id}/grid")
+@answers("JobGrid")
+async def get_job_grid(
+    node: ThisNode,
+    caller: TheCaller,
+    id: Name,
+    state: Annotated[AgentState | None, Query(description="Only the agents that are in it.")] = None,
+    limit: Limit = 100,
+    cursor: Annotated[
+        str | None, Query(pattern=AGENT_NAME, description="The `next_cursor` of the page before.")
+    ] = None,
+) -> Response:
+    """A page of agents by steps. The `columns` are the job's `steps` and then its `on_failure`.
+
+    Each of the `rows` has a cell for each column, with every attempt at that step, and a `reason` if the agent
+    did not succeed. To keep it current, wait on the job with `since`, and read the page again.
+    """
+    return json_response(await node.jobs.grid(caller, id, state=state, after=cursor, limit=limit))
+
+
+@router.get("/v1/jobs/{id}/groups")
+@answers("JobGroups")
+async def get_job_groups(
+    node: ThisNode,
+    caller: TheCaller,
+    id: Name,
+    step: Annotated[int, Query(ge=0, description="Its place among the grid's `columns`, from 0.")] = 0,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Response:
+    """Each agent's last attempt at one step, with those that ended alike and gave the same output grouped."""
+    return json_response(await node.jobs.groups(caller, id, step, start=cursor or 0, limit=limit))
+
+
 @router.post("/v1/jobs/{id}/cancel")
 @answers("Job")
 async def cancel_job(node: ThisNode, caller: TheCaller, id: Name) -> Response:
@@ -100,5 +135,6 @@ async def retry_job(
 ) -> Response:
     """Start a new job for the agents that failed."""
     request = request or RetryRequest()
-    new_id = await node.jobs.retry(caller, id, skipped=request.skipped, steps=request.steps)
+    again = {key: value for key, value in request if key != "skipped"} if request.steps else {}
+    new_id = await node.jobs.retry(caller, id, skipped=request.skipped, again=again)
     return json_response(await node.jobs.get(caller, new_id), 202)

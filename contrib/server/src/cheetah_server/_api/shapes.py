@@ -7,13 +7,13 @@ from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
 from cheetah_core.protocol import Blob as Blob
-from cheetah_core.protocol import Capabilities, Descriptor, FinalStatus, Step
+from cheetah_core.protocol import Capabilities, Descriptor, FinalStatus, Status
 from cheetah_core.protocol import Outcome as Outcome
 from cheetah_core.protocol import Record as Record
 from cheetah_core.protocol.events import OUR_FAMILIES
 
 from .._access.caller import Role
-from .._jobs.request import JobStatus
+from .._jobs.request import AgentState, JobStatus, JobStep
 
 
 def _is(description: str) -> Any:
@@ -277,9 +277,23 @@ class ListedJob(TypedDict):
     queue_ms: Annotated[int | None, _is("As requested.")]
     tags: Annotated[list[str], _is("As requested.")]
     sensitive: Annotated[bool, _is("As requested.")]
-    steps: Annotated[list[Step], _is("With a mask for each secret.")]
+    steps: Annotated[list[JobStep], _is("With a mask for each secret.")]
+    on_failure: Annotated[list[JobStep], _is("Likewise.")]
     gists: Annotated[list[str], _is("Each step's params on one short line.")]
+    on_failure_gists: Annotated[list[str], _is("Likewise.")]
     counts: Annotated[JobCounts, _is("Of all its agents.")]
+    cancelled_agents: Annotated[int, _is("How many of those counted as `failed` were stopped by a cancel.")]
+
+
+class Reason(TypedDict):
+    """Why an agent did not succeed in a job."""
+
+    step: Annotated[int, _is("Where it stopped, from 0.")]
+    code: Annotated[
+        str,
+        _is("`step_failed`, `step_unknown`, `step_late`, `agent_not_back`, or the code of the job's halt."),
+    ]
+    message: Annotated[str, _is("For people.")]
 
 
 class JobAgent(TypedDict):
@@ -287,7 +301,11 @@ class JobAgent(TypedDict):
 
     name: Annotated[str, _is("The agent's.")]
     state: Annotated[Literal["waiting", "running", "succeeded", "failed", "skipped"], _is("As in `counts`.")]
-    commands: Annotated[list[str], _is("One id for each step so far.")]
+    commands: Annotated[list[str], _is("One id for each attempt so far.")]
+    steps: Annotated[
+        list[int], _is("The step of each, from 0. Those of `on_failure` follow the job's `steps`.")
+    ]
+    reason: Annotated[Reason | None, _is("Set once it has failed, and so while `on_failure` runs.")]
 
 
 class Job(ListedJob):
@@ -306,7 +324,83 @@ class JobPage(TypedDict):
 class RevealedJob(TypedDict):
     """What a held job would really do."""
 
-    steps: Annotated[list[Step], _is("With their secrets.")]
+    steps: Annotated[list[JobStep], _is("With their secrets.")]
+    on_failure: NotRequired[Annotated[list[JobStep], _is("Likewise.")]]
+
+
+class GridColumn(TypedDict):
+    """One step of a job."""
+
+    name: Annotated[str, _is("Its own, or else its action's.")]
+    action: Annotated[str, _is("Its action's name.")]
+    gist: Annotated[str, _is("Its params on one short line.")]
+    retries: Annotated[int, _is("As requested.")]
+    on_failure: Annotated[bool, _is("It runs only where an earlier step failed.")]
+
+
+class Attempt(TypedDict):
+    """One command of a job. Its record has the rest."""
+
+    id: Annotated[str, _is("The command's.")]
+    status: Annotated[Status, _is("As in its outcome.")]
+    exit_code: Annotated[int | None, _is("The program's, if the action ran one.")]
+    error: Annotated[Fault | None, _is("Why it was not applied.")]
+    created_at: Annotated[int, _is("When the job made it.")]
+    finished_at: Annotated[int | None, _is("When its status became final.")]
+
+
+_Ended = Literal["succeeded", "failed", "cancelled", "unknown"]
+
+
+class GridCell(TypedDict):
+    """One step on one agent."""
+
+    state: Annotated[
+        Literal["waiting", "running", "retrying", "restarting", "skipped"] | _Ended,
+        _is("`retrying` pauses before another attempt, and `restarting` waits for the agent to come back."),
+    ]
+    attempts: Annotated[list[Attempt], _is("Oldest first.")]
+
+
+class GridRow(TypedDict):
+    """One agent of a job."""
+
+    name: Annotated[str, _is("The agent's.")]
+    state: Annotated[AgentState, _is("While `recovering` it has failed, and runs `on_failure`.")]
+    reason: Annotated[Reason | None, _is("Why it did not succeed.")]
+    due_at: Annotated[int | None, _is("When its next attempt starts, or by when it has to be back.")]
+    cells: Annotated[list[GridCell | None], _is("One for each column. Null if it has not come to that step.")]
+
+
+class JobGrid(TypedDict):
+    """Part of a job, as agents by steps."""
+
+    job: Annotated[ListedJob, _is("As it stands.")]
+    counts: Annotated[dict[AgentState, int], _is("Of all its agents, by the states that rows have.")]
+    columns: Annotated[list[GridColumn], _is("Its `steps`, and then its `on_failure`.")]
+    rows: Annotated[list[GridRow], _is("By name.")]
+    next_cursor: Annotated[str | None, _NEXT]
+
+
+class ResultGroup(TypedDict):
+    """Agents on which a step ended alike."""
+
+    state: Annotated[_Ended, _is("As in a cell.")]
+    status: Annotated[FinalStatus, _is("Their commands'.")]
+    exit_code: Annotated[int | None, _is("The program's, if the action ran one.")]
+    error: Annotated[Fault | None, _is("Why they were not applied.")]
+    agents: Annotated[list[str], _is("Their names, in order.")]
+    command_id: Annotated[str, _is("One of the commands, for its whole output.")]
+    output: Annotated[str, _is("The end of what a program printed, or of another action's payload as JSON.")]
+    is_cut: Annotated[bool, _is("There is more than `output` has.")]
+
+
+class JobGroups(TypedDict):
+    """Part of one step's results."""
+
+    groups: Annotated[list[ResultGroup], _is("Those that did not succeed come first, and then the largest.")]
+    total: Annotated[int, _is("How many groups there are.")]
+    next_cursor: Annotated[int | None, _NEXT]
 
 
 class CentralVerdict(TypedDict):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cheetah_core.protocol import MASK, Refused, Step, decode, encode, new_command_id, validate
+from cheetah_core.protocol import MASK, Refused, decode, encode, new_command_id, validate
 
 from .._access import policy
 from .._access.caller import Caller
@@ -13,27 +13,28 @@ from .._access.vault import Vault
 from .._agents.registry import Agents
 from .._cluster.signals import Signals
 from .._commands.intake import Intake, check_request_size
-from .._commands.records import has_succeeded
 from .._config import ServerConfig
 from .._store import Conflict, Connection, Database, Row, audit, jobs, transitions
 from .._store.blobs import BlobStore, hold
 from .._store.space import Space
 from .._streams.inputs import Inputs
+from . import grid
+from .late import take_late_outcomes
 from .request import JobRequest
-from .views import masked_step, view
+from .views import load as load
+from .views import masked_step, member_view, view
 
 _POLL_S = 2
 
 
-def load(connection: Connection, caller: Caller, job_id: str, *, lock: bool = False) -> Row:
-    job = jobs.load(connection, job_id, lock=lock)
-    if job is None or not caller.sees(job):
-        raise Refused("not_found", f"there is no job {job_id}")
-    return job
-
-
 def _view(connection: Connection, caller: Caller, job: Row) -> dict[str, Any]:
     return view(job, jobs.count_states(connection, job["id"]), caller)
+
+
+def _halting(job: Row, halted: Row) -> Row:
+    """Nothing of a held job runs, so its status is known before its agents' records are written."""
+    status = halted["status"] if job["status"] == "pending_approval" else job["status"]
+    return {"halted": halted, "status": status, "version": job["version"] + 1}
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Jobs:
         if only and not (members := [agent for agent in members if agent["name"] in only]):
             raise Refused("agent_not_found", "none of the job's failed agents is still enrolled")
         holds, described = [], []
-        for step in request.steps:
+        for step in request.all_steps:
             check_request_size(step)
             for digest in step.blobs:
                 await self.blobs.find(("caller", caller.name), digest)
@@ -72,14 +73,20 @@ class Jobs:
                 decision = policy.decide(self.config, caller, agent, step, actions)
                 holds += [decision.hold_ms] if decision.effect == "hold" else []
             described.append(list(descriptors.values()))
-        shown = [masked_step(*each, held=bool(holds)) for each in zip(request.steps, described, strict=True)]
+        shown = [
+            masked_step(*each, held=bool(holds)) for each in zip(request.all_steps, described, strict=True)
+        ]
         now, job_id = self.database.now(), request.id or new_command_id()
         job = {
             "id": job_id,
             "caller": caller.name,
             "token_id": caller.token_id,
             "status": "pending_approval" if holds else "running",
-            "plan": {**request.model_dump(exclude={"id", "steps"}), "steps": shown},
+            "plan": {
+                **request.model_dump(exclude={"id", "steps", "on_failure"}),
+                "steps": shown[: len(request.steps)],
+                "on_failure": shown[len(request.steps) :],
+            },
             "sealed": self.vault.seal(encode(request.model_dump(exclude_defaults=True))),
             "request_mac": self.intake.request_mac(caller, request),
             "version": 1,
@@ -92,11 +99,14 @@ class Jobs:
             hold(
                 connection,
                 ("input", job_id),
-                {s.input for s in request.steps if isinstance(s.input, str)},
+                {s.input for s in request.all_steps if isinstance(s.input, str)},
                 now,
             )
             hold(
-                connection, ("job", job_id), {digest for step in request.steps for digest in step.blobs}, now
+                connection,
+                ("job", job_id),
+                {digest for step in request.all_steps for digest in step.blobs},
+                now,
             )
             audit.note(connection, now, caller.name, "job.create", job_id, on=request.on, agents=len(members))
 
@@ -117,7 +127,7 @@ class Jobs:
         def read(connection: Connection) -> dict[str, Any]:
             shown = _view(connection, caller, load(connection, caller, job_id))
             changed = jobs.changed_members(connection, job_id, since)
-            return {**shown, "agents": sorted(changed, key=lambda agent: agent["name"])}
+            return {**shown, "agents": sorted(map(member_view, changed), key=lambda agent: agent["name"])}
 
         clock = asyncio.get_running_loop().time
         deadline = clock() + timeout_s
@@ -128,6 +138,18 @@ class Jobs:
                     return job
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed, min(_POLL_S, deadline - clock()))
+
+    async def grid(
+        self, caller: Caller, job_id: str, *, state: str | None = None, after: str | None = None, limit: int
+    ) -> dict[str, Any]:
+        """A page of agents by steps. The module `grid` explains it."""
+        return await self.database.read(grid.grid, caller, job_id, state=state, after=after, limit=limit)
+
+    async def groups(
+        self, caller: Caller, job_id: str, step: int, *, start: int = 0, limit: int
+    ) -> dict[str, Any]:
+        """A page of one step's results, with the identical ones grouped."""
+        return await self.database.read(grid.groups, caller, job_id, step, start=start, limit=limit)
 
     async def listing(
         self, caller: Caller, *, status: str | None, limit: int, before: int | None
@@ -147,16 +169,19 @@ class Jobs:
         now = self.database.now()
 
         def change(connection: Connection) -> transitions.Cancelled:
-            if load(connection, caller, job_id, lock=True)["finished_at"]:
-                return [], set()
+            job = load(connection, caller, job_id, lock=True)
             halted = {
                 "status": "cancelled",
                 "code": "cancelled",
                 "message": f"{caller.name} cancelled the job",
             }
-            jobs.update(connection, job_id, {"halted": halted})
-            audit.note(connection, now, caller.name, "job.cancel", job_id)
-            return transitions.cancel_job(connection, job_id, caller.name, now)
+            if is_open := not job["finished_at"] and job["status"] in ("pending_approval", "running"):
+                jobs.update(connection, job_id, _halting(job, halted))
+            # A job that has ended may have left commands with agents that it gave up on.
+            ended, agent_ids = transitions.cancel_job(connection, job_id, caller.name, now)
+            if is_open or agent_ids:
+                audit.note(connection, now, caller.name, "job.cancel", job_id)
+            return ended, agent_ids
 
         self.signals.announce(*await self.database.write(change))
         self.signals.fire_here("job_due", job_id)
@@ -172,7 +197,7 @@ class Jobs:
                 raise Refused("conflict", "the job was cancelled, or the time for approving it has run out")
             rejection = {"status": "denied", "code": "rejected", "message": f"{caller.name} rejected the job"}
             values: Row = (
-                {"status": "running", "approved_by": caller.name} if approve else {"halted": rejection}
+                {"status": "running", "approved_by": caller.name} if approve else _halting(job, rejection)
             )
             jobs.update(connection, job_id, values)
             audit.note(connection, now, caller.name, "job.approve" if approve else "job.reject", job_id)
@@ -185,10 +210,16 @@ class Jobs:
         job = await self.database.read(load, caller, job_id)
         policy.check_approver(caller, job, "job")
         await self.database.write(audit.note, self.database.now(), caller.name, "job.reveal", job_id)
-        return {"steps": decode(self.vault.unseal(job["sealed"]))["steps"]}
+        request = decode(self.vault.unseal(job["sealed"]))
+        return {key: request[key] for key in ("steps", "on_failure") if key in request}
 
-    async def retry(self, caller: Caller, job_id: str, *, skipped: bool, steps: list[Step] | None) -> str:
-        """A new job, from the first step, for the agents that failed and perhaps those never started."""
+    async def retry(self, caller: Caller, job_id: str, *, skipped: bool, again: Row) -> str:
+        """A new job, from the first step, for the agents that failed and perhaps those never started.
+
+        ``again`` has the steps and what goes with them, if they are to replace the job's own.
+        """
+        await self.database.read(load, caller, job_id)
+        await self.database.write(take_late_outcomes, job_id)
         job = await self.get(caller, job_id)
         if job["finished_at"] is None:
             raise Refused("conflict", "the job has not ended")
@@ -197,19 +228,11 @@ class Jobs:
             for agent in job["agents"]
             if agent["state"] in ("failed", "skipped" if skipped else "")
         }
-        # A last step that was unknown may since have turned out to have succeeded.
-        last = {
-            a["commands"][-1]: a["name"] for a in job["agents"] if len(a["commands"]) == len(job["steps"])
-        }
-        applied = await self.database.read(jobs.applied_commands, job_id)
-        names -= {last.get(row["id"]) for row in applied if has_succeeded(row)}
         if not names:
             raise Refused("conflict", "no agent of the job failed")
-        if steps is None and (job["sensitive"] or MASK.encode() in encode(job["steps"])):
+        if not again and (job["sensitive"] or MASK.encode() in encode([job["steps"], job["on_failure"]])):
             raise Refused(
                 "conflict", "the job's secret params were erased when it ended; give its steps again"
             )
         plan = {key: job[key] for key in JobRequest.model_fields if key != "id"}
-        return await self.create(
-            caller, validate(JobRequest, {**plan, "steps": steps or job["steps"]}), only=names
-        )
+        return await self.create(caller, validate(JobRequest, plan | again), only=names)

@@ -20,10 +20,11 @@ from .._access.vault import Vault
 from .._agents.descriptions import indexed
 from .._cluster.signals import Signals
 from .._commands.intake import Content, Intake
-from .._commands.records import has_succeeded
 from .._config import ServerConfig
 from .._store import Connection, Database, Row, agents, commands, delivery, jobs, parsers, steps, transitions
 from .._store.space import Space
+from .course import Turn, conclusion, next_turn
+from .late import member_change, take_late_outcomes
 from .request import JobRequest
 
 _COMMANDS_PER_MOVE = 200
@@ -39,8 +40,8 @@ class _Plan:
 
     def __init__(self, request: bytes) -> None:
         self.request = validate(JobRequest, decode(request))
-        self.commands = [self.request.command(number, "-") for number in range(len(self.request.steps))]
-        self.largest = max(len(encode(step.model_dump())) for step in self.request.steps)
+        self.commands = [self.request.command(number, "-") for number in range(len(self.request.all_steps))]
+        self.largest = max(len(encode(step.model_dump())) for step in self.request.all_steps)
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,13 @@ class Rollout:
                 ended, {row["agent_id"] for row in move.stored if row["status"] == "queued"}
             )
             self.signals.fire("job", job_id)
-            if len(move.stored) == _COMMANDS_PER_MOVE:
+            if len(move.members) >= _COMMANDS_PER_MOVE:
                 self.signals.fire_here("job_due", job_id)
+            for due_at in {member["due_at"] for member in move.members} - {None}:
+                pause_s = (
+                    due_at + 1 - self.database.now()
+                ) / 1000  # The sweeper would be up to a second late.
+                asyncio.get_running_loop().call_later(pause_s, self.signals.fire_here, "job_due", job_id)
 
 
 def _give_up(connection: Connection, job_id: str, now: int) -> transitions.Cancelled:
@@ -117,10 +123,11 @@ class _Move:
 
     def make(self) -> "_Move | None":
         """Returns None if nothing changed."""
+        has_news = take_late_outcomes(self.connection, self.job_id)
         job, plans = jobs.load(self.connection, self.job_id, lock=True, whole=False), self.rollout.plans
         if job is None or job["finished_at"]:
             plans.pop(self.job_id, None)
-            return None
+            return self if has_news else None
         self.job, now = dict(job), self.rollout.database.now()
         if job["status"] == "pending_approval" and not job["halted"]:
             if job["deadline"] >= now:
@@ -137,16 +144,16 @@ class _Move:
 
         self.counts, limit = jobs.count_states(self.connection, self.job_id), self.plan.request.max_failures
         self.allowance = self._allowance(now)
-        self._follow_up()
-        if limit and self.counts["failed"] >= limit:
+        self._follow_up(now)
+        if limit and self.counts["failed"] + self.counts["recovering"] >= limit:
             self._halt("failed", "job_stopped", f"the job stopped after {limit} failed")
         self._start_more()
 
-        if not (self.counts["waiting"] or self.counts["running"]):
+        if not (self.counts["waiting"] or self._under_way):
             self._conclude(now)
         changed = {key: value for key, value in self.job.items() if key not in job or value != job[key]}
         if not (changed or self.members):
-            return None
+            return self if has_news else None
         jobs.update(self.connection, self.job_id, {**changed, "version": job["version"] + 1})
         if self.members:
             jobs.update_members(self.connection, self.job_id, self.members)
@@ -169,41 +176,42 @@ class _Move:
             room - jobs.count_starting(self.connection, self.job_id, now - _STARTING_MS), _COMMANDS_PER_MOVE
         )
 
-    def _follow_up(self) -> None:
-        """Take each agent whose step has ended to its next step, or to its end."""
+    @property
+    def _under_way(self) -> int:
+        return sum(self.counts[state] for state in jobs.UNDER_WAY)
+
+    def _follow_up(self, now: int) -> None:
+        """Take each agent whose command has ended to its next one, or to its end."""
         # Past the threshold an agent still finishes its steps, so that none is left half changed.
         halted = self.job["halted"] if (self.job["halted"] or {}).get("code") != "job_stopped" else None
-        for agent in jobs.members_between_steps(self.connection, self.job_id):
-            if not has_succeeded(agent):
-                self._set(agent, "failed", was="running")
-            elif len(agent["commands"]) == len(self.plan.commands):
-                self._set(agent, "succeeded", was="running")
-            elif len(self.arrivals) < self.allowance:
-                command = self._next_command(agent, halted)
-                self._set(agent, "failed" if halted else "running", was="running", command=command)
+        due_by = None if halted else now
+        for agent in jobs.members_between_steps(self.connection, self.job_id, due_by, _COMMANDS_PER_MOVE):
+            turn = next_turn(self.plan.request, agent, halted, now)
+            is_pausing = turn.due_at is not None and turn.due_at == agent["due_at"]
+            if not is_pausing and (turn.step is None or len(self.arrivals) < self.allowance):
+                self._take(agent, turn, halted)
 
     def _start_more(self) -> None:
         halted, counts, batch = self.job["halted"], self.counts, self.plan.request.batch
         count = (_COMMANDS_PER_MOVE if halted else self.allowance) - len(self.arrivals)
         if batch and not halted:
-            rest_of_batch = -(counts["running"] + counts["succeeded"] + counts["failed"]) % batch
-            count = min(count, rest_of_batch or (0 if counts["running"] else batch))
+            rest_of_batch = -(sum(counts.values()) - counts["waiting"]) % batch
+            count = min(count, rest_of_batch or (0 if self._under_way else batch))
         if count <= 0 or not counts["waiting"] or (self.rollout.space.is_low and not halted):
             return
         for agent in jobs.waiting_members(self.connection, self.job_id, count):
-            command = self._next_command(agent, halted)
-            self._set(agent, "skipped" if halted else "running", was="waiting", command=command)
+            self._take(agent, Turn("skipped" if halted else "running", 0), halted)
 
-    def _set(self, agent: Row, state: str, *, was: str, command: str | None = None) -> None:
-        self.counts[was] -= 1
-        self.counts[state] += 1
-        ids = [*agent["commands"], command] if command else agent["commands"]
-        change = {"state": state, "commands": ids, "current": ids[-1], "version": self.job["version"] + 1}
-        self.members.append({"name": agent["name"], **change})
+    def _take(self, agent: Row, turn: Turn, halted: Row | None) -> None:
+        self.counts[agent["state"]] -= 1
+        self.counts[turn.state] += 1
+        if turn.step is not None:
+            agent["commands"].append(self._next_command(agent, turn.step, halted))
+            agent["steps"].append(turn.step)
+        self.members.append(member_change(agent, turn, self.job["version"] + 1))
 
-    def _next_command(self, agent: Row, halted: Row | None) -> str:
-        """Store the agent's next step. In a halted job that is a record of its not being started."""
-        number = len(agent["commands"])
+    def _next_command(self, agent: Row, number: int, halted: Row | None) -> str:
+        """Store one of the agent's steps. In a halted job that is a record of its not being started."""
         request = self.plan.commands[number].model_copy(update={"agent": agent["name"]})
         actions = self._actions_of(agent)
         decision = policy.decide(self.rollout.config, self.caller, agent, request, actions)
@@ -253,15 +261,7 @@ class _Move:
         return self._actions[key]
 
     def _conclude(self, now: int) -> None:
-        halted = self.job["halted"]
-        if (
-            halted
-            and halted["code"] == "token_revoked"
-            and self.counts["succeeded"] == sum(self.counts.values())
-        ):
-            halted = self.job["halted"] = None  # It came too late to stop anything.
-        status = halted["status"] if halted else "failed" if self.counts["failed"] else "succeeded"
-        self.job |= {"status": status, "finished_at": now, "sealed": None}
+        self.job |= {**conclusion(self.job["halted"], self.counts), "finished_at": now, "sealed": None}
         if self.plan.request.sensitive:
             self.job["plan"] = jobs.ended_plan(self._stored("plan"))
         steps.erase_secrets(self.connection, self.job_id)

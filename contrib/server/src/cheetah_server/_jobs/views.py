@@ -2,12 +2,22 @@
 
 from typing import Any
 
-from cheetah_core.protocol import MASK, Step, decode, encode, gist, mask_params
+from cheetah_core.protocol import MASK, Refused, Step, decode, encode, gist, mask_params
 
 from .._access import visibility
 from .._access.caller import Caller
 from .._protocol1 import traits_of
-from .._store import Row
+from .._store import Connection, Row, jobs
+
+# A job's `counts` and `agents` have five states. Its grid tells these two apart from them.
+_COUNTED_AS = {"recovering": "running", "cancelled": "failed"}
+
+
+def load(connection: Connection, caller: Caller, job_id: str, *, lock: bool = False) -> Row:
+    job = jobs.load(connection, job_id, lock=lock)
+    if job is None or not caller.sees(job):
+        raise Refused("not_found", f"there is no job {job_id}")
+    return job
 
 
 def masked_step(step: Step, descriptors: list[Any], *, held: bool) -> Row:
@@ -36,9 +46,20 @@ def view(job: Row, counts: dict[str, int], caller: Caller) -> dict[str, Any]:
         params = {} if is_withheld else decode(visibility.shown_part("params", command, caller) or b"{}")
         return {**{key: value for key, value in step.items() if key != "traits"}, "params": params}
 
-    plan, steps = job["plan"], [shown_step(step) for step in job["plan"]["steps"]]
-    shown = ("id", "caller", "status", "version", "halted", "approved_by", "created_at", "finished_at")
-    gists = [
-        gist(step["params"], traits_of(stored)) for step, stored in zip(steps, plan["steps"], strict=True)
-    ]
-    return {**{key: job[key] for key in shown}, **plan, "steps": steps, "gists": gists, "counts": counts}
+    keys = ("id", "caller", "status", "version", "halted", "approved_by", "created_at", "finished_at")
+    shown = {**{key: job[key] for key in keys}, **job["plan"]}
+    for key, gists in (("steps", "gists"), ("on_failure", "on_failure_gists")):
+        stored = job["plan"].get(key, [])
+        shown[key] = [shown_step(step) for step in stored]
+        shown[gists] = [
+            gist(step["params"], traits_of(each)) for step, each in zip(shown[key], stored, strict=True)
+        ]
+    shown["counts"] = {state: count for state, count in counts.items() if state not in _COUNTED_AS}
+    for state, broader in _COUNTED_AS.items():
+        shown["counts"][broader] += counts[state]
+    return {**shown, "cancelled_agents": counts["cancelled"]}
+
+
+def member_view(member: Row) -> Row:
+    shown = {key: member[key] for key in ("name", "commands", "steps", "reason")}
+    return {**shown, "state": _COUNTED_AS.get(member["state"], member["state"])}

@@ -1,28 +1,51 @@
 """Jobs, and where each of their agents stands. Whoever changes one holds its lock."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from .agents import SUMMARY
 from .sql.database import one, rows
+from .sql.prepared import Prepared
 from .sql.tables import Row, agents, commands, job_agents, jobs
 from .steps import erase_secrets
 
-STATES = ("waiting", "running", "succeeded", "failed", "skipped")
+STATES = ("waiting", "running", "recovering", "succeeded", "failed", "cancelled", "skipped")
+UNDER_WAY = ("running", "recovering")
+
+_PAYLOADS_AT_ONCE = 100
 
 c, j, m = commands.c, jobs.c, job_agents.c
-_UPDATE_MEMBER = job_agents.update().where(m.job_id == sa.bindparam("job"), m.agent == sa.bindparam("name"))
+_UPDATE_MEMBER = Prepared(
+    job_agents.update().where(m.job_id == sa.bindparam("job"), m.agent == sa.bindparam("member"))
+)
 _STANDING = [column for column in j if column.name not in ("plan", "sealed")]
-_VERDICT = (c.action, c.traits, c.status, c.exit_code, c.partial)
+_VERDICT = (
+    c.action,
+    c.traits,
+    c.status,
+    c.exit_code,
+    c.partial,
+    c.payload_lost,
+    c.cancel_requested,
+    c.unsettled,
+)
+_OUTPUT = (c.error, c.lost, c.streams, c.payload_blob, c.created_at, c.finished_at)
+_RESULT = (c.id, c.agent, c.caller, c.options, c.started, c.lease_lost, *_VERDICT, *_OUTPUT)
+_SETTLED_LATE = sa.select(m.job_id).join(commands, c.id == m.current).where(m.in_doubt, ~c.unsettled)
 
 
 def add(connection: sa.Connection, job: Row, members: Sequence[Row]) -> None:
+    """Each member is an agent, with its ``fillings`` if the steps need any."""
     waiting: Row = {"job_id": job["id"], "state": "waiting", "commands": [], "version": 1}
     connection.execute(jobs.insert(), job)
     connection.execute(
-        job_agents.insert(), [{**waiting, "agent": a["name"], "agent_id": a["id"]} for a in members]
+        job_agents.insert(),
+        [
+            {**waiting, "agent": a["name"], "agent_id": a["id"], "fillings": a.get("fillings")}
+            for a in members
+        ],
     )
 
 
@@ -52,9 +75,11 @@ def listing(
 
 
 def movable(connection: sa.Connection, now: int) -> list[str]:
-    """The open jobs, but for those that can only wait for approval."""
+    """The open jobs, but for those that can only wait for approval, and any that has had a late outcome."""
     can_move = (j.status != "pending_approval") | (j.deadline < now) | j.halted.is_not(None)
-    return list(connection.scalars(sa.select(j.id).where(j.finished_at.is_(None), can_move)))
+    return list(
+        connection.scalars(sa.select(j.id).where(j.finished_at.is_(None), can_move).union(_SETTLED_LATE))
+    )
 
 
 def deny_held(connection: sa.Connection, token_ids: Collection[str]) -> None:
@@ -67,9 +92,9 @@ def abandon(connection: sa.Connection, job_id: str, halted: Row, now: int) -> No
     """End a job that cannot be taken to its own end. Agents that were under way count as failed."""
     job = load(connection, job_id, lock=True) or {}
     plan, version = job["plan"], job["version"] + 1
-    for was, state in (("running", "failed"), ("waiting", "skipped")):
+    for was, state in (("running", "failed"), ("recovering", "failed"), ("waiting", "skipped")):
         change = job_agents.update().where(m.job_id == job_id, m.state == was)
-        connection.execute(change.values(state=state, version=version))
+        connection.execute(change.values(state=state, version=version, due_at=None))
     ended = {
         "status": halted["status"],
         "halted": halted,
@@ -83,9 +108,8 @@ def abandon(connection: sa.Connection, job_id: str, halted: Row, now: int) -> No
 
 def ended_plan(plan: Row) -> Row:
     """A sensitive job's params go when it ends."""
-    return (
-        {**plan, "steps": [{**step, "params": {}} for step in plan["steps"]]} if plan["sensitive"] else plan
-    )
+    emptied = {key: [{**step, "params": {}} for step in plan.get(key, ())] for key in ("steps", "on_failure")}
+    return plan | emptied if plan["sensitive"] else plan
 
 
 def count_states(connection: sa.Connection, job_id: str) -> dict[str, int]:
@@ -100,34 +124,83 @@ def count_starting(connection: sa.Connection, job_id: str, since: int) -> int:
     return connection.scalars(query.where(c.started.is_not(True), c.finished_at.is_(None))).one()
 
 
+def _with_steps(members: list[Row]) -> list[Row]:
+    for member in members:
+        member["steps"] = member["steps"] or list(range(len(member["commands"])))
+    return members
+
+
 def changed_members(connection: sa.Connection, job_id: str, version: int) -> list[Row]:
-    query = sa.select(m.agent.label("name"), m.state, m.commands).where(
-        m.job_id == job_id, m.version > version
+    query = sa.select(m.agent.label("name"), m.state, m.commands, m.steps, m.reason, m.fillings)
+    return _with_steps(rows(connection.execute(query.where(m.job_id == job_id, m.version > version))))
+
+
+def page_of_members(
+    connection: sa.Connection,
+    job_id: str,
+    *,
+    state: str | None = None,
+    after: str | None = None,
+    limit: int | None = None,
+) -> list[Row]:
+    query = sa.select(m.agent.label("name"), m.state, m.commands, m.steps, m.reason, m.due_at)
+    query = query.where(m.job_id == job_id, m.agent > (after or ""), *([m.state == state] if state else []))
+    return _with_steps(rows(connection.execute(query.order_by(m.agent).limit(limit))))
+
+
+def _members(job_id: str) -> sa.Select[Any]:
+    """Each with its agent's columns. ``member`` is its key in the job."""
+    own = (m.agent.label("member"), m.state, m.commands, m.steps, m.reason, m.due_at, m.fillings)
+    query = sa.select(*own, *SUMMARY).join_from(job_agents, agents, agents.c.id == m.agent_id)
+    return query.where(m.job_id == job_id)
+
+
+def _with_last_command(job_id: str) -> sa.Select[Any]:
+    return (
+        _members(job_id).join(commands, c.id == m.current).add_columns(*_VERDICT, c.boot_id.label("sent_to"))
     )
-    return rows(connection.execute(query))
-
-
-def _members(job_id: str, state: str) -> sa.Select[Any]:
-    query = sa.select(m.commands, *SUMMARY).join_from(job_agents, agents, agents.c.id == m.agent_id)
-    return query.where(m.job_id == job_id, m.state == state)
 
 
 def waiting_members(connection: sa.Connection, job_id: str, count: int) -> list[Row]:
-    return rows(connection.execute(_members(job_id, "waiting").order_by(m.agent).limit(count)))
+    query = _members(job_id).where(m.state == "waiting").order_by(m.agent).limit(count)
+    return _with_steps(rows(connection.execute(query)))
 
 
-def members_between_steps(connection: sa.Connection, job_id: str) -> list[Row]:
-    """The agents whose current step has ended, each with how it did."""
-    query = _members(job_id, "running").join(commands, c.id == m.current).add_columns(*_VERDICT)
-    return rows(connection.execute(query.where(c.finished_at.is_not(None))))
+def members_between_steps(
+    connection: sa.Connection, job_id: str, due_by: int | None, limit: int
+) -> list[Row]:
+    """The agents whose command has ended. With ``due_by``, not those that are to pause for longer."""
+    query = _with_last_command(job_id).where(m.state.in_(UNDER_WAY), c.finished_at.is_not(None))
+    if due_by is not None:
+        has_succeeded = (
+            (c.status == "applied") & (sa.func.coalesce(c.exit_code, 0) == 0) & c.partial.is_not(True)
+        )
+        is_back = has_succeeded & agents.c.node.is_not(None) & (agents.c.boot_id != c.boot_id)
+        query = query.where(m.due_at.is_(None) | (m.due_at <= due_by) | is_back)
+    return _with_steps(rows(connection.execute(query.limit(limit))))
+
+
+def has_late_outcomes(connection: sa.Connection, job_id: str) -> bool:
+    return connection.scalar(_SETTLED_LATE.where(m.job_id == job_id).limit(1)) is not None
+
+
+def members_settled_late(connection: sa.Connection, job_id: str) -> list[Row]:
+    """The agents that were given up on while a command was unknown, which has its real outcome now."""
+    return _with_steps(rows(connection.execute(_with_last_command(job_id).where(m.in_doubt, ~c.unsettled))))
 
 
 def update_members(connection: sa.Connection, job_id: str, changes: Sequence[Row]) -> None:
-    """Each change has its agent's ``name``."""
-    connection.execute(_UPDATE_MEMBER, [{"job": job_id, **change} for change in changes])
+    """Each change has the same keys, with ``member`` among them."""
+    _UPDATE_MEMBER.run(connection, [{"job": job_id, **change} for change in changes])
 
 
-def applied_commands(connection: sa.Connection, job_id: str) -> list[Row]:
-    return rows(
-        connection.execute(sa.select(c.id, *_VERDICT).where(c.job_id == job_id, c.status == "applied"))
-    )
+def results(connection: sa.Connection, ids: Sequence[str], *, payloads: bool) -> Iterator[Row]:
+    """How commands stand. Even with ``payloads`` a program has none if its streams' digests tell its output."""
+    payload = sa.case((c.exit_code.is_(None) | c.streams.is_(None), c.payload)).label("payload")
+    query = sa.select(*_RESULT, *([payload] if payloads else []))
+    for at in range(0, len(ids), _PAYLOADS_AT_ONCE):
+        yield from rows(connection.execute(query.where(c.id.in_(ids[at : at + _PAYLOADS_AT_ONCE]))))
+
+
+def result(connection: sa.Connection, command_id: str) -> Row | None:
+    return one(connection.execute(sa.select(*_RESULT, c.payload).where(c.id == command_id)))

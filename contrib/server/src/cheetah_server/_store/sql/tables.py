@@ -277,10 +277,16 @@ job_agents = sa.Table(
     sa.Column("job_id", sa.Text, primary_key=True),
     sa.Column("agent", sa.Text, primary_key=True),
     _required("agent_id"),
-    _required("state"),  # waiting, running, succeeded, failed or skipped
-    _required("commands", Json),  # One id for each step so far.
+    _required("state"),  # See `jobs.STATES`.
+    _required("commands", Json),  # One id for each attempt so far.
     sa.Column("current", sa.Text),
     _required("version", sa.BigInteger),
+    sa.Column("steps", Json),  # The step of each command. Null if they are the first steps, once each.
+    sa.Column("due_at", sa.BigInteger),  # When it is next attempted, or has to be back from a restart.
+    sa.Column("reason", Json),  # Why it did not succeed.
+    sa.Column("in_doubt", sa.Boolean),  # It was given up on while its command was unsettled.
+    sa.Column("fillings", Json),  # Its name and labels as the job began, those that the steps use.
+    _partial("job_agents_in_doubt", "job_id", where="in_doubt"),
     sa.Index("job_agents_by_state", "job_id", "state", "agent"),
     sa.Index("job_agents_by_version", "job_id", "version"),
 )

@@ -73,6 +73,7 @@ def upgrade() -> None:
     op.execute(_GUESS_TOKENS)
     _date_unread_secrets(op.get_bind())
     _add_events()
+    _add_attempts()
     _add_fleet()
     _keep_scopes(op.get_bind())
 
@@ -126,6 +127,25 @@ def _keep_scopes(connection: sa.Connection) -> None:
         if (on := terms.get("on")) and (kept := re.sub(r"(^|,)(\s*)!", r"\1\2-", on)) != on:
             values = {"id": token_id, "terms": json.dumps(terms | {"on": kept}).encode()}
             connection.execute(sa.text("UPDATE tokens SET terms = :terms WHERE id = :id"), values)
+
+
+def _add_attempts() -> None:
+    for name in ("steps", "reason", "fillings"):
+        op.add_column("job_agents", sa.Column(name, sa.LargeBinary()))
+    op.add_column("job_agents", sa.Column("due_at", sa.BigInteger()))
+    op.add_column("job_agents", sa.Column("in_doubt", sa.Boolean()))
+    op.create_index(
+        "job_agents_in_doubt",
+        "job_agents",
+        ["job_id"],
+        sqlite_where=sa.text("in_doubt = 1"),
+        postgresql_where=sa.text("in_doubt"),
+    )
+    op.execute(
+        "UPDATE job_agents SET in_doubt = TRUE WHERE state = 'failed' AND EXISTS ("
+        "SELECT 1 FROM commands WHERE commands.id = job_agents.current "
+        "AND (unsettled OR status = 'applied' AND coalesce(exit_code, 0) = 0))"
+    )
 
 
 def _add_events() -> None:
