@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from cheetah_core import ActionError, Agent, AgentConfig, Model
-from cheetah_core.testing import MemoryTransport
+from cheetah_core.testing import MemoryTransport, open_harness
 
 
 @asynccontextmanager
@@ -169,3 +169,11 @@ async def test_an_event_that_cannot_be_is_an_error_for_its_plugin(tmp_path, kind
         with pytest.raises(ActionError, match=words) as raised:
             await bench.one.emit(kind, data)
     assert raised.value.code == "invalid_event"
+
+
+async def test_the_harness_shows_what_a_plugin_emits(boxes):
+    async with open_harness(plugins=[boxes]) as harness:
+        for number in (1, 2):
+            await boxes.host.emit("box.opened", {"id": number})
+        assert await harness.until_event("box.opened", 2) == [{"id": 1}, {"id": 2}]
+        assert harness.events[0] == ("box.opened", {"id": 1})

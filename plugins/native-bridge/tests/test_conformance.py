@@ -126,6 +126,7 @@ async def test_logs_are_tailed_captured_and_followed_through_rotation(agent, log
         (tmp_path / "new.log").touch()
         while {"id": "new.log"} not in harness.targets.get("log_id", ()):
             await harness.targets_reported.wait()
+        assert await harness.until_event("log.added") == [{"id": "new.log"}]
     evidence = tail.payload["_capture"]
     assert tail.payload["lines"] == ["two", "<b>&"]
     assert "<li>&lt;b>&amp;</li>" in evidence["dom_content"]

@@ -99,6 +99,19 @@ def _emitting(kind):
     return {"do": "write", "text": line + '\n{"jsonrpc": "2.0", "id": ID, "result": {"n": 1}}\n'}
 
 
+async def test_each_event_of_a_flood_arrives_or_is_counted_and_another_bridge_loses_none(agent, puppet):
+    event, answer = _emitting("tick")["text"].splitlines(keepends=True)
+    async with agent({"two": {"command": puppet, "prefix": "b_"}}) as harness:
+        assert (await harness.run("act", {"do": "write", "text": event * 2000 + answer})).status == "applied"
+        await harness.run("b_act", _emitting("tick"))
+        await harness.until_event("b_tick")
+        arrived, counts = len(await harness.until_event("tick")), []
+        while arrived + sum(each["count"] for each in counts) < 2000:
+            counts = await harness.until_event("events.dropped", len(counts) + 1)
+    assert arrived + sum(each["count"] for each in counts) == 2000
+    assert {each["source"] for each in counts} == {"native-bridge/one"}
+
+
 @pytest.mark.parametrize(
     ("params", "words"),
     [

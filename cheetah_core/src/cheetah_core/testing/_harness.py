@@ -17,7 +17,7 @@ from .._plugins.composition import Composition
 from .._plugins.config import AgentConfig
 from .._policy.origins import Resolver, system_resolver
 from ..protocol import Capture, Result, Unreachable, check_size, decode, encode, new_command_id, ungrouped
-from ..protocol.frames import FEATURES, Ack, Cancel, ProgressAck, Welcome
+from ..protocol.frames import FEATURES, Ack, Cancel, EventsAck, ProgressAck, Welcome
 from ..protocol.streams import Kind, Piece, as_events, unpack
 from ..support import check_settings
 from ._memory import MemoryConnection, MemoryTransport
@@ -125,6 +125,8 @@ class Harness:
         self.put_blob = transport.put_blob  # Stores bytes on the server, and returns their `Blob`.
         self.targets: dict[str, list[dict[str, Any]]] = {}  # As the agent last reported them.
         self.targets_reported = Signal()  # Its ``wait()`` returns at the agent's next report of its targets.
+        self.events: list[tuple[str, dict[str, Any]]] = []  # The type and data of each that was emitted.
+        self._emitted = Signal()
         self._composition = composition
         self._connection = connection
         self._pending: dict[str, PendingCommand] = {}
@@ -181,6 +183,12 @@ class Harness:
         """`send`, and wait for the result."""
         return await self.send(action, params, **options).wait()
 
+    async def until_event(self, type: str, count: int = 1) -> list[dict[str, Any]]:
+        """Wait until ``count`` events of a type have been emitted, and return the data of those so far."""
+        while len(found := [data for kind, data in self.events if kind == type]) < count:
+            await self._emitted.wait()
+        return found
+
     async def _serve(self, transport: MemoryTransport) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._accept_streams, transport, nursery)
@@ -202,6 +210,10 @@ class Harness:
         if kind == "state":
             self.targets = message["targets"]
             self.targets_reported.notify()
+        elif kind == "events":
+            self.events += ((event["type"], event["data"]) for event in message["events"])
+            self._connection.send_nowait(EventsAck(seq=message["events"][-1]["seq"]).line())
+            self._emitted.notify()
         command = self._pending.get(message.get("id", ""))
         if command is None:
             return
