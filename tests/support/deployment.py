@@ -12,12 +12,14 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from cheetah_core import Credential
 from cheetah_sdk import Client
 
 CHEETAH = str(Path(sys.executable).with_name("cheetah"))
 PATIENCE_S = 60
+forkers = []  # One under pytest. Benchmarks and the chaos run start every process afresh.
 
 
 def until(condition, what="the condition", patience_s=PATIENCE_S):
@@ -50,16 +52,31 @@ def environment(home, **extra):
     return {**inherited, "CHEETAH_HOME": str(home), **extra}
 
 
+def _forker_for(env):
+    return next((forker for forker in forkers if forker.suits(env)), None)
+
+
+def _run_forked(forker, argv, env, cwd=None):
+    with open(os.devnull) as nothing, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+        process = forker.start(argv, env, cwd, nothing.fileno(), out.fileno(), err.fileno())
+        try:
+            status = process.wait(PATIENCE_S)
+        finally:
+            process.kill()
+            process.wait()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(argv, status, out.read(), err.read())
+
+
 def cheetah(home, *arguments, status=0, env=None, **options):
     """Run the command line to its end. Whatever happens, it shows no traceback."""
-    options = {"text": True, "stdin": None if "input" in options else subprocess.DEVNULL, **options}
-    done = subprocess.run(
-        [CHEETAH, *map(str, arguments)],
-        env=environment(home, **(env or {})),
-        capture_output=True,
-        timeout=PATIENCE_S,
-        **options,
-    )
+    argv, env = [CHEETAH, *map(str, arguments)], environment(home, **(env or {}))
+    if (forker := _forker_for(env)) and options.keys() <= {"cwd"}:
+        done, options = _run_forked(forker, argv, env, **options), {"text": True}
+    else:
+        options = {"text": True, "stdin": None if "input" in options else subprocess.DEVNULL, **options}
+        done = subprocess.run(argv, env=env, capture_output=True, timeout=PATIENCE_S, **options)
     errors = done.stderr if options["text"] else done.stderr.decode(errors="replace")
     assert "Traceback" not in errors, errors
     assert status is None or done.returncode == status, f"exit status {done.returncode}: {errors}"
@@ -69,7 +86,7 @@ def cheetah(home, *arguments, status=0, env=None, **options):
 class Service:
     """A long-running ``cheetah`` process, which can be stopped and started again. ``log`` is its stderr."""
 
-    def __init__(self, home, arguments, ready, *, env=None, cwd=None, program=(CHEETAH,)):
+    def __init__(self, home, arguments, ready, *, env=None, cwd=None, program=None):
         self.home = home
         self.arguments = [str(argument) for argument in arguments]
         self.log = []
@@ -81,24 +98,28 @@ class Service:
     def start(self, *, wait=True):
         since = len(self.log)
         self._ended = False
-        self.process = subprocess.Popen(
-            [*self._program, *self.arguments],
-            env=self._env,
-            cwd=self._cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-        )
-        self._reader = threading.Thread(target=self._read, args=(self.process.stdout,), daemon=True)
+        argv, (output, end) = [*(self._program or [CHEETAH]), *self.arguments], os.pipe()
+        with open(os.devnull) as nothing, open(end, "w"):
+            if not self._program and (forker := _forker_for(self._env)):
+                self.process = forker.start(argv, self._env, self._cwd, nothing.fileno(), end, end)
+            else:
+                self.process = subprocess.Popen(
+                    argv,
+                    env=self._env,
+                    cwd=self._cwd,
+                    stdin=nothing,
+                    stdout=end,
+                    stderr=end,
+                    start_new_session=True,
+                )
+        self._reader = threading.Thread(target=self._read, args=(output,), daemon=True)
         self._reader.start()
         if wait:
             self.expect(self._ready, since=since)
         return self
 
-    def _read(self, stream):
-        with stream:
+    def _read(self, output):
+        with open(output) as stream:
             for line in stream:
                 with self._news:
                     self.log.append(line)

@@ -9,8 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from .deployment import Deployment
+from .deployment import Deployment, forkers
+from .forker import Forker
 from .programs import open_postgres, require
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forker():
+    forkers.append(Forker())
+    yield
+    forkers.pop().close()
 
 
 @pytest.fixture(autouse=True)
