@@ -1,7 +1,6 @@
 """``client.events``."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from cheetah_core.protocol import Shape
@@ -12,7 +11,6 @@ _PAGE = 500
 _POLL_MS = 30_000
 
 
-@dataclass(frozen=True, kw_only=True)
 class Event(Shape):
     """Something that happened unasked."""
 
