@@ -11,7 +11,7 @@ import trio
 
 SUBJECTS = (
     *("ping", "typed", "exec", "download", "idle", "start", "browser", "imprint"),
-    *("fleet", "soak", "large_file", "history", "embedded", "streams", "events"),
+    *("fleet", "soak", "large_file", "history", "command_line", "nodes", "streams", "events"),
 )
 ON_REQUEST = ("streams_large",)  # They need much time or disk.
 

@@ -65,7 +65,9 @@ def _configure(folder, port):
     (folder / "home").mkdir(parents=True)
     for name in ("host_key", "user_key"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
-    (folder / "known_hosts").write_text(f"[{LOOPBACK}]:{port} {(folder / 'host_key.pub').read_text()}")
+    (folder / "known_hosts").write_text(
+        f"{LOOPBACK},[{LOOPBACK}]:{port} {(folder / 'host_key.pub').read_text()}"
+    )
     server = _write_settings(
         folder / "sshd_config",
         ListenAddress=f"{LOOPBACK}:{port}",
@@ -111,8 +113,8 @@ def open_sshd(folder):
 
 
 @asynccontextmanager
-async def open_ssh(options, folder):
-    """Yields None if the peer is absent."""
+async def open_ssh(options, folder, reach=lambda port: port):
+    """Yields None if the peer is absent. ``reach`` gives the port by which asyncssh gets to sshd's."""
     if absent(options):
         yield None
         return
@@ -127,7 +129,7 @@ async def open_ssh(options, folder):
         async with (
             asyncssh.connect(
                 LOOPBACK,
-                port,
+                reach(port),
                 config=None,
                 agent_path=None,
                 client_keys=[folder / "user_key"],

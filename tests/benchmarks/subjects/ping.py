@@ -34,7 +34,7 @@ async def run(options, folder):
 
             rounds, each = (2, 5) if options.quick else (5, 40)
             ours, theirs = await interleave(ping, peer and peer.ping, rounds=rounds, each=each, warm_up=10)
-            yield Row("ping", "ms", ours, "Salt", theirs, Goal("faster", 60), note)
+            yield Row("ping", "ms", ours, "Salt", theirs, Goal("faster", 80), note)
 
             rounds, seconds = (1, 0.5) if options.quick else (3, 3)
             rates = await interleave(
@@ -45,7 +45,7 @@ async def run(options, folder):
             depth, ours = _best(rates[: len(DEPTHS)])
             their_depth, theirs = _best(rates[len(DEPTHS) :]) if peer else (None, None)
             baseline = f"Salt, {their_depth} in flight" if peer else "Salt"
-            yield Row(f"ping, {depth} in flight", "/s", ours, baseline, theirs, Goal("at least", 200), note)
+            yield Row(f"ping, {depth} in flight", "/s", ours, baseline, theirs, Goal("at least", 350), note)
 
 
 def _best(rates):
