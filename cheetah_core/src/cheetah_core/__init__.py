@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ._api.action import NoParams as NoParams
     from ._api.action import Params as Params
     from ._api.action import action as action
+    from ._api.asyncio_loop import AsyncioLoop as AsyncioLoop
+    from ._api.asyncio_loop import open_asyncio as open_asyncio
     from ._api.blobs import Blobs as Blobs
     from ._api.blobs import BlobWriter as BlobWriter
     from ._api.context import ActionContext as ActionContext
@@ -61,6 +63,7 @@ else:
         {
             "._agent.agent": ["Agent"],
             "._api.action": ["Action", "NoParams", "Params", "action"],
+            "._api.asyncio_loop": ["AsyncioLoop", "open_asyncio"],
             "._api.blobs": ["BlobWriter", "Blobs"],
             "._api.context": ["ActionContext"],
             "._api.hookspecs": ["hookimpl"],
