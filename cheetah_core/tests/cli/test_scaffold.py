@@ -30,7 +30,7 @@ def test_the_package_passes_its_tests_builds_and_loads(new, tmp_path):
     assert new("acme-backup").exit_code == 0
     package, site = tmp_path / "acme-backup", tmp_path / "site"
     only_trio = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    assert "3 passed" in python("-m", "pytest", "-p", "trio", "-W", "error", cwd=package, env=only_trio)
+    assert "5 passed" in python("-m", "pytest", "-p", "trio", "-W", "error", cwd=package, env=only_trio)
 
     python("-m", "hatchling", "build", "-t", "wheel", cwd=package)
     with zipfile.ZipFile(next(package.glob("dist/*.whl"))) as wheel:
@@ -39,7 +39,7 @@ def test_the_package_passes_its_tests_builds_and_loads(new, tmp_path):
     script = "import importlib_metadata as m; m.distribution('cheetah-core').entry_points['cheetah'].load()()"
     env = {**os.environ, "PYTHONPATH": str(site), "CHEETAH_HOME": str(tmp_path)}
     listed = {p["name"]: p for p in json.loads(python("-c", script, "plugins", "--json", env=env))["plugins"]}
-    assert listed["acme-backup"]["contributions"] == {"actions": ["acme_backup_greet"]}
+    assert listed["acme-backup"]["contributions"] == {"actions": ["acme_backup_greet", "acme_backup_shout"]}
 
 
 @pytest.mark.parametrize("name", ["Acme_Backup", "cheetah-acme-backup"])

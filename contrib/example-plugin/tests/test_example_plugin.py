@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ async def test_the_plugin_conforms(open_agent):
     examples = [
         ("disk_usage", {"path": "."}),
         ("memory_usage", {}),
+        ("watch_memory", {"count": 2, "every_ms": 10}),
         ("list_processes", {"sort": "cpu", "limit": 1}),
     ]
     async with open_agent() as harness:
@@ -60,6 +62,23 @@ async def test_memory_is_sampled_from_the_first_use_and_old_samples_go(open_agen
             counts.append(len(memory["samples"]))
     assert counts == [0, 2, 3]
     assert 0 < memory["samples"][-1]["available_bytes"] < memory["total_bytes"]
+
+
+@pytest.mark.parametrize(("percent", "events"), [(0, []), (100, ["memory.low"])])
+async def test_low_memory_is_one_event(open_agent, autojump_clock, percent, events):
+    async with open_agent(low_memory_percent=percent) as harness:
+        await harness.run("memory_usage")
+        await trio.sleep(600)
+        assert [kind for kind, _ in harness.events] == events
+
+
+async def test_samples_stream_until_a_cancel_which_keeps_the_lowest(open_agent):
+    async with open_agent() as harness:
+        command = harness.send("watch_memory", {"every_ms": 3_600_000})
+        sample = json.loads(await command.until_output(b"\n"))
+        command.cancel()
+        result = await command.wait()
+    assert (result.status, result.payload) == ("cancelled", {"lowest_bytes": sample["available_bytes"]})
 
 
 @pytest.mark.parametrize(("sort", "key"), [("memory", "memory_bytes"), ("cpu", "cpu_ms")])

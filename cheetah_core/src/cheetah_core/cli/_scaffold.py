@@ -30,7 +30,7 @@ def write_package(name: str, folder: Path) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise ConfigError(f"{folder} already exists; choose another folder with --dir")
     word = name.replace("-", "_")
-    values = {"name": name, "module": f"cheetah_{word}", "action": f"{word}_greet", "core": CORE.version}
+    values = {"name": name, "module": f"cheetah_{word}", "word": word, "core": CORE.version}
     for source, destination in _FILES.items():
         text = resources.files(__package__).joinpath("_template", source).read_text(encoding="utf-8")
         path = folder / Template(destination).substitute(values)

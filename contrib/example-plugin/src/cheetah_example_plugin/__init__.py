@@ -1,6 +1,7 @@
 """Disk, memory and process facts. psutil is imported on first use, so an idle agent does not pay for it."""
 
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -14,6 +15,7 @@ from cheetah_core import (
     Action,
     ActionContext,
     ActionError,
+    Host,
     Model,
     NoParams,
     Omittable,
@@ -28,6 +30,9 @@ class Settings(Model):
     """``[plugins.example-plugin]``."""
 
     low_disk_percent: float = Field(default=10, ge=0, le=100, description="Less free space than this is low.")
+    low_memory_percent: float = Field(
+        default=10, ge=0, le=100, description="Less available than this is low."
+    )
     sample_every_s: float = Field(default=60, ge=1, description="The time between samples of memory.")
     samples_kept: int = Field(default=60, ge=1, le=10_000, description="How many of the latest.")
     show_arguments: bool = Field(default=False, description="List command lines, which can hold passwords.")
@@ -38,28 +43,38 @@ class Sample(Model):
     available_bytes: int = Field(description="What programs could have taken without swapping.")
 
 
+def take_sample() -> Sample:
+    import psutil
+
+    return Sample(timestamp=time.time_ns() // 1_000_000, available_bytes=psutil.virtual_memory().available)
+
+
 class MemoryHistory:
     """The held resource: samples that one task takes between commands."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, host: Host) -> None:
         self.samples: deque[Sample] = deque(maxlen=settings.samples_kept)
         self.wanted = trio.Event()
-        self._every_s = settings.sample_every_s
+        self._settings, self._host = settings, host
 
     async def serve(self) -> None:
         await self.wanted.wait()
         import psutil
 
+        low_bytes, was_low = psutil.virtual_memory().total * self._settings.low_memory_percent / 100, False
         while True:
-            await trio.sleep(self._every_s)
-            available = psutil.virtual_memory().available
-            self.samples.append(Sample(timestamp=time.time_ns() // 1_000_000, available_bytes=available))
+            await trio.sleep(self._settings.sample_every_s)
+            self.samples.append(sample := take_sample())
+            is_low = sample.available_bytes < low_bytes
+            if is_low and not was_low:  # An event is news, so one is enough until memory has recovered.
+                await self._host.emit("memory.low", sample)
+            was_low = is_low
 
 
 @asynccontextmanager
-async def open_plugin(settings: Settings) -> AsyncIterator[MemoryHistory]:
+async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[MemoryHistory]:
     """What this yields is ``ctx.state``. The task ends with the agent."""
-    history = MemoryHistory(settings)
+    history = MemoryHistory(settings, host)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(history.serve)
         yield history
@@ -88,6 +103,27 @@ async def memory_usage(ctx: ActionContext, params: NoParams) -> MemoryUsage:
         swap_used_bytes=psutil.swap_memory().used,
         samples=list(history.samples),
     )
+
+
+class WatchParams(Params):
+    count: int = Field(10, ge=1, description="How many samples to take.")
+    every_ms: int = Field(1000, ge=10, description="The time between them.")
+
+
+class Watched(Model):
+    lowest_bytes: int = Field(description="The least memory that was available.")
+
+
+@action(summary="Stream samples of available memory, as lines of JSON.", read_only=True, timeout_s=None)
+async def watch_memory(ctx: ActionContext, params: WatchParams) -> Watched:
+    lowest = sys.maxsize
+    for number in range(params.count):
+        await trio.sleep(params.every_ms / 1000 if number else 0)
+        sample = take_sample()
+        lowest = min(lowest, sample.available_bytes)
+        ctx.keep(Watched(lowest_bytes=lowest))  # For the record of a command that is cancelled.
+        await ctx.output("stdout").send_all(f"{sample.model_dump_json()}\n".encode())
+    return Watched(lowest_bytes=lowest)
 
 
 class DiskParams(Params):
@@ -171,4 +207,4 @@ def list_processes(ctx: ActionContext, params: ProcessParams) -> Processes:
 
 @hookimpl
 def cheetah_register_actions() -> list[Action]:
-    return [disk_usage, memory_usage, list_processes]
+    return [disk_usage, memory_usage, watch_memory, list_processes]
