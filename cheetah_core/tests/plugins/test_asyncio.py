@@ -36,7 +36,9 @@ async def test_a_plugin_keeps_a_server_and_its_commands_share_the_loop():
         await loop.run(writer.close)
         return {"heard": heard}
 
-    plugin = SimpleNamespace(name="p", open_plugin=open_plugin, cheetah_register_actions=hookimpl(lambda: [ask]))
+    plugin = SimpleNamespace(
+        name="p", open_plugin=open_plugin, cheetah_register_actions=hookimpl(lambda: [ask])
+    )
     async with open_harness(plugins=[plugin]) as harness:
         for command in [harness.send("ask") for _ in range(5)]:
             assert (await command.wait()).payload == {"heard": ["HELLO\n"]}

@@ -1,7 +1,7 @@
 """The agent: a runtime, its journal and its link, from startup to a clean stop."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,8 @@ class Agent:
         self._durable = durable
         self._link: Link | None = None
         self.restart_requested = False  # Whether `restart_agent` is why it stops.
+        # `restart_agent` awaits this first, and an `ActionError` from it keeps the agent running.
+        self.before_restart: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint
         self._stopping = trio.Event()
         self._patience = trio.CancelScope()
 
@@ -126,7 +128,8 @@ class Agent:
                 await self._drain(self._link)
                 nursery.cancel_scope.cancel()
 
-    def _restart(self) -> None:
+    async def _restart(self) -> None:
+        await self.before_restart()
         self.restart_requested = True
         self.stop()
 

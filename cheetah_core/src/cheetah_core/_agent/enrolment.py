@@ -38,10 +38,11 @@ def agent_dir(name: str | None) -> Path:
     return agents / name
 
 
-async def enroll(join_string: str, name: str | None = None) -> str:
+async def enroll(join_string: str, name: str | None = None, config: AgentConfig | None = None) -> str:
     """Exchange a join string for a stored credential, and return the agent's name.
 
     Giving the same join string again changes nothing, and finishes an enrolment that was cut short.
+    Of ``config``, only the transports' settings are used.
     Raises `Refused`, `Unreachable` or `ConfigError`.
     """
     invitation = Credential.from_join_string(join_string)
@@ -50,7 +51,10 @@ async def enroll(join_string: str, name: str | None = None) -> str:
     spent, attempt = folder / "join.sha256", folder / "join.attempt"
     if spent.exists() and spent.read_bytes() == digest and (folder / CREDENTIAL_FILE).exists():
         return folder.name
-    async with open_runtime(AgentConfig(enable=[]), folder) as runtime:
+    config = config or AgentConfig()
+    tables = {plugin: table for plugin, table in config.plugins.items() if plugin.startswith("transport-")}
+    only_transports = config.model_copy(update={"enable": [], "workdir": None, "plugins": tables})
+    async with open_runtime(only_transports, folder) as runtime:
         transport = transport_for(runtime.composition, invitation.url)
         if (
             not attempt.exists()

@@ -210,9 +210,7 @@ class AsyncioLoop:
             if not items.has_ended:
                 await task.stop()
 
-    async def call_trio(
-        self, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    async def call_trio(self, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """The way back: asyncio code awaits this to use ``ctx.progress``, ``host.emit`` and the like.
 
         Cancelling its task cancels the trio side, and waits for it to end.
@@ -238,7 +236,9 @@ class AsyncioLoop:
                 self._token.run_sync_soon(scope.cancel)
                 await asyncio.wait([answer])
 
-    def _start(self, work: Callable[[], Awaitable[T]], on_done: Callable[[], object] = lambda: None) -> _Task[T]:
+    def _start(
+        self, work: Callable[[], Awaitable[T]], on_done: Callable[[], object] = lambda: None
+    ) -> _Task[T]:
         def forget() -> None:
             self._tasks.discard(task)
             on_done()

@@ -24,6 +24,7 @@ class Host:
     start_dir: Path  # Where relative paths in the owner's settings start.
     required: Mapping[str, Any]  # The states of the plugins that this one requires, by name.
     targets_changed: Callable[[], None]  # Has the targets' state reported to the server soon.
+    is_check: bool  # It is opened only to be checked or listed, perhaps beside the running agent, and gets no command.
     _revoke: Callable[[tuple[str, TargetId], str, str | None], None]
     _lowest_id: int
     _emitter: Emitter

@@ -21,11 +21,22 @@ class _Secrecy:
         return {**handler(schema), "writeOnly" if handler.mode == "validation" else _PRIVATE: True}
 
 
-# A param's handler, and a result's caller, get the plain value. History and logs show a mask.
+# A param's handler, a result's caller and a setting's plugin get the plain value. History and logs show a mask.
 Secret = Annotated[T, _Secrecy()]
 
 
-class _AsSent(GenerateJsonSchema):
+class _Tolerant(GenerateJsonSchema):
+    """Says nothing of a type that JSON cannot hold."""
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
+
+
+class _Settings(_Tolerant):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}
+
+
+class _AsSent(_Tolerant):
     """Describes what `model_dump` makes. Objects stay open: to `_capture`, and to a later version's fields."""
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
@@ -53,9 +64,6 @@ class _AsSent(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
-    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
-        return {}
-
 
 @lru_cache(maxsize=256)
 def _encoded(shape: Any, *, is_result: bool) -> bytes:
@@ -67,6 +75,10 @@ def _encoded(shape: Any, *, is_result: bool) -> bytes:
 
 def params_schema(model: type[BaseModel]) -> Any:
     return decode(_encoded(model, is_result=False))
+
+
+def settings_schema(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema(schema_generator=_Settings)
 
 
 def result_schema(shape: Any) -> Any:

@@ -52,7 +52,9 @@ async def open_failover(
 def transport_for(composition: Composition, url: str) -> Transport:
     scheme = urlsplit(url).scheme
     if scheme not in composition.transports:
-        raise ConfigError(
-            f"no installed transport reaches {scheme}:// servers; install cheetah-transport-websocket"
+        ours = scheme in ("http", "https")
+        wanted = (
+            "cheetah-transport-websocket" if ours else "its plugin, whose name must start with `transport-`"
         )
+        raise ConfigError(f"no installed transport reaches {scheme}:// servers; install {wanted}")
     return composition.transports[scheme]

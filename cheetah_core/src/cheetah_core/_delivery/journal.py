@@ -63,6 +63,25 @@ class _Write:
     error: str | None = None
 
 
+def check_journal(path: Path) -> None:
+    """Raise `ConfigError` if this version could not open it. Another process may have it open."""
+    try:
+        with path.open("rb") as file:
+            # SQLite's header has user_version here. Asking SQLite would need the lock.
+            found = int.from_bytes(file.read(64)[60:])
+        _check_format(found)
+    except FileNotFoundError:
+        pass
+    except (OSError, JournalError) as error:
+        raise ConfigError(f"cannot open the journal {path}: {error}") from None
+    Journal(None).close()
+
+
+def _check_format(found: int) -> None:
+    if found > FORMAT:
+        raise JournalError(f"it has format {found}, and this agent knows up to {FORMAT}; upgrade the agent")
+
+
 class Journal:
     """One SQLite file. With no path it lives in memory and uses no thread, which suits a virtual clock."""
 
@@ -101,10 +120,7 @@ class Journal:
         ):
             self._db.execute(f"PRAGMA {pragma}")
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
-            raise JournalError(
-                f"it has format {found}, and this agent knows up to {FORMAT}; upgrade the agent"
-            )
+        _check_format(found)
         if found == 0:
             self._db.executescript(_SCHEMA)
         (stored,) = self._db.execute("SELECT id FROM journal").fetchone()

@@ -43,6 +43,23 @@ _CHUNK_BYTES = 1024 * 1024
 log = logging.getLogger("cheetah.agent")
 
 
+def introduction(runtime: Runtime, journal_id: str) -> frames.Hello:
+    hello = frames.Hello(
+        protocol=frames.PROTOCOL,
+        features=sorted(frames.FEATURES),
+        journal_id=journal_id,
+        boot_id=os.urandom(16).hex(),
+        credits=runtime.config.max_commands,
+        clock_ms=0,
+        actions=runtime.composition.descriptors(),
+        capabilities=runtime.composition.capabilities(),
+        version=CORE.version or "",
+        platform=f"{platform.system()} {platform.machine()}",
+    )
+    check_size(hello.line(), "the description of this agent's actions")
+    return hello
+
+
 class Link:
     """Keeps one agent connected."""
 
@@ -54,19 +71,7 @@ class Link:
         self.events = events
         self.endpoint = endpoint
         self.conversation: _Conversation | None = None
-        self.hello = frames.Hello(
-            protocol=frames.PROTOCOL,
-            features=sorted(frames.FEATURES),
-            journal_id=journal_id,
-            boot_id=os.urandom(16).hex(),
-            credits=runtime.config.max_commands,
-            clock_ms=0,
-            actions=runtime.composition.descriptors(),
-            capabilities=runtime.composition.capabilities(),
-            version=CORE.version or "",
-            platform=f"{platform.system()} {platform.machine()}",
-        )
-        check_size(self.hello.line(), "the description of this agent's actions")
+        self.hello = introduction(runtime, journal_id)
         ledger.on_news = lambda execution: self.conversation.offer(execution) if self.conversation else None
 
     async def serve(self, on_first_ready: Callable[[], None]) -> None:

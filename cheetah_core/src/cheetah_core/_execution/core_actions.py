@@ -48,7 +48,7 @@ class Runtime:
     composition: Composition = field(init=False)
     # The agent fills these in once it has a dispatcher.
     vet: Callable[[Command], Awaitable[object]] = field(init=False)
-    restart: Callable[[], None] = field(init=False)
+    restart: Callable[[], Awaitable[None]] = field(init=False)
 
     def compose(self, plugins: Sequence[OpenPlugin]) -> None:
         """Add the core's actions to the plugins' and freeze them all."""
@@ -135,11 +135,11 @@ async def check_policy(ctx: ActionContext, params: CheckParams) -> results.Rulin
 
 
 @action(
-    summary="Answer, let running commands finish, and exit so that the service manager starts the agent anew.",
+    summary="Check that the agent would start again, drain it, and exit for the service manager to restart it.",
     traits={"restarts": True},
 )
 async def restart_agent(ctx: ActionContext, params: NoParams) -> results.Restarting:
-    ctx.state.restart()
+    await ctx.state.restart()
     return results.Restarting(restarting=True)
 
 

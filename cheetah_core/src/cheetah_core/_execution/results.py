@@ -25,6 +25,7 @@ from ..protocol import (
     shorten,
     validate,
 )
+from ..support import without_secrets
 
 _MAX_DETAILS_BYTES = 64 * 1024
 _MAX_LOSSES = 100
@@ -121,4 +122,5 @@ def _error(error: ActionError) -> Error:
             encoded = b""
         fits = 0 < len(encoded) <= _MAX_DETAILS_BYTES
         details = decode(encoded) if fits else {"omitted": "not a JSON object under 64 KiB"}
-    return Error(code=_text(error.code, 128) or "error", message=_text(error.message, 4000), details=details)
+    message = _text(without_secrets(str(error.message)), 4000)
+    return Error(code=_text(error.code, 128) or "error", message=message, details=without_secrets(details))

@@ -14,6 +14,7 @@ from .._api.providers import ParserEngine
 from .._plugins.composition import open_plugins
 from .._plugins.config import AgentConfig
 from .._plugins.discovery import installed, select
+from .._plugins.secrets import read_secrets
 from .._policy.config import absolute
 from .._policy.files import Files
 from .._policy.origins import Origins, Resolver, system_resolver
@@ -32,6 +33,7 @@ async def open_runtime(
     lasting_dir: Path | None = None,
     plugins: Iterable[Any] = (),
     with_transports: bool = True,
+    is_check: bool = False,
     resolver: Resolver = system_resolver,
     executions: Mapping[str, Execution] | None = None,
     lowest_id: int = 1,
@@ -44,7 +46,12 @@ async def open_runtime(
         raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
     policy = config.policy
     lasting_dir = lasting_dir or state_dir
-    protected = [home(), state_dir, lasting_dir, *([config.file] if config.file else [])]
+    enable = config.enable
+    if enable is not None and with_transports:
+        enable = [*enable, *(name for name in installed() if name.startswith("transport-"))]
+    selected = select(enable, plugins)
+    config, secret_files = read_secrets(config, selected)
+    protected = [home(), state_dir, lasting_dir, *([config.file] if config.file else []), *secret_files]
     roots, read_only = ([workdir / root for root in each] for each in (policy.roots, policy.read_only_roots))
     files = Files(
         workdir if config.workdir else _inside(workdir, [*roots, *read_only]), roots, read_only, protected
@@ -52,10 +59,6 @@ async def open_runtime(
     policy = policy.model_copy(update={"roots": roots, "read_only_roots": read_only})
     config = config.model_copy(update={"policy": policy})
     origins = Origins(policy.origins, resolver)
-    enable = config.enable
-    if enable is not None and with_transports:
-        enable = [*enable, *(name for name in installed() if name.startswith("transport-"))]
-    selected = select(enable, plugins)
     with ungrouped():
         async with trio.open_nursery() as nursery:
             executions = {} if executions is None else executions
@@ -68,6 +71,7 @@ async def open_runtime(
                 workdir,
                 {},
                 targets_changed,
+                is_check,
                 runtime.leases.revoke,
                 lowest_id,
                 Emitter(events),

@@ -15,7 +15,7 @@ from .._api.action import Action
 from .._api.host import Host
 from .._api.providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
 from ..protocol import ActionError, CheetahError, ConfigError, Model, decode, encode, root_cause, ungrouped
-from ..support import check_settings, did_you_mean
+from ..support import check_settings, did_you_mean, without_secrets
 from .config import AgentConfig
 from .discovery import HOOKS, Plugin, blaming, hook_manager, installed
 
@@ -129,7 +129,8 @@ async def _open(plugin: Plugin, settings: Any, host: Host) -> AsyncIterator[Any]
     except Exception as error:
         if passing is None:  # From one of its tasks, or from closing it.
             log.exception("plugin %s failed", plugin)
-            raise CheetahError("plugin_failed", f"plugin {plugin} failed: {root_cause(error)!r}") from error
+            why = without_secrets(repr(root_cause(error)))
+            raise CheetahError("plugin_failed", f"plugin {plugin} failed: {why}") from error
         if root_cause(error) is not root_cause(passing):
             log.exception("plugin %s also failed to close", plugin)
     if passing is not None:  # Even if the plugin caught it.
@@ -166,6 +167,17 @@ def gather(plugins: Sequence[OpenPlugin], kind: str) -> dict[Any, tuple[Any, Ope
                     )
                 found[key] = item, owner
     return found
+
+
+def _mask_prose(part: Any) -> None:
+    """Mask a secret setting that went into a descriptor, but no name, since a password may happen to be one."""
+    for key, value in part.items() if isinstance(part, dict) else enumerate(part):
+        if key == "metadata" and isinstance(value, dict):
+            value |= {name: without_secrets(value[name]) for name in value.keys() - {"bridge", "target"}}
+        elif key in ("default", "examples") or (key in ("summary", "description") and isinstance(value, str)):
+            part[key] = without_secrets(value)
+        elif isinstance(value, dict | list):
+            _mask_prose(value)
 
 
 class Composition:
@@ -205,6 +217,7 @@ class Composition:
             if action.default_target and action.target is None:
                 raise ConfigError("default_target needs a target kind")
             descriptor = decode(encode(action.describe()))  # A copy that the plugin cannot change.
+        _mask_prose(descriptor)
         descriptor["metadata"]["plugin"] = owner.plugin.name
         return Handler(action, owner, descriptor)
 

@@ -11,7 +11,7 @@ import pluggy
 
 from .._api.hookspecs import Hooks
 from ..protocol import CheetahError, ConfigError, root_cause
-from ..support import did_you_mean
+from ..support import did_you_mean, without_secrets
 
 GROUP = "cheetah.plugins"
 HOOKS = tuple(name for name in vars(Hooks) if name.startswith("cheetah_"))
@@ -45,7 +45,7 @@ def blaming(plugin: Plugin, doing: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         cause = root_cause(error)
         why = str(cause) if isinstance(cause, CheetahError) else f"{type(cause).__name__}: {cause}"
-        raise ConfigError(f"plugin {plugin} failed to {doing}: {why}") from error
+        raise ConfigError(f"plugin {plugin} failed to {doing}: {without_secrets(why)}") from error
 
 
 def installed() -> dict[str, list[importlib_metadata.EntryPoint]]:

@@ -7,6 +7,7 @@ from .._lazy import lazy_names
 if TYPE_CHECKING:
     from .._agent.enrolment import host_name as host_name
     from .._execution.runtime import open_parser_engines as open_parser_engines
+    from ._agent import check_agent as check_agent
     from ._agent import load_config as load_config
     from ._agent import policy_options as policy_options
     from ._agent import run_until_signalled as run_until_signalled
@@ -18,7 +19,7 @@ else:
         {
             ".._agent.enrolment": ["host_name"],
             ".._execution.runtime": ["open_parser_engines"],
-            "._agent": ["load_config", "policy_options", "run_until_signalled"],
+            "._agent": ["check_agent", "load_config", "policy_options", "run_until_signalled"],
             "._main": ["main"],
             "._script": ["echo_json"],
         },

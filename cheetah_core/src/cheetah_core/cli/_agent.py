@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +14,13 @@ import trio
 
 from .._agent import enrolment as _enrolment
 from .._agent.agent import Agent
-from .._execution.runtime import open_runtime, policy_warnings
+from .._agent.checking import open_check
+from .._execution.runtime import policy_warnings
 from .._plugins.config import AgentConfig
 from ..protocol import LEASE_ACTIONS, QUERIES, CheetahError, ConfigError, Refused, ungrouped
 from ..support import Credential, home, log_to_stderr
 from ..support.processes import prepare_process
+from ._restart import check_launch, own_launch
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -76,7 +79,9 @@ async def run_until_signalled(agent: Agent) -> None:
     """Run an agent in the main thread. A first SIGINT or SIGTERM drains it, and a second stops it at once.
 
     SIGHUP drains it too, except under nohup. If the server turns it away, this raises `ConfigError`.
+    Before a restart, this process's command line is run again with ``--check``, which must call `check_agent`.
     """
+    agent.before_restart = partial(check_launch, own_launch())
     hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
     with (
         trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals,
@@ -102,7 +107,7 @@ async def run_until_signalled(agent: Agent) -> None:
 @click.option("--join", metavar="STRING", help="Enrol first, with a string from `cheetah token join`.")
 @click.option("--name", help="The agent's name.  [default: the one enrolled here, or the host's]")
 @policy_options
-@click.option("--check", is_flag=True, help="Load the settings and plugins, report and exit.")
+@click.option("--check", is_flag=True, help="Try all of a start but connecting, report and exit.")
 @click.option("--server", "servers", multiple=True, metavar="URL", help="An address to fail over between.")
 @click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
 @click.option("-v", "--verbose", is_flag=True, help="Log pings and other queries too.")
@@ -130,29 +135,29 @@ def agent(
     config = config.model_copy(update={"servers": list(servers) or config.servers})
     name = name or config.name
     if check:
-        trio.run(_check, config, name)
+        trio.run(check_agent, config, _enrolment.agent_dir(name))
         return
     log_to_stderr(verbose=verbose, as_json=log_json)
     if join is not None:
         with _refusal_is_final():
-            trio.run(_join, join, name)
+            trio.run(_join, join, name, config)
     trio.run(run_until_signalled, Agent(config, state_dir=_enrolment.agent_dir(name)))
 
 
-async def _join(join: str, name: str | None) -> None:
+async def _join(join: str, name: str | None, config: AgentConfig) -> None:
     stored = Credential.load(_enrolment.agent_dir(name) / _enrolment.CREDENTIAL_FILE)
     try:
-        await _enrolment.enroll(join, name)
+        await _enrolment.enroll(join, name, config)
     except CheetahError as error:
         if stored is None or stored.url != Credential.from_join_string(join).url:
             raise
         log.warning("keeping this agent's enrolment, since --join gave no new one: %s", error)
 
 
-async def _check(config: AgentConfig, name: str | None) -> None:
-    folder = _enrolment.agent_dir(name)
+async def check_agent(config: AgentConfig, folder: Path) -> None:
+    """Report on the agent whose state is in ``folder``, or raise why it would not start."""
     credential = Credential.load(folder / _enrolment.CREDENTIAL_FILE)
-    async with open_runtime(config, folder) as runtime:
+    async with open_check(config, folder, credential) as runtime:
         composition = runtime.composition
         allowed = {
             action: any(runtime.denial(h) is None for h in handlers)
@@ -177,7 +182,10 @@ async def _check(config: AgentConfig, name: str | None) -> None:
 
 @click.command()
 @click.option("--name", help="The agent's name.  [default: the host's]")
-def enroll(name: str | None) -> None:
+@click.option(
+    "--config", type=click.Path(path_type=Path), help="The agent's settings, if its transport has any."
+)
+def enroll(name: str | None, config: Path | None) -> None:
     """Enrol this machine with a join string from stdin, and exit.
 
     Unlike `cheetah agent --join`, this keeps the secret out of the process list.
@@ -193,4 +201,5 @@ def enroll(name: str | None) -> None:
             join = sys.stdin.buffer.read(64 * 1024).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise ConfigError("the join string is not UTF-8 text; save it with that encoding") from None
-    click.echo(f"Enrolled as {trio.run(_enrolment.enroll, join, name)}. Start it with `cheetah agent`.")
+    name = trio.run(_enrolment.enroll, join, name, load_config(config))
+    click.echo(f"Enrolled as {name}. Start it with `cheetah agent`.")

@@ -59,7 +59,7 @@ def plugins(ctx: click.Context, config: Path | None, as_json: bool) -> None:
     "--dir", "folder", type=click.Path(path_type=Path), help="Where to write it.  [default: ./NAME]"
 )
 def new(name: str, folder: Path | None) -> None:
-    """Write a plugin package with one action, settings and passing tests.
+    """Write a plugin package with settings, a typed result, a stream, an event and passing tests.
 
     \b
     Example:
@@ -108,7 +108,7 @@ async def _inspect(name: str, config: AgentConfig) -> tuple[dict[str, Any], Sequ
     try:
         with trio.move_on_after(_OPEN_LIMIT_S) as limit:
             required = select([name])[-1].requires
-            async with open_runtime(alone, home() / "tools", with_transports=False) as runtime:
+            async with open_runtime(alone, home() / "tools", with_transports=False, is_check=True) as runtime:
                 for kind in (hook.removeprefix("cheetah_register_") for hook in HOOKS):
                     found = gather(runtime.composition.plugins[-1:], kind)
                     if names := [_label(key, item) for key, (item, _) in found.items()]:

@@ -16,13 +16,17 @@ GROUP = "cheetah.commands"
 
 
 @cache
-def _find(name: str) -> metadata.EntryPoint | None:
-    """Ours are looked for first, since reading every distribution's entry points takes a tenth of a start."""
-    for distributions in (metadata.distributions(name="cheetah-cli"), metadata.distributions()):
-        for distribution in distributions:
+def _find(name: str) -> list[metadata.EntryPoint]:
+    """These two come first: reading every distribution takes a tenth of a start, and none may take their names."""
+    for own in ("cheetah-cli", "cheetah-core"):
+        for distribution in metadata.distributions(name=own):
             for point in distribution.entry_points.select(group=GROUP, name=name):
-                return point
-    return None
+                return [point]
+    return list(metadata.entry_points(group=GROUP, name=name))
+
+
+def _owner(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.value
 
 
 class _Subcommands(click.Group):
@@ -30,18 +34,23 @@ class _Subcommands(click.Group):
         return sorted(metadata.entry_points(group=GROUP).names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (point := _find(cmd_name)) is None:
+        if not (points := _find(cmd_name)):
             return None
+        if len(points) > 1:
+            rivals = " and ".join(sorted(map(_owner, points)))
+            return _broken(cmd_name, f"both {rivals} add this command; uninstall one of them")
         try:
-            command: click.Command = point.load()
-        except Exception as error:
-            return _broken(cmd_name, f"{point.dist.name if point.dist else point.value} is broken: {error!r}")
+            command = points[0].load()
+        except (Exception, SystemExit) as error:
+            return _broken(cmd_name, f"{_owner(points[0])} is broken: {error!r}")
+        if not isinstance(command, click.Command):
+            return _broken(cmd_name, f"{_owner(points[0])} is broken: {points[0].value} is no click command")
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if not ctx.resilient_parsing and _find(args[0]) is None:
+        if not ctx.resilient_parsing and not _find(args[0]):
             ctx.fail(f"no command {args[0]!r} is installed{did_you_mean(args[0], self.list_commands(ctx))}")
         return super().resolve_command(ctx, args)
 

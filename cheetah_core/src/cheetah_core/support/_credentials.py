@@ -38,7 +38,9 @@ class Credential:
             raise ConfigError("that is not a Cheetah token: it is empty, cut short or holds stray characters")
         try:
             parts = urlsplit(self.url)
-            sound = bool(parts.scheme and parts.hostname and parts.port != 0)
+            # Another transport's address may be only a path, as in unix:///run/cheetah.sock.
+            is_path = parts.scheme not in ("http", "https") and ":///" in self.url
+            sound = bool(parts.scheme and (parts.hostname or is_path) and parts.port != 0)
         except ValueError:
             sound = False
         if not sound:

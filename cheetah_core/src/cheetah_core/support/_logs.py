@@ -5,6 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 from ..protocol import mask_urls
+from ._secrets import without_secrets
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
@@ -21,11 +22,11 @@ class _JsonLines(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            **{key: value for key, value in vars(record).items() if key not in _STANDARD},
+            **{key: without_secrets(value) for key, value in vars(record).items() if key not in _STANDARD},
         }
         if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
-        return mask_urls(json.dumps(entry, default=str), anywhere=True)
+            entry["traceback"] = record.exc_text or self.formatException(record.exc_info)
+        return mask_urls(json.dumps(entry, default=lambda other: without_secrets(str(other))), anywhere=True)
 
 
 def log_to_stderr(*, verbose: bool = False, as_json: bool = False) -> None:

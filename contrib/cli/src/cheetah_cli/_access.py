@@ -37,15 +37,22 @@ async def _request(method: str, path: str, body: Any = None, **query: Any) -> An
     "--uses", type=click.IntRange(1), default=1, show_default=True, help="How many agents may use it."
 )
 @click.option("--ttl", "ttl_ms", type=Duration(), default="1h", show_default=True, help="How long it works.")
+@click.option(
+    "--url", help="Where agents dial, by any transport's scheme.  [default: the server's public URL]"
+)
 @json_option
 @asynchronous
-async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, as_json: bool) -> None:
+async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, url: str | None, as_json: bool) -> None:
     """Print a join string, for `cheetah agent --join` or `cheetah enroll`."""
     split = [label.partition("=") for entry in labels for label in entry.split(",")]
     if wrong := [key for key, equals, _ in split if not equals]:
         raise ConfigError(f"--label {wrong[0]!r} is not KEY=VALUE")
     body = {"labels": {key.strip(): value.strip() for key, _, value in split}, "uses": uses, "ttl_ms": ttl_ms}
+    if url is not None:
+        Credential(url, "unmade")  # A bad address is refused before a secret is made for it.
     made = await _request("POST", "/v1/join-strings", body)
+    if url is not None:
+        made["join"] = Credential(url, Credential.from_join_string(made["join"]).token).to_join_string()
     echo_json(made) if as_json else click.echo(made["join"])
 
 

@@ -8,7 +8,7 @@ import click
 import trio
 
 from cheetah_core import Agent, Credential
-from cheetah_core.cli import host_name, load_config, policy_options, run_until_signalled
+from cheetah_core.cli import check_agent, host_name, load_config, policy_options, run_until_signalled
 from cheetah_core.support import home, log_to_stderr, login_path, open_lock
 from cheetah_core.support.processes import prepare_process
 from cheetah_server import load_server_config
@@ -22,7 +22,8 @@ log = logging.getLogger("cheetah.local")
 @policy_options
 @click.option("--listen", metavar="HOST:PORT", help="The server's address.  [default: 127.0.0.1:8470]")
 @click.option("--name", help="The agent's name, the first time.  [default: the host's]")
-def up(listen: str | None, name: str | None, **policy: Any) -> None:
+@click.option("--check", is_flag=True, help="Load the settings and plugins, report and exit.")
+def up(listen: str | None, name: str | None, check: bool, **policy: Any) -> None:
     """Run a server and an agent for this machine, and be logged in while they run.
 
     The agent allows nothing until told to. The server is the one that `cheetah server` runs, so other
@@ -35,8 +36,11 @@ def up(listen: str | None, name: str | None, **policy: Any) -> None:
     """
     prepare_process()
     config, server_config = load_config(**policy), load_server_config(listen=listen)
-    log_to_stderr()
     state = home() / "up"
+    if check:
+        trio.run(check_agent, config, state)
+        return
+    log_to_stderr()
     with ExitStack() as stack:
         running = stack.enter_context(server_in_thread(server_config, home() / "server"))
         server = running.server

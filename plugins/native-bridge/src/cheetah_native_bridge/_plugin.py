@@ -31,10 +31,11 @@ async def open_plugin(settings: Settings, host: Host) -> AsyncIterator["list[Off
         host.targets_changed()
 
     log_withheld(settings.inherit_env, "plugins.native-bridge.inherit_env")
+    told = {"CHEETAH_CHECK": "1"} if host.is_check else {}
     bridges = [
         Bridge(
             name,
-            table,
+            table.model_copy(update={"env": table.env | told}),
             host.start_dir,
             settings.inherit_env,
             on_targets,

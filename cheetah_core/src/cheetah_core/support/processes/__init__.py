@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from ._ending import Mark as Mark
     from ._environment import inherited_environment as inherited_environment
     from ._environment import log_withheld as log_withheld
+    from ._environment import original_environment as original_environment
+    from ._environment import take_variable as take_variable
     from ._own import prepare_process as prepare_process
 
 __getattr__, __dir__, __all__ = lazy_names(
@@ -19,7 +21,7 @@ __getattr__, __dir__, __all__ = lazy_names(
     {
         "._child": ["Child", "end_leftovers", "kept_from_outliving", "start"],
         "._ending": ["Mark"],
-        "._environment": ["inherited_environment", "log_withheld"],
+        "._environment": ["inherited_environment", "log_withheld", "original_environment", "take_variable"],
         "._own": ["prepare_process"],
     },
 )

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 
 from ...protocol import url_secrets
 from .._text import printable
+from . import _own
 
 # Addressed to the agent's own process, by its owner or by systemd.
 _OWN = re.compile(r"CHEETAH_.*|NOTIFY_SOCKET|LISTEN_(PID|FDS|FDNAMES)|WATCHDOG_(PID|USEC)", re.DOTALL)
@@ -23,7 +24,23 @@ _SECRET_VALUE = re.compile(
 )
 _LOGIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+_taken: dict[str, str] = {}  # The variables that hold secret settings.
+
 log = logging.getLogger("cheetah.agent")
+
+
+def take_variable(name: str) -> str | None:
+    """Read one that holds a secret setting. In our own process it is removed, so that no plugin's program gets it."""
+    if name in os.environ:
+        _taken[name] = os.environ.pop(name) if _own.is_ours else os.environ[name]
+    elif not _own.is_ours:
+        _taken.pop(name, None)
+    return _taken.get(name)
+
+
+def original_environment() -> dict[str, str]:
+    """With the variables that were taken."""
+    return {**os.environ, **_taken}
 
 
 @lru_cache(maxsize=4096)
@@ -47,14 +64,19 @@ def inherited_environment(inherit: Sequence[str]) -> dict[str, str]:
     """The agent's variables, with any that a login would set and it lacks.
 
     Its own are left out. So is what looks like a secret, unless a glob in ``inherit`` matches the name.
+    One that holds a secret setting passes only if ``inherit`` has its very name.
     """
     globs = tuple(inherit)
-    passing = {name: value for name, value in os.environ.items() if _passes(name, value, globs)}
+    passing = {
+        name: value
+        for name, value in original_environment().items()
+        if _passes(name, value, globs) and (name not in _taken or name in globs)
+    }
     return _login_variables() | passing
 
 
 def log_withheld(inherit: Sequence[str], setting: str) -> None:
     """Name the secrets that `inherited_environment` leaves out, and the ``setting`` that passes them on."""
     passing = inherited_environment(inherit)
-    if names := sorted(name for name in os.environ if name not in passing and not _OWN.fullmatch(name)):
+    if names := sorted(name for name in original_environment().keys() - passing if not _OWN.fullmatch(name)):
         log.info("withheld from programs, unless listed in %s: %s", setting, printable(", ".join(names)))

@@ -10,10 +10,13 @@ _OPEN_FILES = 65_536  # Each running program takes up to six.
 _FROM_KERNEL = 0x80
 
 original_limits: dict[int, int] = {}  # The soft limits that were raised, for programs to get back.
+is_ours = False  # Whether the process is Cheetah's own, and not an application's that embeds an agent.
 
 
 def prepare_process() -> None:
     """Call from a program's ``main``, before it has threads. It changes the whole process."""
+    global is_ours
+    is_ours = True
     for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:  # It was closed, and the next file opened would take its place.
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
