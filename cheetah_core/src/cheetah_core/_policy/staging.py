@@ -22,6 +22,8 @@ from .rewriting import dress_as, set_mode, sync_file, write_in_place
 
 _IN_MEMORY_BYTES = 4 * 1024 * 1024
 _WRITEBACK_BYTES = 4 * 1024 * 1024
+_CACHED_BYTES = 256 * 1024 * 1024
+_UNSETTLED_BYTES = 32 * 1024 * 1024  # Beyond those.
 # What a rename answers for a mount point, or in a folder whose names may not be changed.
 _IRREPLACEABLE = (errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES, errno.EROFS)
 
@@ -54,6 +56,7 @@ class StagedFile:
         self._file: IO[bytes]
         self._syncs = True
         self._written_back = 0
+        self._settled = _CACHED_BYTES
         if resumable:
             with suppress(OSError, ImportError):
                 self._part = Partial(self._folder, self._real_where, notes, path_from_text(self._name))
@@ -112,6 +115,11 @@ class StagedFile:
         if self._part and self.size - self._written_back >= _WRITEBACK_BYTES:
             start_writeback(self._file.fileno(), self._written_back, self.size - self._written_back)
             self._written_back = self.size
+            if self.size - self._settled >= _UNSETTLED_BYTES:
+                # Others' syncs on this disk then wait behind little, and the cache is not filled with this file.
+                sync_file(self._file.fileno())
+                start_writeback(self._file.fileno(), 0, self.size)
+                self._settled = self.size
 
     def sync(self) -> None:
         """Flush to disk. `publish` does it too, but is then quick."""

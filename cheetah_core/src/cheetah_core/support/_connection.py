@@ -83,19 +83,21 @@ class ServerConnection:
         """
         from websockets.exceptions import InvalidStatus, WebSocketException
 
+        tls = await self.trust()
         connect: Any
         failures: tuple[type[Exception], ...] = (OSError, EOFError, WebSocketException)
         if sniffio.current_async_library() == "trio":
             import trio
             from websockets.trio.client import connect
 
-            from ._trio_websocket import create_connection
+            from ._trio_websocket import EagerTls, create_connection
 
+            if tls:
+                tls.sslobject_class = EagerTls
             connect = partial(connect, create_connection=create_connection)
             failures += (trio.BrokenResourceError, trio.TooSlowError)
         else:
             from websockets.asyncio.client import connect
-        tls = await self.trust()
         dial = connect(
             f"ws{self.url.removeprefix('http')}{path}",
             additional_headers=self._headers,
