@@ -205,6 +205,16 @@ def release(session: nox.Session) -> None:
 
 
 @nox.session
+def webapps(session: nox.Session) -> None:
+    """Everyday tasks in Django's admin, Datasette, JupyterLab and component libraries."""
+    _install(session, "test")
+    _need_chromium(session)
+    _need_debian(session, npm=shutil.which("npm"))
+    options = ("-m", "", "--timeout=600", "-ra")  # The first test of an application installs it.
+    session.run("pytest", *options, "tests/webapps", *session.posargs, env={"PYTHONDONTWRITEBYTECODE": None})
+
+
+@nox.session
 def chaos(session: nox.Session) -> None:
     """Outages, mass stops, a full disk and a large job, on SQLite and on PostgreSQL."""
     _install(session, "test")
