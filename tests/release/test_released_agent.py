@@ -102,3 +102,26 @@ def test_a_job_goes_on_after_exit_0_and_fails_at_exit_3(site, client, line):
     assert [record.exit_code for record in job.records()] == [0, 3]
     assert [agent["state"] for agent in job.wait()["agents"]] == ["failed"]
     assert not (site.root / "too-far").exists()
+
+
+@pytest.mark.parametrize("option", [{"screenshot_full_page": True}, {"screenshot_selector": "h1"}])
+def test_it_refuses_a_capture_option_that_it_does_not_know(client, option):
+    usual = {"screenshot": True, "screenshot_full_page": False, "screenshot_selector": None}
+    assert client.call("old", "exec", {"argv": ["true"]}, SendOptions(capture=usual)).status == "applied"
+    record = client.call("old", "exec", {"argv": ["true"]}, SendOptions(capture=usual | option))
+    assert (record.error.code, record.started) == ("agent_too_old", False)
+
+
+@pytest.mark.parametrize(
+    ("action", "params"),
+    [
+        ("click", {"selector": "p", "count": 2}),
+        ("click", {"selector": "p", "dialog_text": "yes"}),
+        ("type", {"selector": "p", "text": "a", "keys": True}),
+        ("scroll", {"selector": "p", "into_view": True}),
+        ("create_tab", {"session": "ann"}),
+    ],
+)
+def test_it_refuses_a_browser_param_that_it_does_not_know(client, action, params):
+    record = client.call("old", action, params)
+    assert (record.error.code, record.started) == ("invalid_param", False)

@@ -326,3 +326,16 @@ async def test_a_command_that_ends_before_it_has_a_target_has_skipped_records(
     async with open_studio() as (harness, _):
         result = await harness.run(name, target=target, capture=ALL)
     assert errors(result) == [("screenshot", "skipped"), ("dom_content", "skipped")]
+
+
+@pytest.mark.parametrize("option", [{"screenshot_full_page": True}, {"screenshot_selector": "h1"}])
+async def test_a_provider_that_cannot_frame_a_picture_gives_no_other_in_its_place(open_studio, option):
+    async with open_studio() as (harness, studio):
+        result = await harness.run("act", capture=option)
+    assert (errors(result), studio.calls) == ([("screenshot", "unsupported")], ["act"])
+
+
+def test_the_framing_options_exclude_each_other_and_are_sent_only_if_used():
+    assert not Capture(screenshot=True).model_dump().keys() & {"screenshot_full_page", "screenshot_selector"}
+    with pytest.raises(ValidationError, match="not both"):
+        Capture(screenshot_full_page=True, screenshot_selector="h1")

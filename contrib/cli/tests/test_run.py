@@ -106,6 +106,13 @@ def test_a_page_is_captured_parsed_backtested_and_exported(fleet, cli, site, tmp
     assert "44,90 €" in (tmp_path / "page.html").read_text()
     assert json.loads((tmp_path / "item.json").read_text()) == {"name": "Kettle", "price": "44,90 €"}
 
+    heights = []
+    for framing in (["--element", "text=Kettle"], ["--full-page"]):
+        cli("run", "capture", "--screenshot", "page.png", *framing, *ON)
+        heights.append(int.from_bytes((tmp_path / "page.png").read_bytes()[20:24]))
+    assert heights[0] < 100 < heights[1]
+    assert "needs --screenshot" in cli("run", "capture", "--full-page", *ON, status=2).err
+
     assert cli("parsers", "add", "item.yaml").out == "Added shop.item@1.\n"
     assert "shop.item" in cli("parsers", "list").out
     record = cli("run", "capture", "--parser", "shop.item@1", *ON, "--json").json

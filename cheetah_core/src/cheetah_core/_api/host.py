@@ -27,6 +27,7 @@ class Host:
     is_check: bool  # It is opened only to be checked or listed, perhaps beside the running agent, and gets no command.
     _revoke: Callable[[tuple[str, TargetId], str, str | None], None]
     _lowest_id: int
+    _check_action: Callable[[str], None]
     _emitter: Emitter
     _plugin: str = ""
 
@@ -47,6 +48,10 @@ class Host:
         Each named ``part`` of a plugin has limits of its own.
         """
         self._emitter.offer(f"{self._plugin}/{part}" if part else self._plugin, type, data)
+
+    def check_action(self, name: str) -> None:
+        """Raise `PolicyDenied` unless local policy allows an action, for a command that would have its effect."""
+        self._check_action(name)
 
     def revoke_lease(self, kind: str, target_id: TargetId, reason: str, *, spare: str | None = None) -> None:
         """Stop the command that holds a target with ``lease_lost``, unless its id is ``spare``."""

@@ -51,6 +51,7 @@ class CaptureProvider(Protocol):
     """Takes evidence from one kind of target, given the handle that its `TargetProvider` resolved.
 
     `ActionError` spoils only that artifact. Use the code ``unsupported`` for one that cannot exist.
+    One that can picture an element, or given None the full page, also has ``screenshot_of(target, selector)``.
     """
 
     @property

@@ -8,7 +8,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import trio
 
@@ -33,6 +33,13 @@ _CACHED_DEFINITIONS = 64
 
 T = TypeVar("T")
 log = logging.getLogger("cheetah.agent")
+
+
+@runtime_checkable
+class _Framing(Protocol):
+    """What a capture provider may have besides."""
+
+    async def screenshot_of(self, target: Any, selector: str | None) -> Artifact[bytes]: ...
 
 
 class InertCaptureProvider:
@@ -110,7 +117,8 @@ class CaptureStage:
         self._parsed: dict[str, dict[str, Any]] = {}
         self._errors: list[dict[str, Any]] = []
         self._evidence: dict[str, Any] = {"settle_status": "skipped"}
-        self._owed = [name for name in ("screenshot", "dom_content") if getattr(options, name)]
+        wanted = {"screenshot": options.wants_screenshot, "dom_content": options.dom_content}
+        self._owed = [name for name, is_wanted in wanted.items() if is_wanted]
         self._output_bytes = 0
 
     async def preflight(self, provider: CaptureProvider, parsers: Parsers, blobs: Blobs) -> None:
@@ -139,8 +147,8 @@ class CaptureStage:
             return
         await self._settle(target)
         self._evidence["capture_timestamp_ms"] = time.time_ns() // 1_000_000
-        if self.options.screenshot:
-            image = await self._attempt(self._provider.screenshot, target)
+        if self.options.wants_screenshot:
+            image = await self._attempt(self._screenshot, target)
             self._note("screenshot", image, lambda data: base64.b64encode(data).decode())
         if not (self.options.dom_content or self._compiled):
             return
@@ -177,6 +185,13 @@ class CaptureStage:
                     "required_parser_failed", message, details={"output_key": request.output_key}
                 )
         return None
+
+    async def _screenshot(self, target: Any) -> Artifact[bytes]:
+        if not (self.options.screenshot_full_page or self.options.screenshot_selector):
+            return await self._provider.screenshot(target)
+        if not isinstance(self._provider, _Framing):
+            raise ActionError("unsupported", "this kind of target has no full page or elements to picture")
+        return await self._provider.screenshot_of(target, self.options.screenshot_selector)
 
     async def _settle(self, target: Any) -> None:
         delay_ms = self.options.settle_delay_ms

@@ -68,6 +68,10 @@ class Runtime:
             self.config.policy, action.name, plugin, handler.bridge, covered_by=covered_by, implied=implied
         )
 
+    def check_action(self, name: str) -> None:
+        if refusal := self.denial(self.composition.find(name, None)):
+            raise refusal
+
     def implies(self, command: Command) -> bool:
         """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""
         if command.action != ACQUIRE_LEASE:

@@ -74,6 +74,7 @@ async def open_runtime(
                 is_check,
                 runtime.leases.revoke,
                 lowest_id,
+                runtime.check_action,
                 Emitter(events),
             )
             async with open_plugins(selected, config, host) as opened:

@@ -54,6 +54,13 @@ class Capture(Model):
     """The evidence to take after an action, while its target is still leased."""
 
     screenshot: bool = Field(default=False, description="A PNG.")
+    # These two are left out unless they are used, since an older agent refuses a key that it does not know.
+    screenshot_full_page: bool = Field(
+        default=False, exclude_if=lambda full: not full, description="The PNG is of the whole page."
+    )
+    screenshot_selector: Annotated[str, Field(min_length=1, max_length=10_000)] | None = Field(
+        default=None, exclude_if=lambda selector: selector is None, description="The PNG is of this element."
+    )
     dom_content: bool = Field(default=False, description="The page's HTML.")
     settle_strategy: Literal["none", "fixed_delay", "wait_complete"] = Field(
         default="none", description="How to wait first."
@@ -74,6 +81,8 @@ class Capture(Model):
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
+        if self.screenshot_full_page and self.screenshot_selector:
+            raise ValueError("give screenshot_full_page or screenshot_selector, not both")
         keys = [parser.output_key for parser in self.parsers]
         if repeated := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"output_key {repeated[0]!r} is used by more than one parser")
@@ -88,6 +97,11 @@ class Capture(Model):
                 f"inline definitions total {total:,} bytes; the limit is {MAX_ALL_DEFINITIONS_BYTES:,}"
             )
         return self
+
+    @property
+    def wants_screenshot(self) -> bool:
+        """Saying what a screenshot is to show asks for one."""
+        return self.screenshot or self.screenshot_full_page or self.screenshot_selector is not None
 
     def with_parser(
         self,

@@ -28,6 +28,8 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False, writable=True)
 @timeout_option
 @sending_options
 @click.option("--screenshot", type=_OUTPUT, help="Save a PNG of the page after the action.")
+@click.option("--full-page", is_flag=True, help="Have the screenshot show the whole page.")
+@click.option("--element", metavar="SELECTOR", help="Have it show one element.")
 @click.option("--dom", type=_OUTPUT, help="Save the page's HTML after the action.")
 @click.option(
     "--parser", "parsers", multiple=True, metavar="FILE|ID@VERSION", help="Parse the page into JSON."
@@ -50,6 +52,8 @@ async def run(
     target: str | None,
     timeout_ms: int | None,
     screenshot: Path | None,
+    full_page: bool,
+    element: str | None,
     dom: Path | None,
     parsers: tuple[str, ...],
     parsed: Path | None,
@@ -80,12 +84,18 @@ async def run(
         raise ConfigError(f"there is no folder {missing[0]} to save into")
     if parsed and not parsers:
         raise ConfigError("--parsed needs a --parser")
+    if (full_page or element is not None) and not screenshot:
+        raise ConfigError(f"{'--full-page' if full_page else '--element'} needs --screenshot FILE")
+    if full_page and element is not None:
+        raise ConfigError("give --full-page or --element, not both")
     capture = None
     if screenshot or dom or parsers or settle:
         from cheetah_core.protocol import Capture, validate  # Only now, since they load pydantic.
 
         wanted = {
             "screenshot": bool(screenshot),
+            "screenshot_full_page": full_page,
+            "screenshot_selector": element,
             "dom_content": bool(dom),
             "parsers": await parser_requests(parsers, local=sending.local),
             "accept_status": list(accept_status),
