@@ -9,7 +9,6 @@ import trio
 from cheetah_core.testing import open_harness
 
 PLUGINS = sorted(path.name for path in (Path(__file__).parent.parent / "plugins").iterdir())
-UNTYPED = {"browser-control", "browser-capture"}
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +19,7 @@ def descriptors():
 
     found = [each for first in trio.run(advertised) for each in (first, *first.get("by_target", {}).values())]
     assert len(found) > 40
-    return [each for each in found if each["metadata"]["plugin"] not in UNTYPED]
+    return found
 
 
 def unexplained(schema):

@@ -167,7 +167,7 @@ def open_agent(sites, lookups):
         raise OSError("no such host")
 
     @asynccontextmanager
-    async def open_agent(workdir=None, more_origins=(), **settings):
+    async def open_agent(workdir=None, more_origins=(), allow=("*",), deny=(), **settings):
         origins = [sites[0].origin, sites[1].origin, sites[3].origin.replace("http", "https")]
         async with open_harness(
             plugins=["browser-control", "browser-capture", "imprint-parser"],
@@ -179,6 +179,8 @@ def open_agent(sites, lookups):
                 "http://absent.test",
                 "http://named.test:*",
             ],
+            allow=allow,
+            deny=deny,
             resolver=resolver,
             workdir=workdir,
             roots=[workdir] if workdir else [],

@@ -21,6 +21,19 @@ class AcquireLeaseResult(_typed.Result):
     """Greater than that of any earlier lease in this run of the agent."""
 
 
+class BlurResult(_typed.Result):
+    dialogs: list[Dialog] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    blurred: bool
+    """True."""
+
+
 class CaptureResult(_typed.Result):
     pass
 
@@ -36,12 +49,47 @@ class CheckPolicyResult(_typed.Result):
 
 Capture = TypedDict('Capture', {
     'screenshot': 'NotRequired[bool]',
+    'screenshot_full_page': 'NotRequired[bool]',
+    'screenshot_selector': 'NotRequired[str | None]',
     'dom_content': 'NotRequired[bool]',
     'settle_strategy': "NotRequired[Literal['none', 'fixed_delay', 'wait_complete']]",
     'settle_delay_ms': 'NotRequired[int | None]',
     'on_failure': 'NotRequired[bool]',
     'parsers': 'NotRequired[Sequence[ParserRequest]]',
     'accept_status': 'NotRequired[Sequence[int]]',
+})
+
+
+class ClickResult(_typed.Result):
+    dialogs: list[Dialog2] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int]
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    clicked: bool
+    """True, also if what followed failed."""
+    items: list[DownloadItem] | None
+    """With download: the file."""
+    dir: str | None
+    """With download: the folder that it was saved in."""
+    total: int | None
+    """With download: 1."""
+    succeeded: int | None
+    """With download: 1 if it was saved."""
+    failed: int | None
+    """With download: 1 if it was not."""
+    total_size: int | None
+    """With download: its size in bytes."""
+    partial: bool | None
+    """With download: false."""
+
+
+Position = TypedDict('Position', {
+    'x': 'float',
+    'y': 'float',
 })
 
 
@@ -59,6 +107,26 @@ class CloseFlowResult(_typed.Result):
     """Always true."""
 
 
+class CloseSessionResult(_typed.Result):
+    session: str
+    """Its name."""
+    closed_tab_ids: list[int]
+    """The tabs that it had."""
+
+
+class CloseTabResult(_typed.Result):
+    dialogs: list[Dialog3] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tab_id: int
+    """The id that it had."""
+    closed: bool
+    """True."""
+
+
 class CreateFlowResult(_typed.Result):
     id: int
     """For the `flow_id` of a command's target."""
@@ -70,6 +138,44 @@ class CreateFlowResult(_typed.Result):
     """In milliseconds since 1970."""
     worker: bool
     """As requested."""
+
+
+class CreateTabResult(_typed.Result):
+    tab_id: int
+    """The tab's id."""
+    window_id: int | None
+    """Its window's. Null for a cooperative page."""
+    dialogs: list[Dialog4] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    url: str
+    """Where it is, after any redirects."""
+    title: str
+    """The page's title."""
+    status: int | None
+    """The HTTP status. Null if there was no response, or none is known."""
+
+
+class CreateWorkerWindowResult(_typed.Result):
+    tab_id: int
+    """The tab's id."""
+    window_id: int | None
+    """Its window's. Null for a cooperative page."""
+    dialogs: list[Dialog5] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    url: str
+    """Where it is, after any redirects."""
+    title: str
+    """The page's title."""
+    status: int | None
+    """The HTTP status. Null if there was no response, or none is known."""
 
 
 class DeleteFileResult(_typed.Result):
@@ -107,6 +213,42 @@ class DownloadFilesResult(_typed.Result):
     """Some were saved, and some were not."""
 
 
+class DownloadFilesResult2(_typed.Result):
+    items: list[DownloadItem2]
+    """One for each file, in the order asked."""
+    dir: str
+    """The folder that they were saved in."""
+    total: int
+    """How many were asked for."""
+    succeeded: int
+    """How many were saved."""
+    failed: int
+    """How many were not."""
+    total_size: int
+    """Of those that were saved, in bytes."""
+    partial: bool
+    """Some were saved, and some were not."""
+
+
+class DragResult(_typed.Result):
+    dialogs: list[Dialog6] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    dragged: bool
+    """True."""
+
+
+Position2 = TypedDict('Position2', {
+    'x': 'float',
+    'y': 'float',
+})
+
+
 class ExecResult(_typed.Result):
     command: str
     """What was run, as a shell line, without the secrets of URLs."""
@@ -141,6 +283,34 @@ TerminalParams = TypedDict('TerminalParams', {
 })
 
 
+class FocusResult(_typed.Result):
+    dialogs: list[Dialog7] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    focused: bool
+    """Whether the element took it."""
+
+
+class FocusTabResult(_typed.Result):
+    tab_id: int
+    """The tab's id."""
+    window_id: int | None
+    """Its window's. Null for a cooperative page."""
+    dialogs: list[Dialog8] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    focused: bool
+    """True."""
+
+
 class ForwardResult(_typed.Result):
     to: str
     """As requested."""
@@ -159,6 +329,17 @@ class GetActionsResult(_typed.Result):
     """A descriptor for each action, in order of name."""
 
 
+class GetAttributeResult(_typed.Result):
+    dialogs: list[Dialog9] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    value: str | None
+    """Null if the element has no such attribute."""
+
+
 class GetCapabilitiesResult(_typed.Result):
     plugins: list[InstalledPlugin]
     """In the order that they were opened."""
@@ -170,6 +351,68 @@ class GetCapabilitiesResult(_typed.Result):
     """What a parser request may give as its engine."""
     transports: list[str]
     """The URL schemes by which it can reach a server."""
+
+
+class GetConsoleResult(_typed.Result):
+    messages: list[ConsoleMessage]
+    """Oldest first."""
+    truncated: bool
+    """Whether there were earlier ones."""
+
+
+class GetDomResult(_typed.Result):
+    dialogs: list[Dialog10] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    html: str
+    """Open shadow roots appear as declarative templates."""
+    url: str
+    """The document's address."""
+
+
+class GetElementInfoResult(_typed.Result):
+    dialogs: list[Dialog11] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tag: str
+    """Such as div."""
+    id: str
+    """Its id attribute, or empty."""
+    class_: str
+    """Its class attribute, or empty."""
+    text: str
+    """The first 200 characters of its textContent."""
+    rect: Rect
+    """Its box in the viewport."""
+    visible: bool
+    """Whether a person could see it, perhaps by scrolling."""
+
+
+class GetPageInfoResult(_typed.Result):
+    dialogs: list[Dialog12] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tab_id: int
+    """The tab's id."""
+    url: str
+    """The document's address."""
+    title: str
+    """The document's title."""
+    ready_state: str
+    """loading, interactive or complete."""
+    viewport: Size
+    """The size of what is on screen."""
+    scroll: Point
+    """How far the page is scrolled."""
 
 
 class GetPolicyResult(_typed.Result):
@@ -187,6 +430,34 @@ class GetPolicyResult(_typed.Result):
     """Where relative paths start."""
 
 
+class GetRequestsResult(_typed.Result):
+    requests: list[PageRequest]
+    """Oldest first. Each hop of a redirect is one."""
+    truncated: bool
+    """Whether there were earlier ones."""
+    body: str | None
+    """With body_of: the whole text of the response."""
+
+
+class GetSnapshotResult(_typed.Result):
+    dialogs: list[Dialog13] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    snapshot: str
+    """A line for each control and each run of text, indented by nesting."""
+    truncated: bool
+    """Whether there is more."""
+    next_offset: int | None
+    """If truncated: the offset of the rest."""
+    url: str
+    """The document's address."""
+    title: str
+    """The document's title."""
+
+
 class GetStateResult(_typed.Result):
     targets: dict[str, list[dict[str, Any]]]
     """The open ones by kind, each with its `id`."""
@@ -194,6 +465,87 @@ class GetStateResult(_typed.Result):
     """The targets that are held."""
     running: list[RunningCommand]
     """The other commands that have not ended."""
+
+
+class GetTextResult(_typed.Result):
+    dialogs: list[Dialog14] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    text: str
+    """The element's textContent, or the first 5,000 characters of visible text."""
+    truncated: bool | None
+    """Without a selector: whether the page has more."""
+
+
+class GetValueResult(_typed.Result):
+    dialogs: list[Dialog15] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    value: str | None
+    """What it holds now. Null for a secret, or a box with no value."""
+    checked: bool | None
+    """Of a checkbox, a radio button or a switch."""
+    mixed: bool | None
+    """True for a checkbox that is partly checked."""
+    values: list[str] | None
+    """A select's chosen values, or the chosen files' names."""
+    secret: bool | None
+    """True for a password, a one-time code or a card number."""
+
+
+class GoBackResult(_typed.Result):
+    dialogs: list[Dialog16] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tab_id: int
+    """The tab's id."""
+    url: str
+    """Where it is, after any redirects."""
+    title: str
+    """The page's title."""
+    status: int | None
+    """The HTTP status. Null if there was no response, or none is known."""
+
+
+class GoForwardResult(_typed.Result):
+    dialogs: list[Dialog17] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tab_id: int
+    """The tab's id."""
+    url: str
+    """Where it is, after any redirects."""
+    title: str
+    """The page's title."""
+    status: int | None
+    """The HTTP status. Null if there was no response, or none is known."""
+
+
+class HoverResult(_typed.Result):
+    dialogs: list[Dialog18] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    hovered: bool
+    """True."""
 
 
 class ListDirResult(_typed.Result):
@@ -220,9 +572,65 @@ class ListFlowsResult(_typed.Result):
     """How many of them are active."""
 
 
+class ListTabsResult(_typed.Result):
+    tabs: list[TabSummary]
+    """In the order that they were opened."""
+    count: int
+    """How many there are."""
+    extension: str | None
+    """With that driver: connected, paused or offline."""
+
+
+class NavigateResult(_typed.Result):
+    dialogs: list[Dialog19] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tab_id: int
+    """The tab's id."""
+    url: str
+    """Where it is, after any redirects."""
+    title: str
+    """The page's title."""
+    status: int | None
+    """The HTTP status. Null if there was no response, or none is known."""
+
+
 class PingResult(_typed.Result):
     timestamp: int
     """The agent's clock, in milliseconds since 1970."""
+
+
+class PressKeyResult(_typed.Result):
+    dialogs: list[Dialog20] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    pressed: bool
+    """True."""
+    secret: bool
+    """Whether it is masked in history and logs."""
+
+
+class QuerySelectorAllResult(_typed.Result):
+    dialogs: list[Dialog21] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    count: int
+    """Of all the matches."""
+    elements: list[Element]
+    """The first of them, up to the limit."""
+    truncated: bool
+    """Whether there are more."""
 
 
 class ReadFileResult(_typed.Result):
@@ -268,6 +676,23 @@ class ReleaseLeaseResult(_typed.Result):
     """Always true."""
 
 
+class ReloadResult(_typed.Result):
+    dialogs: list[Dialog22] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    tab_id: int
+    """The tab's id."""
+    url: str
+    """Where it is, after any redirects."""
+    title: str
+    """The page's title."""
+    status: int | None
+    """The HTTP status. Null if there was no response, or none is known."""
+
+
 class RenewLeaseResult(_typed.Result):
     ttl_ms: int
     """How long the lease lasts from now, unless renewed."""
@@ -276,6 +701,36 @@ class RenewLeaseResult(_typed.Result):
 class RestartAgentResult(_typed.Result):
     restarting: bool
     """Always true."""
+
+
+class ScrollResult(_typed.Result):
+    dialogs: list[Dialog23] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    x: float
+    """Where the page or pane now is."""
+    y: float
+    """The same, downwards."""
+    moved: bool
+    """False if nothing moved. Left out otherwise."""
+
+
+class SelectOptionResult(_typed.Result):
+    dialogs: list[Dialog24] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    values: list[str]
+    """Of the options that were chosen."""
 
 
 class SendFileResult(_typed.Result):
@@ -301,6 +756,97 @@ class SendFileResult(_typed.Result):
     """Without stream: octal text such as \"0644\"."""
 
 
+class SetCheckedResult(_typed.Result):
+    dialogs: list[Dialog25] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    checked: bool
+    """Its state now."""
+    changed: bool
+    """False if it was so already, and was left alone."""
+
+
+class SetWorkerOverlayResult(_typed.Result):
+    dialogs: list[Dialog26] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    visible: bool
+    """As requested."""
+
+
+class SetWorkerWindowResult(_typed.Result):
+    tab_id: int
+    """The tab's id."""
+    window_id: int | None
+    """Its window's. Null for a cooperative page."""
+
+
+class TypeResult(_typed.Result):
+    dialogs: list[Dialog27] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    typed: bool
+    """False if the page did not keep the text."""
+    secret: bool
+    """Whether it is masked in history and logs."""
+    truncated: bool | None
+    """True if the field's maxlength cut it short."""
+    altered: bool | None
+    """True if the page changed it, as a mask does."""
+    value: str | None
+    """If altered and not secret: the first 1,000 characters."""
+
+
+class UploadFilesResult(_typed.Result):
+    dialogs: list[Dialog28] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    matches: int
+    """How many elements matched. Left out if just one did."""
+    files: list[UploadedFile]
+    """In the order given."""
+
+
+class WaitForElementResult(_typed.Result):
+    dialogs: list[Dialog29] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    found: bool
+    """False if the wait was for it to be gone."""
+    state: str
+    """The state that it reached."""
+
+
+class WaitSettledResult(_typed.Result):
+    dialogs: list[Dialog30] | None
+    """The dialogs that opened, and were answered."""
+    opened_tab_ids: list[int] | None
+    """The tabs that the page opened."""
+    blocked: list[str] | None
+    """Why policy stopped each navigation that it did."""
+    settled: bool
+    """False if the time ran out first."""
+
+
 class WriteFileResult(_typed.Result):
     path: str
     """Absolute, with the links that were followed resolved."""
@@ -310,6 +856,15 @@ class WriteFileResult(_typed.Result):
     """Of the content, unless it was appended."""
     in_place: bool | None
     """True if the old file was written over, since it could not be replaced in one step."""
+
+
+class Dialog(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
 
 
 ParserRequest = TypedDict('ParserRequest', {
@@ -322,6 +877,65 @@ ParserRequest = TypedDict('ParserRequest', {
     'options': 'NotRequired[Mapping[str, Any] | None]',
     'definition': 'NotRequired[Mapping[str, Any] | None]',
 })
+
+
+class Dialog2(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class DownloadItem(_typed.Fields):
+    url: str
+    """Without any user name or password."""
+    path: str | None
+    """Where the file was saved. Null if it was not."""
+    size: int
+    """In bytes. 0 if it was not saved."""
+    success: bool
+    """Whether it was saved."""
+    sha256: str | None
+    """Of the saved file."""
+    final_url: str | None
+    """Where the redirects led, if it was saved."""
+    in_place: bool | None
+    """True if an older file was written over."""
+    error: str | None
+    """Why it was not saved, for people."""
+    error_code: str | None
+    """The same, for programs."""
+    http_status: int | None
+    """With the code `http_error`."""
+
+
+class Dialog3(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog4(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog5(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
 
 
 class FetchedItem(_typed.Fields):
@@ -351,11 +965,70 @@ class FetchedItem(_typed.Fields):
     """The server's label, if the file was saved as it was sent."""
 
 
+class DownloadItem2(_typed.Fields):
+    url: str
+    """Without any user name or password."""
+    path: str | None
+    """Where the file was saved. Null if it was not."""
+    size: int
+    """In bytes. 0 if it was not saved."""
+    success: bool
+    """Whether it was saved."""
+    sha256: str | None
+    """Of the saved file."""
+    final_url: str | None
+    """Where the redirects led, if it was saved."""
+    in_place: bool | None
+    """True if an older file was written over."""
+    error: str | None
+    """Why it was not saved, for people."""
+    error_code: str | None
+    """The same, for programs."""
+    http_status: int | None
+    """With the code `http_error`."""
+
+
+class Dialog6(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
 class Blob(_typed.Fields):
     sha256: str
     """In hexadecimal."""
     size: int
     """In bytes."""
+
+
+class Dialog7(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog8(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog9(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
 
 
 class InstalledPlugin(_typed.Fields):
@@ -365,6 +1038,97 @@ class InstalledPlugin(_typed.Fields):
     """The package that it came in."""
     version: str | None
     """That package's."""
+
+
+class ConsoleMessage(_typed.Fields):
+    level: str
+    """debug, log, info, warning, error, or uncaught for an error that nothing caught."""
+    text: str
+    """Its first 2,000 characters."""
+    time_ms: int
+    """Since the Unix epoch."""
+    url: str | None
+    """Of the script that it came from."""
+    line: int | None
+    """In that script, from 1."""
+
+
+class Dialog10(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog11(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Rect(_typed.Fields):
+    x: float
+    """CSS pixels from the left."""
+    y: float
+    """CSS pixels from the top."""
+    width: float
+    """In CSS pixels."""
+    height: float
+    """In CSS pixels."""
+
+
+class Dialog12(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Size(_typed.Fields):
+    width: float
+    """In CSS pixels."""
+    height: float
+    """In CSS pixels."""
+
+
+class Point(_typed.Fields):
+    x: float
+    """CSS pixels from the left."""
+    y: float
+    """CSS pixels from the top."""
+
+
+class PageRequest(_typed.Fields):
+    id: int
+    """For body_of."""
+    method: str | None
+    """Such as GET. Null in a cooperative page."""
+    url: str
+    """With its passwords and tokens masked."""
+    status: int | None
+    """The HTTP status. Null while there is no response."""
+    type: str
+    """Such as document, script, image, fetch or xhr."""
+    time_ms: int
+    """When it began, since the Unix epoch."""
+    error: str | None
+    """Why it failed, in the browser's words."""
+
+
+class Dialog13(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
 
 
 class HeldTarget(_typed.Fields):
@@ -383,6 +1147,51 @@ class RunningCommand(_typed.Fields):
     """Its action's name."""
     started: bool
     """Whether its handler has begun."""
+
+
+class Dialog14(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog15(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog16(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog17(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog18(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
 
 
 class Entry(_typed.Fields):
@@ -407,6 +1216,69 @@ class FlowSummary(_typed.Fields):
     """In milliseconds since 1970."""
 
 
+class TabSummary(_typed.Fields):
+    id: int
+    """For a command's target.tab_id."""
+    url: str | None
+    """Null if policy does not allow the page."""
+    title: str | None
+    """Null if policy does not allow the page."""
+    window_id: int | None
+    """Null for a cooperative page."""
+    worker: bool
+    """Whether commands with no target use it."""
+    session: str | None
+    """The session that it is in."""
+    driver: str | None
+    """extension or page. Left out for the launched browser."""
+    shared: bool | None
+    """With the extension: whether a person shared it."""
+    label: str | None
+    """What a cooperative page's site calls its visitor."""
+
+
+class Dialog19(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog20(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog21(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Element(_typed.Fields):
+    tag: str
+    """Such as div."""
+    id: str
+    """Its id attribute, or empty."""
+    class_: str
+    """Its class attribute, or empty."""
+    text: str
+    """The first 200 characters of its textContent."""
+    rect: Rect2
+    """Its box in the viewport."""
+    visible: bool
+    """Whether a person could see it, perhaps by scrolling."""
+
+
 class CopyFailure(_typed.Fields):
     name: str
     """Inside `path`."""
@@ -416,6 +1288,33 @@ class CopyFailure(_typed.Fields):
     """For people."""
 
 
+class Dialog22(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog23(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog24(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
 class CopyFailure2(_typed.Fields):
     name: str
     """Inside `path`."""
@@ -423,6 +1322,80 @@ class CopyFailure2(_typed.Fields):
     """Stable, for programs."""
     message: str
     """For people."""
+
+
+class Dialog25(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog26(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog27(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog28(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class UploadedFile(_typed.Fields):
+    name: str
+    """As the page sees it."""
+    size: int
+    """In bytes."""
+    type: str
+    """Its media type, going by its name. Empty if that tells none."""
+
+
+class Dialog29(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Dialog30(_typed.Fields):
+    type: str
+    """alert, confirm, prompt or beforeunload."""
+    message: str | None
+    """Null if policy does not allow the page."""
+    accepted: bool
+    """Or else it was dismissed."""
+
+
+class Rect2(_typed.Fields):
+    x: float
+    """CSS pixels from the left."""
+    y: float
+    """CSS pixels from the top."""
+    width: float
+    """In CSS pixels."""
+    height: float
+    """In CSS pixels."""
 
 
 class _Anywhere:
@@ -441,15 +1414,19 @@ class _Anywhere:
             self,
             selector: str | None = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> BlurResult:
             """Take the focus from an element, or from whichever has it.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
@@ -480,31 +1457,50 @@ class _Anywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             filename: str | None = ...,
             suggested_dir: str | None = ...,
             max_bytes: int | None = ...,
             overwrite: bool = ...,
+            button: Literal['left', 'middle', 'right'] = ...,
+            count: int = ...,
+            modifiers: Sequence[Literal['Alt', 'Control', 'Meta', 'Shift']] = ...,
+            position: Position | None = ...,
             download: bool = ...,
             wait_for: WaitFor | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> ClickResult:
             """Click an element once it is visible, still and not covered.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             :param filename: For one file. Only its last component is used.
             :param suggested_dir: Default: downloads, in the agent's workdir.
             :param max_bytes: The limit for each file.
             :param overwrite: Replace a file that filename or the URL names. Default: False.
+            :param button: Which button. Default: 'left'.
+            :param count: 2 for a double click. Default: 1.
+            :param modifiers: Keys to hold. Default: [].
+            :param position: Where on the element. Default: a free point.
             :param download: Wait for the file that the click starts, and save it. Default: False.
             :param wait_for: What the click must bring about.
             """
             ...
 
-        def close_tab(self) -> _typed.AnyResult:
+        def close_session(self, session: str) -> CloseSessionResult:
+            """Close a session's tabs, and erase its cookies and storage.
+
+            :param session: As given to create_tab.
+            """
+            ...
+
+        def close_tab(self) -> CloseTabResult:
             """Close the command's tab."""
             ...
 
@@ -512,18 +1508,22 @@ class _Anywhere:
             self,
             url: str = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
             active: bool = ...,
-        ) -> _typed.AnyResult:
+            session: str | None = ...,
+        ) -> CreateTabResult:
             """Open a tab, and hold it for capture.
 
             :param url: An http or https URL, or about:blank. Default: 'about:blank'.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
             :param active: Put the tab in front. Default: True.
+            :param session: Tabs of one name share cookies and storage with each other alone.
             """
             ...
 
@@ -531,16 +1531,44 @@ class _Anywhere:
             self,
             url: str = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> CreateWorkerWindowResult:
             """Open a window whose tab becomes the worker tab.
 
             :param url: An http or https URL, or about:blank. Default: 'about:blank'.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        def drag(
+            self,
+            selector: str,
+            to: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int | None = ...,
+            position: Position2 | None = ...,
+            to_position: Position2 | None = ...,
+        ) -> DragResult:
+            """Drag an element onto another.
+
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param to: The element to drop it on, in the same frame.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
+            :param position: Where to take hold. Default: a free point.
+            :param to_position: Where to let go, which may be beyond `to`.
             """
             ...
 
@@ -548,19 +1576,23 @@ class _Anywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> FocusResult:
             """Give an element the focus.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
-        def focus_tab(self) -> _typed.AnyResult:
+        def focus_tab(self) -> FocusTabResult:
             """Bring the command's tab to the front."""
             ...
 
@@ -581,12 +1613,15 @@ class _Anywhere:
             attribute: str,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetAttributeResult:
             """Read one attribute of an element.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param attribute: Its name.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
@@ -594,17 +1629,32 @@ class _Anywhere:
             """List the agent's plugins, target kinds, providers and engines."""
             ...
 
+        def get_console(
+            self,
+            *,
+            limit: int = ...,
+            levels: Sequence[Literal['debug', 'log', 'info', 'warning', 'error', 'uncaught']] | None = ...,
+        ) -> GetConsoleResult:
+            """Read the tab's recent console messages and uncaught errors.
+
+            :param limit: How many of the latest to give. Default: 100.
+            :param levels: Only messages of these levels.
+            """
+            ...
+
         def get_dom(
             self,
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetDomResult:
             """Read the HTML of the page or of an element.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
@@ -613,16 +1663,18 @@ class _Anywhere:
             selector: str,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetElementInfoResult:
             """Describe an element.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
-        def get_page_info(self, *, frame: str | list[str] | None = ...) -> _typed.AnyResult:
+        def get_page_info(self, *, frame: str | list[str] | None = ...) -> GetPageInfoResult:
             """Read the page's address, title, viewport and scroll position.
 
             :param frame: The selector of an iframe, or a list for frames inside frames.
@@ -633,19 +1685,39 @@ class _Anywhere:
             """Show the agent's local policy."""
             ...
 
+        def get_requests(
+            self,
+            url: str | None = ...,
+            *,
+            limit: int = ...,
+            type: str | None = ...,
+            body_of: int | None = ...,
+        ) -> GetRequestsResult:
+            """List the tab's recent requests, or read one's response.
+
+            :param url: Only those whose URL holds this text.
+            :param limit: How many of the latest to give. Default: 100.
+            :param type: Only those of a type, such as fetch, xhr or document.
+            :param body_of: A request's id. Gives just that one, and its response's text.
+            """
+            ...
+
         def get_snapshot(
             self,
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             max_chars: int = ...,
             offset: int = ...,
-        ) -> _typed.AnyResult:
+        ) -> GetSnapshotResult:
             """Outline the page, with references such as @e3 that work as selectors.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            :param max_chars: The most to return at once. Default: 20000.
             :param offset: The next_offset of a truncated snapshot, for the rest. Default: 0.
             """
             ...
@@ -659,12 +1731,64 @@ class _Anywhere:
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetTextResult:
             """Read an element's text, or the start of the page's visible text.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            """
+            ...
+
+        def get_value(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int | None = ...,
+        ) -> GetValueResult:
+            """Read what a field holds now, unless that is secret.
+
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            """
+            ...
+
+        def go_back(
+            self,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> GoBackResult:
+            """Go back one page in the tab's history.
+
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        def go_forward(
+            self,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> GoForwardResult:
+            """Go forward one page in the tab's history.
+
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
             """
             ...
 
@@ -672,19 +1796,23 @@ class _Anywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> HoverResult:
             """Move the pointer over an element.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             """
             ...
 
-        def list_tabs(self) -> _typed.AnyResult:
+        def list_tabs(self) -> ListTabsResult:
             """List the open tabs."""
             ...
 
@@ -692,14 +1820,16 @@ class _Anywhere:
             self,
             url: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> NavigateResult:
             """Load a URL in a tab.
 
             :param url: An http or https URL, or about:blank.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
             """
@@ -713,18 +1843,22 @@ class _Anywhere:
             self,
             key: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             selector: str | None = ...,
             secret: bool = ...,
-        ) -> _typed.AnyResult:
+        ) -> PressKeyResult:
             """Press a key, on an element or wherever the focus is.
 
             :param key: Such as Enter, a or Control+a.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param secret: Mask the key in history and logs, whatever has the focus. Default: False.
             """
             ...
@@ -736,11 +1870,13 @@ class _Anywhere:
             frame: str | list[str] | None = ...,
             timeout_ms: int = ...,
             limit: int = ...,
-        ) -> _typed.AnyResult:
+        ) -> QuerySelectorAllResult:
             """Count and describe the elements that match a selector.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for a first match. Default: 0.
             :param limit: How many matches to describe. All are counted. Default: 100.
             """
             ...
@@ -749,6 +1885,23 @@ class _Anywhere:
             """End a held lease once the commands under it finish.
 
             :param token: From acquire_lease.
+            """
+            ...
+
+        def reload(
+            self,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> ReloadResult:
+            """Load the tab's page again.
+
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
             """
             ...
 
@@ -771,16 +1924,22 @@ class _Anywhere:
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             x: float | None = ...,
             y: float | None = ...,
             absolute: bool = ...,
-        ) -> _typed.AnyResult:
-            """Scroll the page or its main pane, or an element's own content.
+            into_view: bool = ...,
+        ) -> ScrollResult:
+            """Scroll the page, its main pane or an element's content, or bring an element into view.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            :param x: CSS pixels to the right.
+            :param y: CSS pixels down.
             :param absolute: Scroll to the position, in place of by it. Default: False.
+            :param into_view: Bring the element to the middle, in place of scrolling it. Default: False.
             """
             ...
 
@@ -788,26 +1947,59 @@ class _Anywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             value: str | list[str] | None = ...,
             label: str | list[str] | None = ...,
             index: int | Sequence[int] | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> SelectOptionResult:
             """Choose options of a select by value, label or index.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
+            :param value: The option's value, or several.
+            :param label: Or its text.
+            :param index: Or its place, from 0.
             """
             ...
 
-        def set_worker_overlay(self, *, visible: bool = ..., text: str = ...) -> _typed.AnyResult:
-            """Show or hide a banner that says the worker window is automated."""
+        def set_checked(
+            self,
+            selector: str,
+            checked: bool,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int | None = ...,
+        ) -> SetCheckedResult:
+            """Tick or clear a checkbox, a radio button or a switch.
+
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param checked: The state to put it in.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
+            """
             ...
 
-        def set_worker_window(self, *, window_id: int | None = ...) -> _typed.AnyResult:
+        def set_worker_overlay(self, *, visible: bool = ..., text: str = ...) -> SetWorkerOverlayResult:
+            """Show or hide a banner that says the worker window is automated.
+
+            :param visible: False takes it down. Default: True.
+            :param text: What it says. Default: 'This window is automated by Cheetah'.
+            """
+            ...
+
+        def set_worker_window(self, *, window_id: int | None = ...) -> SetWorkerWindowResult:
             """Make an open window the worker window.
 
             :param window_id: Default: the window of the command's tab.
@@ -819,18 +2011,26 @@ class _Anywhere:
             selector: str,
             text: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             clear: bool = ...,
+            keys: bool = ...,
             secret: bool = ...,
-        ) -> _typed.AnyResult:
+        ) -> TypeResult:
             """Add text to a field, or replace its value.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param text: What to enter.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             :param clear: Replace the value, in place of appending to it. Default: False.
+            :param keys: Press a key for each character, as masks and autocompletes need. Default:
+                False.
             :param secret: Mask the text in history and logs, whatever the field. Default: False.
             """
             ...
@@ -840,15 +2040,21 @@ class _Anywhere:
             selector: str,
             paths: list[str],
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
-            """Put files from the agent's roots into a file input.
+            timeout_ms: int | None = ...,
+        ) -> UploadFilesResult:
+            """Give files from the agent's roots to a file input, or to a button that opens the file
+            chooser.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param paths: Files in the agent's roots.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             """
             ...
 
@@ -859,16 +2065,21 @@ class _Anywhere:
             frame: str | list[str] | None = ...,
             timeout_ms: int = ...,
             state: Literal['attached', 'visible', 'gone'] = ...,
-        ) -> _typed.AnyResult:
+        ) -> WaitForElementResult:
             """Wait until an element is there, visible or gone.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
             :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for that. Default: 5000.
+            :param state: gone: no match is visible. Default: 'attached'.
             """
             ...
 
-        def wait_settled(self, *, timeout_ms: int = ..., quiet_ms: int = ...) -> _typed.AnyResult:
+        def wait_settled(self, *, timeout_ms: int = ..., quiet_ms: int = ...) -> WaitSettledResult:
             """Wait until the page has loaded and stopped changing.
 
+            :param timeout_ms: How long to wait. Default: 5000.
             :param quiet_ms: How long the content must stay the same. Default: 100.
             """
             ...
@@ -890,7 +2101,7 @@ class Tab(_Anywhere, _typed.TabBase):
             suggested_dir: str | None = ...,
             max_bytes: int | None = ...,
             overwrite: bool = ...,
-        ) -> _typed.AnyResult:
+        ) -> DownloadFilesResult2:
             """Download URLs with a tab's cookies.
 
             :param url: An http or https URL. Give this or urls.
@@ -1103,18 +2314,22 @@ class Actions(_Anywhere, _typed.ActionsBase):
             self,
             url: str = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
             active: bool = ...,
+            session: str | None = ...,
         ) -> AbstractContextManager[Tab]:
             """Open a tab, hold its lease for the block, and close it afterwards.
 
             :param url: An http or https URL, or about:blank. Default: 'about:blank'.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
             :param active: Put the tab in front. Default: True.
+            :param session: Tabs of one name share cookies and storage with each other alone.
             """
             ...
 
@@ -1135,15 +2350,19 @@ class _AsyncAnywhere:
             self,
             selector: str | None = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> BlurResult:
             """Take the focus from an element, or from whichever has it.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
@@ -1174,31 +2393,50 @@ class _AsyncAnywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             filename: str | None = ...,
             suggested_dir: str | None = ...,
             max_bytes: int | None = ...,
             overwrite: bool = ...,
+            button: Literal['left', 'middle', 'right'] = ...,
+            count: int = ...,
+            modifiers: Sequence[Literal['Alt', 'Control', 'Meta', 'Shift']] = ...,
+            position: Position | None = ...,
             download: bool = ...,
             wait_for: WaitFor | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> ClickResult:
             """Click an element once it is visible, still and not covered.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             :param filename: For one file. Only its last component is used.
             :param suggested_dir: Default: downloads, in the agent's workdir.
             :param max_bytes: The limit for each file.
             :param overwrite: Replace a file that filename or the URL names. Default: False.
+            :param button: Which button. Default: 'left'.
+            :param count: 2 for a double click. Default: 1.
+            :param modifiers: Keys to hold. Default: [].
+            :param position: Where on the element. Default: a free point.
             :param download: Wait for the file that the click starts, and save it. Default: False.
             :param wait_for: What the click must bring about.
             """
             ...
 
-        async def close_tab(self) -> _typed.AnyResult:
+        async def close_session(self, session: str) -> CloseSessionResult:
+            """Close a session's tabs, and erase its cookies and storage.
+
+            :param session: As given to create_tab.
+            """
+            ...
+
+        async def close_tab(self) -> CloseTabResult:
             """Close the command's tab."""
             ...
 
@@ -1206,18 +2444,22 @@ class _AsyncAnywhere:
             self,
             url: str = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
             active: bool = ...,
-        ) -> _typed.AnyResult:
+            session: str | None = ...,
+        ) -> CreateTabResult:
             """Open a tab, and hold it for capture.
 
             :param url: An http or https URL, or about:blank. Default: 'about:blank'.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
             :param active: Put the tab in front. Default: True.
+            :param session: Tabs of one name share cookies and storage with each other alone.
             """
             ...
 
@@ -1225,16 +2467,44 @@ class _AsyncAnywhere:
             self,
             url: str = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> CreateWorkerWindowResult:
             """Open a window whose tab becomes the worker tab.
 
             :param url: An http or https URL, or about:blank. Default: 'about:blank'.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        async def drag(
+            self,
+            selector: str,
+            to: str,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int | None = ...,
+            position: Position2 | None = ...,
+            to_position: Position2 | None = ...,
+        ) -> DragResult:
+            """Drag an element onto another.
+
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param to: The element to drop it on, in the same frame.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
+            :param position: Where to take hold. Default: a free point.
+            :param to_position: Where to let go, which may be beyond `to`.
             """
             ...
 
@@ -1242,19 +2512,23 @@ class _AsyncAnywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> FocusResult:
             """Give an element the focus.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
-        async def focus_tab(self) -> _typed.AnyResult:
+        async def focus_tab(self) -> FocusTabResult:
             """Bring the command's tab to the front."""
             ...
 
@@ -1275,12 +2549,15 @@ class _AsyncAnywhere:
             attribute: str,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetAttributeResult:
             """Read one attribute of an element.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param attribute: Its name.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
@@ -1288,17 +2565,32 @@ class _AsyncAnywhere:
             """List the agent's plugins, target kinds, providers and engines."""
             ...
 
+        async def get_console(
+            self,
+            *,
+            limit: int = ...,
+            levels: Sequence[Literal['debug', 'log', 'info', 'warning', 'error', 'uncaught']] | None = ...,
+        ) -> GetConsoleResult:
+            """Read the tab's recent console messages and uncaught errors.
+
+            :param limit: How many of the latest to give. Default: 100.
+            :param levels: Only messages of these levels.
+            """
+            ...
+
         async def get_dom(
             self,
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetDomResult:
             """Read the HTML of the page or of an element.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
@@ -1307,16 +2599,18 @@ class _AsyncAnywhere:
             selector: str,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetElementInfoResult:
             """Describe an element.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
             """
             ...
 
-        async def get_page_info(self, *, frame: str | list[str] | None = ...) -> _typed.AnyResult:
+        async def get_page_info(self, *, frame: str | list[str] | None = ...) -> GetPageInfoResult:
             """Read the page's address, title, viewport and scroll position.
 
             :param frame: The selector of an iframe, or a list for frames inside frames.
@@ -1327,19 +2621,39 @@ class _AsyncAnywhere:
             """Show the agent's local policy."""
             ...
 
+        async def get_requests(
+            self,
+            url: str | None = ...,
+            *,
+            limit: int = ...,
+            type: str | None = ...,
+            body_of: int | None = ...,
+        ) -> GetRequestsResult:
+            """List the tab's recent requests, or read one's response.
+
+            :param url: Only those whose URL holds this text.
+            :param limit: How many of the latest to give. Default: 100.
+            :param type: Only those of a type, such as fetch, xhr or document.
+            :param body_of: A request's id. Gives just that one, and its response's text.
+            """
+            ...
+
         async def get_snapshot(
             self,
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             max_chars: int = ...,
             offset: int = ...,
-        ) -> _typed.AnyResult:
+        ) -> GetSnapshotResult:
             """Outline the page, with references such as @e3 that work as selectors.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            :param max_chars: The most to return at once. Default: 20000.
             :param offset: The next_offset of a truncated snapshot, for the rest. Default: 0.
             """
             ...
@@ -1353,12 +2667,64 @@ class _AsyncAnywhere:
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> GetTextResult:
             """Read an element's text, or the start of the page's visible text.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            """
+            ...
+
+        async def get_value(
+            self,
+            selector: str,
+            *,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int | None = ...,
+        ) -> GetValueResult:
+            """Read what a field holds now, unless that is secret.
+
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            """
+            ...
+
+        async def go_back(
+            self,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> GoBackResult:
+            """Go back one page in the tab's history.
+
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
+            """
+            ...
+
+        async def go_forward(
+            self,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> GoForwardResult:
+            """Go forward one page in the tab's history.
+
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
             """
             ...
 
@@ -1366,19 +2732,23 @@ class _AsyncAnywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
+            timeout_ms: int | None = ...,
+        ) -> HoverResult:
             """Move the pointer over an element.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the element can be hit. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             """
             ...
 
-        async def list_tabs(self) -> _typed.AnyResult:
+        async def list_tabs(self) -> ListTabsResult:
             """List the open tabs."""
             ...
 
@@ -1386,14 +2756,16 @@ class _AsyncAnywhere:
             self,
             url: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> NavigateResult:
             """Load a URL in a tab.
 
             :param url: An http or https URL, or about:blank.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
             """
@@ -1407,18 +2779,22 @@ class _AsyncAnywhere:
             self,
             key: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             selector: str | None = ...,
             secret: bool = ...,
-        ) -> _typed.AnyResult:
+        ) -> PressKeyResult:
             """Press a key, on an element or wherever the focus is.
 
             :param key: Such as Enter, a or Control+a.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param secret: Mask the key in history and logs, whatever has the focus. Default: False.
             """
             ...
@@ -1430,11 +2806,13 @@ class _AsyncAnywhere:
             frame: str | list[str] | None = ...,
             timeout_ms: int = ...,
             limit: int = ...,
-        ) -> _typed.AnyResult:
+        ) -> QuerySelectorAllResult:
             """Count and describe the elements that match a selector.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for a first match. Default: 0.
             :param limit: How many matches to describe. All are counted. Default: 100.
             """
             ...
@@ -1443,6 +2821,23 @@ class _AsyncAnywhere:
             """End a held lease once the commands under it finish.
 
             :param token: From acquire_lease.
+            """
+            ...
+
+        async def reload(
+            self,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
+            timeout_ms: int | None = ...,
+        ) -> ReloadResult:
+            """Load the tab's page again.
+
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param wait_until: How far the page must load. Default: 'load'.
+            :param timeout_ms: How long to wait for that.
             """
             ...
 
@@ -1465,16 +2860,22 @@ class _AsyncAnywhere:
             selector: str | None = ...,
             *,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             x: float | None = ...,
             y: float | None = ...,
             absolute: bool = ...,
-        ) -> _typed.AnyResult:
-            """Scroll the page or its main pane, or an element's own content.
+            into_view: bool = ...,
+        ) -> ScrollResult:
+            """Scroll the page, its main pane or an element's content, or bring an element into view.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them. Default: the page.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait for the element. Default: 5000, but 0 for CSS.
+            :param x: CSS pixels to the right.
+            :param y: CSS pixels down.
             :param absolute: Scroll to the position, in place of by it. Default: False.
+            :param into_view: Bring the element to the middle, in place of scrolling it. Default: False.
             """
             ...
 
@@ -1482,26 +2883,59 @@ class _AsyncAnywhere:
             self,
             selector: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             value: str | list[str] | None = ...,
             label: str | list[str] | None = ...,
             index: int | Sequence[int] | None = ...,
-        ) -> _typed.AnyResult:
+        ) -> SelectOptionResult:
             """Choose options of a select by value, label or index.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
+            :param value: The option's value, or several.
+            :param label: Or its text.
+            :param index: Or its place, from 0.
             """
             ...
 
-        async def set_worker_overlay(self, *, visible: bool = ..., text: str = ...) -> _typed.AnyResult:
-            """Show or hide a banner that says the worker window is automated."""
+        async def set_checked(
+            self,
+            selector: str,
+            checked: bool,
+            *,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
+            frame: str | list[str] | None = ...,
+            timeout_ms: int | None = ...,
+        ) -> SetCheckedResult:
+            """Tick or clear a checkbox, a radio button or a switch.
+
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param checked: The state to put it in.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
+            :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
+            """
             ...
 
-        async def set_worker_window(self, *, window_id: int | None = ...) -> _typed.AnyResult:
+        async def set_worker_overlay(self, *, visible: bool = ..., text: str = ...) -> SetWorkerOverlayResult:
+            """Show or hide a banner that says the worker window is automated.
+
+            :param visible: False takes it down. Default: True.
+            :param text: What it says. Default: 'This window is automated by Cheetah'.
+            """
+            ...
+
+        async def set_worker_window(self, *, window_id: int | None = ...) -> SetWorkerWindowResult:
             """Make an open window the worker window.
 
             :param window_id: Default: the window of the command's tab.
@@ -1513,18 +2947,26 @@ class _AsyncAnywhere:
             selector: str,
             text: str,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
+            timeout_ms: int | None = ...,
             clear: bool = ...,
+            keys: bool = ...,
             secret: bool = ...,
-        ) -> _typed.AnyResult:
+        ) -> TypeResult:
             """Add text to a field, or replace its value.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param text: What to enter.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait until the field can be reached. Default: 2000.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             :param clear: Replace the value, in place of appending to it. Default: False.
+            :param keys: Press a key for each character, as masks and autocompletes need. Default:
+                False.
             :param secret: Mask the text in history and logs, whatever the field. Default: False.
             """
             ...
@@ -1534,15 +2976,21 @@ class _AsyncAnywhere:
             selector: str,
             paths: list[str],
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             frame: str | list[str] | None = ...,
-            timeout_ms: int = ...,
-        ) -> _typed.AnyResult:
-            """Put files from the agent's roots into a file input.
+            timeout_ms: int | None = ...,
+        ) -> UploadFilesResult:
+            """Give files from the agent's roots to a file input, or to a button that opens the file
+            chooser.
 
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
+            :param paths: Files in the agent's roots.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param frame: The selector of an iframe, or a list for frames inside frames.
-            :param timeout_ms: How long to wait for the element to appear. Default: 0.
+            :param timeout_ms: How long to wait until it can be used. Default: 5000, but 2000 for CSS.
             """
             ...
 
@@ -1553,16 +3001,21 @@ class _AsyncAnywhere:
             frame: str | list[str] | None = ...,
             timeout_ms: int = ...,
             state: Literal['attached', 'visible', 'gone'] = ...,
-        ) -> _typed.AnyResult:
+        ) -> WaitForElementResult:
             """Wait until an element is there, visible or gone.
 
+            :param selector: CSS, @e3, text=, role=button[name=\"Save\"], label=, placeholder= or testid=;
+                `>>` chains them.
             :param frame: The selector of an iframe, or a list for frames inside frames.
+            :param timeout_ms: How long to wait for that. Default: 5000.
+            :param state: gone: no match is visible. Default: 'attached'.
             """
             ...
 
-        async def wait_settled(self, *, timeout_ms: int = ..., quiet_ms: int = ...) -> _typed.AnyResult:
+        async def wait_settled(self, *, timeout_ms: int = ..., quiet_ms: int = ...) -> WaitSettledResult:
             """Wait until the page has loaded and stopped changing.
 
+            :param timeout_ms: How long to wait. Default: 5000.
             :param quiet_ms: How long the content must stay the same. Default: 100.
             """
             ...
@@ -1584,7 +3037,7 @@ class AsyncTab(_AsyncAnywhere, _typed.AsyncTabBase):
             suggested_dir: str | None = ...,
             max_bytes: int | None = ...,
             overwrite: bool = ...,
-        ) -> _typed.AnyResult:
+        ) -> DownloadFilesResult2:
             """Download URLs with a tab's cookies.
 
             :param url: An http or https URL. Give this or urls.
@@ -1797,17 +3250,21 @@ class AsyncActions(_AsyncAnywhere, _typed.AsyncActionsBase):
             self,
             url: str = ...,
             *,
-            dialog: Literal['dismiss', 'accept'] = ...,
+            dialog: Literal['dismiss', 'accept'] | None = ...,
+            dialog_text: str | None = ...,
             wait_until: Literal['commit', 'domcontentloaded', 'load'] = ...,
             timeout_ms: int | None = ...,
             active: bool = ...,
+            session: str | None = ...,
         ) -> AbstractAsyncContextManager[AsyncTab]:
             """Open a tab, hold its lease for the block, and close it afterwards.
 
             :param url: An http or https URL, or about:blank. Default: 'about:blank'.
-            :param dialog: How to answer a dialog. Default: 'dismiss'.
+            :param dialog: How to answer a dialog. Default: dismiss, unless there is a dialog_text.
+            :param dialog_text: The answer to a prompt.
             :param wait_until: How far the page must load. Default: 'load'.
             :param timeout_ms: How long to wait for that.
             :param active: Put the tab in front. Default: True.
+            :param session: Tabs of one name share cookies and storage with each other alone.
             """
             ...

@@ -1,7 +1,8 @@
-"""Evidence from browser tabs: settling, screenshots and DOMs."""
+"""Evidence from browser tabs: settling, screenshots, DOMs, requests and console messages."""
 
+from ._journal import cheetah_register_actions
 from ._provider import cheetah_register_capture_providers
 
 requires = ["browser-control"]
 
-__all__ = ["cheetah_register_capture_providers", "requires"]
+__all__ = ["cheetah_register_actions", "cheetah_register_capture_providers", "requires"]

@@ -5,14 +5,15 @@ from contextlib import contextmanager
 
 import trio
 
-from cheetah_browser_control import Tab
+from cheetah_browser_control import Area, Tab
 from cheetah_core import ActionError, Artifact, CaptureProvider, hookimpl
 
 _ARTIFACT_S = 30
+_MAX_PIXELS = 64_000_000  # The browser draws it whole, at four bytes each.
 
 
 @contextmanager
-def _taking(tab: Tab, artifact: str) -> Iterator[None]:
+def taking(tab: Tab, artifact: str) -> Iterator[None]:
     """The command may have no time limit, and the page may be hung."""
     with tab.working(artifact):
         with trio.move_on_after(_ARTIFACT_S) as limit:
@@ -29,13 +30,28 @@ class TabCapture:
 
     async def screenshot(self, target: Tab) -> Artifact[bytes]:
         # The picture is taken outside the page, so policy is asked on both sides of it.
-        with _taking(target, "screenshot"):
+        with taking(target, "screenshot"):
             await target.read("address")
             image = await target.page.screenshot()
             return Artifact(image, (await target.read("address"))["url"])
 
+    async def screenshot_of(self, target: Tab, selector: str | None) -> Artifact[bytes]:
+        with taking(target, "screenshot"):
+            measuring = target.find("begin_picture", selector) if selector else target.read("begin_picture")
+            area = Area(**await measuring)
+            try:
+                if area.width * area.height > _MAX_PIXELS:
+                    size = f"{area.width:,.0f} by {area.height:,.0f} pixels"
+                    raise ActionError(
+                        "too_large", f"the picture would be {size}; the limit is {_MAX_PIXELS:,} in all"
+                    )
+                image = await target.page.screenshot(area)
+            finally:
+                shown = await target.read("end_picture")
+            return Artifact(image, shown["url"])
+
     async def dom(self, target: Tab) -> Artifact[str]:
-        with _taking(target, "dom_content"):
+        with taking(target, "dom_content"):
             page = await target.read("get_dom", with_status=True)
         status = page.get("status")  # A cooperative page can say anything, or nothing.
         return Artifact(page["html"], page["url"], status if isinstance(status, int) else None)

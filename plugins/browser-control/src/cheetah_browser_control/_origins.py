@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from cheetah_core import Origin, Origins, is_public
+from cheetah_core import ActionError, Origin, Origins, is_public
 from cheetah_core.support import printable
 
 # The launched browser's own services are pointed at this host, which is refused without a lookup.
@@ -38,6 +38,14 @@ async def check_load(origins: Origins, url: str) -> None:
 def check_shown(origins: Origins, url: str) -> Origin | None:
     """Judge what a tab shows or saves, as far as that can be done with no lookup. A blank page has no origin."""
     return None if _BLANK.fullmatch(url) else origins.check(url.removeprefix("blob:"))
+
+
+def is_allowed(origins: Origins, url: str) -> bool:
+    """Whether ``url`` has an origin, and one that a tab may show."""
+    try:
+        return check_shown(origins, url) is not None
+    except ActionError:
+        return False
 
 
 def may_reach(origins: Origins, host: str, port: int, addresses: Iterable[str]) -> bool:

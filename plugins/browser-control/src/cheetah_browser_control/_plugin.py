@@ -8,10 +8,11 @@ import trio
 
 from cheetah_core import Action, Guard, Host, hookimpl
 
-from ._actions import editing, gestures, reading
+from ._actions import editing, gestures, keyboard, reading
 from ._actions import tabs as tab_actions
 from ._actions.downloading import download_files
 from ._actions.guard import guard
+from ._actions.uploading import upload_files
 from ._drivers.launched.driver import Chromium
 from ._settings import Settings
 from ._support.home import shared_folder
@@ -43,7 +44,8 @@ async def open_plugin(settings: Settings, host: Host) -> AsyncIterator[Tabs]:
 
 @hookimpl
 def cheetah_register_actions() -> list[Action]:
-    return [*tab_actions.ACTIONS, *reading.ACTIONS, *gestures.ACTIONS, *editing.ACTIONS, download_files]
+    groups = (tab_actions, reading, gestures, keyboard, editing)
+    return [*(each for group in groups for each in group.ACTIONS), upload_files, download_files]
 
 
 @hookimpl

@@ -10,14 +10,16 @@ import { changed, state } from "./state.js";
 // What the agent's page driver needs, and no more: nothing here reaches the cookie jar or another target.
 const METHODS = new Set(
   Object.entries({
-    DOM: "describeNode",
+    DOM: "describeNode resolveNode",
+    DOMDebugger: "getEventListeners",
     Emulation: "setFocusEmulationEnabled",
     Fetch: "continueRequest continueResponse enable failRequest",
-    Input: "dispatchKeyEvent dispatchMouseEvent",
-    Network: "enable setBypassServiceWorker",
-    Page: `addScriptToEvaluateOnNewDocument captureScreenshot createIsolatedWorld enable handleJavaScriptDialog navigate
-      screencastFrameAck setInterceptFileChooserDialog startScreencast stopLoading stopScreencast`,
-    Runtime: "callFunctionOn evaluate releaseObject runIfWaitingForDebugger",
+    Input: "cancelDragging dispatchKeyEvent dispatchMouseEvent",
+    Network: "enable getResponseBody setBypassServiceWorker",
+    Page: `addScriptToEvaluateOnNewDocument captureScreenshot createIsolatedWorld enable getNavigationHistory
+      handleJavaScriptDialog navigate navigateToHistoryEntry reload screencastFrameAck setInterceptFileChooserDialog
+      startScreencast stopLoading stopScreencast`,
+    Runtime: "callFunctionOn enable evaluate releaseObject releaseObjectGroup runIfWaitingForDebugger",
     Target: "getTargetInfo setAutoAttach",
   }).flatMap(([domain, names]) => names.split(/\s+/).map((name) => `${domain}.${name}`)),
 );

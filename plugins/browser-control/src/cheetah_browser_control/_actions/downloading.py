@@ -3,7 +3,14 @@
 import trio
 
 from cheetah_core import ActionContext, ActionError, Params, Payload, action
-from cheetah_core.support.downloads import Batch, DownloadFields, SaveFields, Wanted, choose_name
+from cheetah_core.support.downloads import (
+    Batch,
+    DownloadFields,
+    DownloadResult,
+    SaveFields,
+    Wanted,
+    choose_name,
+)
 
 from .._interface.driver import Download, Downloaded
 from .._tabs.tab import Tab
@@ -50,6 +57,7 @@ def _copy(ctx: ActionContext, batch: Batch, file: Wanted, got: Downloaded) -> No
 
 @action(
     summary="Download URLs with a tab's cookies.",
+    result=DownloadResult,
     target="tab_id",
     default_target=True,
     timeout_s=None,

@@ -9,9 +9,10 @@ from cheetah_core.support.downloads import deny_if_all_denied
 
 from .._origins import check_load
 from .downloading import DownloadParams
-from .editing import UploadParams
 from .gestures import ClickParams
+from .keyboard import TypeParams
 from .tabs import BLANK, OpenParams
+from .uploading import UploadParams
 
 
 async def guard(host: Host, command: Command, params: object) -> None:
@@ -22,6 +23,8 @@ async def guard(host: Host, command: Command, params: object) -> None:
         await check_load(host.origins, params.url)
     elif isinstance(params, ClickParams) and params.download:
         await check_path(params.folder, write=True)
+    elif isinstance(params, TypeParams) and params.presses_named_keys:
+        host.check_action("press_key")
     elif isinstance(params, DownloadParams):
         await check_path(params.folder, write=True)
         await deny_if_all_denied((file.url for file in params.wanted()), partial(check_load, host.origins))

@@ -1,13 +1,19 @@
 """The params that several actions have."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from cheetah_core import Params
+from cheetah_core import Params, Secret
+
+from .._tabs.selectors import USUAL_WAIT_MS, is_css
 
 Selector = Annotated[str, Field(min_length=1, max_length=10_000)]
 Milliseconds = Annotated[int, Field(ge=0, le=3_600_000)]
+
+NOT_THERE = ("element_not_found", "frame_not_found")
+NOT_READY = (*NOT_THERE, "element_not_interactable")
+_SELECTOR = 'CSS, @e3, text=, role=button[name="Save"], label=, placeholder= or testid=; `>>` chains them.'
 
 
 class FrameParams(Params):
@@ -25,7 +31,22 @@ class FrameParams(Params):
 
 
 class DialogParams(Params):
-    dialog: Literal["dismiss", "accept"] = Field("dismiss", description="How to answer a dialog.")
+    dialog: Literal["dismiss", "accept"] | None = Field(
+        None, description="How to answer a dialog. Default: dismiss, unless there is a dialog_text."
+    )
+    dialog_text: Secret[Annotated[str, Field(max_length=10_000)]] | None = Field(
+        None, description="The answer to a prompt."
+    )
+
+    @property
+    def accepts(self) -> bool:
+        return self.dialog == "accept" or self.dialog_text is not None
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        if self.dialog == "dismiss" and self.accepts:
+            raise ValueError("a prompt that is dismissed takes no 'dialog_text'")
+        return self
 
 
 class LoadParams(DialogParams):
@@ -33,15 +54,47 @@ class LoadParams(DialogParams):
 
 
 class FindParams(FrameParams):
-    waits_itself: ClassVar[bool] = False
-    not_yet: ClassVar[tuple[str, ...]] = ("element_not_found", "frame_not_found")  # What is waited out.
+    css_wait_ms: ClassVar[int] = 0
+    not_yet: ClassVar[tuple[str, ...]] = NOT_THERE  # The codes on which the whole action is tried again.
 
-    timeout_ms: Milliseconds = Field(0, description="How long to wait for the element to appear.")
+    timeout_ms: Milliseconds | None = Field(
+        None, description=f"How long to wait for the element. Default: {USUAL_WAIT_MS}, but 0 for CSS."
+    )
+
+    @property
+    def selectors(self) -> list[str]:
+        return self.frames
+
+    @property
+    def wait_ms(self) -> int:
+        if self.timeout_ms is not None:
+            return self.timeout_ms
+        return self.css_wait_ms if all(map(is_css, self.selectors)) else USUAL_WAIT_MS
 
 
 class ElementParams(FindParams):
-    selector: Selector
+    selector: Selector = Field(description=_SELECTOR)
+
+    @property
+    def selectors(self) -> list[str]:
+        return [*self.frames, self.selector]
 
 
 class ScopeParams(FindParams):
-    selector: Selector | None = None
+    selector: Selector | None = Field(None, description=f"{_SELECTOR} Default: the page.")
+
+    @property
+    def selectors(self) -> list[str]:
+        return [*self.frames, self.selector or ""]
+
+
+class ReachParams(ElementParams, DialogParams):
+    """Of an action that needs its element as a person would: visible, and not covered."""
+
+    css_wait_ms = 2000
+    not_yet = NOT_READY
+
+    timeout_ms: Milliseconds | None = Field(
+        None,
+        description=f"How long to wait until it can be used. Default: {USUAL_WAIT_MS}, but 2000 for CSS.",
+    )

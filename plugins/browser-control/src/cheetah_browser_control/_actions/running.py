@@ -3,14 +3,14 @@
 import math
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import trio
 
-from cheetah_core import Action, ActionContext, ActionError, OutcomeUnknown, Payload, action
+from cheetah_core import Action, ActionContext, ActionError, Model, OutcomeUnknown, Payload, action
 
-from .._tabs.tab import POLL_S, Tab, maybe_done
+from .._tabs.tab import Tab, maybe_done
 from .params import DialogParams, FindParams, LoadParams
 
 PAGE_TIMEOUT_S = 30
@@ -21,8 +21,8 @@ Handler = Callable[[ActionContext, P], Awaitable[Payload]]
 
 def _waits_s(params: object) -> float:
     """How long the caller has asked the action to wait."""
-    waits = (params, getattr(params, "wait_for", None))
-    return sum(getattr(wait, "timeout_ms", None) or 0 for wait in waits) / 1000
+    own = params.wait_ms if isinstance(params, FindParams) else getattr(params, "timeout_ms", None)
+    return ((own or 0) + getattr(getattr(params, "wait_for", None), "timeout_ms", 0)) / 1000
 
 
 @contextmanager
@@ -34,7 +34,8 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
     """
     tab: Tab = ctx.target
     tab.command_id, tab.touched = ctx.command.id, False
-    tab.accept_dialogs = isinstance(params, DialogParams) and params.dialog == "accept"
+    if isinstance(params, DialogParams):
+        tab.accept_dialogs, tab.dialog_text = params.accepts, params.dialog_text
     limit_s = limit_s + _waits_s(params) if ctx.command.timeout_ms is None else math.inf
     payload: Payload = {}
     try:
@@ -59,7 +60,7 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
             raise unknown from None
         raise
     finally:
-        tab.accept_dialogs = False
+        tab.accept_dialogs, tab.dialog_text = False, None
         payload |= tab.take_notes()
         if payload:
             ctx.keep(payload)
@@ -67,20 +68,13 @@ def commanding(ctx: ActionContext, params: object, limit_s: float = PAGE_TIMEOUT
 
 async def _once_found(handler: Handler[P], ctx: ActionContext, params: P) -> Payload:
     """An action that could not get at its element has done nothing, so it can be tried again."""
-    if not isinstance(params, FindParams) or params.waits_itself:
-        return await handler(ctx, params)
-    deadline = trio.current_time() + params.timeout_ms / 1000
-    while True:
-        try:
-            return await handler(ctx, params)
-        except ActionError as error:
-            if error.code not in params.not_yet or trio.current_time() >= deadline:
-                raise
-        await trio.sleep(POLL_S)
+    tab: Tab = ctx.target
+    wait_s, not_yet = (params.wait_ms / 1000, params.not_yet) if isinstance(params, FindParams) else (0, ())
+    return await tab.patiently(partial(handler, ctx, params), wait_s, not_yet)
 
 
 def page_action(
-    summary: str, *, limit_s: float | None = None, **options: Any
+    summary: str, result: type[Model], *, limit_s: float | None = None, **options: Any
 ) -> Callable[[Handler[P]], Action]:
     """Declare an action on the command's tab, or else the worker tab. ``limit_s`` replaces the driver's."""
 
@@ -93,6 +87,8 @@ def page_action(
                 payload |= await _once_found(handler, ctx, params)
             return payload
 
-        return action(summary=summary, target="tab_id", default_target=True, timeout_s=None, **options)(run)
+        return action(
+            summary=summary, result=result, target="tab_id", default_target=True, timeout_s=None, **options
+        )(run)
 
     return declare

@@ -5,7 +5,7 @@ Events are handled in order, and before any later reply wakes its caller. Handle
 
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import trio
@@ -56,17 +56,24 @@ class Session:
         return number
 
     async def call(self, method: str, /, **params: Any) -> Json:
+        (outcome,) = await self.call_each(method, [params])
+        if isinstance(outcome, ActionError):
+            raise outcome
+        return outcome
+
+    async def call_each(self, method: str, requests: Iterable[Json]) -> list[Json | ActionError]:
+        """Send them all at once, and wait for each one's reply or error."""
         await trio.lowlevel.checkpoint_if_cancelled()
         self.check()
-        number = self.tell(method, **params)
-        reply = self.connection._replies[number] = _Reply(self, method)
+        replies = {self.tell(method, **params): _Reply(self, method) for params in requests}
+        self.connection._replies |= replies
         try:
-            await reply.done.wait()
+            for reply in replies.values():
+                await reply.done.wait()
         finally:
-            del self.connection._replies[number]
-        if isinstance(reply.outcome, ActionError):
-            raise reply.outcome
-        return reply.outcome
+            for number in replies:
+                del self.connection._replies[number]
+        return [reply.outcome for reply in replies.values()]
 
     def check(self) -> None:
         """Raise why the session has ended, if it has."""

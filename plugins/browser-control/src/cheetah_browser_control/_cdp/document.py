@@ -1,25 +1,52 @@
-"""The page script and real input, over CDP.
+"""The page script, over CDP.
 
 The script runs in an isolated world, where a page can neither see nor alter it. Calls go to an object
 of that world, never to a numbered context: numbers are reused from one process to the next.
 """
 
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any
-
-import trio
 
 from cheetah_core import ActionError
 
 from .._interface.driver import DocumentGone
-from .._interface.keys import MODIFIERS, Key
 from .._support.json import Json
 from ..page import page_script
-from .connection import CdpError, Session
+from .connection import CdpError, DetachedError, Session
 from .frames import Frames
 from .health import Health
 
 _NEVER_RAN = ("Cannot find context", "Could not find object")
 _INTERRUPTED = ("context was destroyed", "navigated or closed", "Promise was collected")
+_PRESSES = {
+    "auxclick",
+    "click",
+    "contextmenu",
+    "dblclick",
+    "mousedown",
+    "mouseup",
+    "pointerdown",
+    "pointerup",
+}
+# A node with more listeners is a framework's root, which listens for everything inside it.
+_MAX_LISTENERS = 60
+_NODES_AT_ONCE = 500
+
+
+@dataclass
+class _Script:
+    """The script in one document."""
+
+    session: Session
+    context_id: int
+    object_id: str
+    roots: dict[int, str] = field(
+        default_factory=dict
+    )  # The document and its shadow roots, in the page's world.
+    listening: set[int] = field(default_factory=set)  # What it was last told.
 
 
 class CdpDocument:
@@ -34,7 +61,7 @@ class CdpDocument:
         self._known = known
         self._frame_id = frame_id
         self._parent_session = session
-        self._script: tuple[Session, str] | None = None
+        self._script: _Script | None = None
         self._generation = 0
 
     def expire(self) -> None:
@@ -70,16 +97,91 @@ class CdpDocument:
     async def arrive(self) -> None:
         await self._frames.arrive(self._frame_id)
 
+    async def find_listeners(self) -> None:
+        with self._health.watching():
+            script = self._script or await self._install()
+            try:
+                listeners = await self._listeners(script)
+            except DetachedError:
+                raise DocumentGone(ran=False) from None
+            counts = Counter(each["backendNodeId"] for each in listeners)
+            pressed = {each["backendNodeId"] for each in listeners if each["type"] in _PRESSES}
+            listening = {node for node in pressed if counts[node] <= _MAX_LISTENERS}
+            if listening == script.listening:
+                return
+            new = list(listening - script.listening)
+            for start in range(0, len(new), _NODES_AT_ONCE):
+                await self._hand_over(
+                    script, "this.numberNodes(numbers, ...nodes)", new[start : start + _NODES_AT_ONCE]
+                )
+            await self._invoke(
+                "function (all) { this.setListening(all); }", arguments=[{"value": list(listening)}]
+            )
+            script.listening = listening
+
+    async def _listeners(self, script: _Script) -> list[Json]:
+        """Those of the page's own world, asked of each root in that world.
+
+        Not in one call with ``pierce``: if that meets a listener of another world, Chromium corrupts its memory.
+        """
+        session, deep = script.session, {"serialization": "deep", "maxDepth": 1}
+        found = await self._invoke(
+            "function () { return this.allRoots(); }", serializationOptions=deep, objectGroup="nodes"
+        )
+        session.tell("Runtime.releaseObjectGroup", objectGroup="nodes")
+        numbers = {each["value"]["backendNodeId"] for each in found["deepSerializedValue"]["value"]}
+        for gone in script.roots.keys() - numbers:
+            session.tell("Runtime.releaseObject", objectId=script.roots.pop(gone))
+        script.roots |= await _resolve(session, list(numbers - script.roots.keys()))
+        requests = [{"objectId": root, "depth": -1} for root in script.roots.values()]
+        answers = await session.call_each("DOMDebugger.getEventListeners", requests)
+        heard = [each for answer in answers if isinstance(answer, dict) for each in answer["listeners"]]
+        return [each for each in heard if "backendNodeId" in each]
+
+    @asynccontextmanager
+    async def catch_chooser(self) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        frames, session = self._frames, self._session
+
+        async def caught() -> None:
+            await frames.until(lambda: frames.chooser and frames.chooser["frameId"] == self._frame_id)
+            if not (node := (frames.chooser or {}).get("backendNodeId")):
+                raise ActionError(
+                    "unsupported", "the page asks for files by showOpenFilePicker, not by an input"
+                )
+            await self._hand_over(self._script or await self._install(), "this.setChooser(nodes[0])", [node])
+
+        frames.chooser = None
+        try:
+            await session.call("Page.setInterceptFileChooserDialog", enabled=True)
+            yield caught
+        finally:
+            if frames.shows_choosers:
+                session.tell("Page.setInterceptFileChooserDialog", enabled=False)
+
+    async def _hand_over(self, script: _Script, statement: str, numbers: list[int]) -> None:
+        """Run a statement on those of the browser's nodes that are still there."""
+        nodes = await _resolve(
+            script.session, numbers, executionContextId=script.context_id, objectGroup="nodes"
+        )
+        try:
+            arguments = [{"value": list(nodes)}, *({"objectId": node} for node in nodes.values())]
+            await self._invoke(f"function (numbers, ...nodes) {{ {statement}; }}", arguments=arguments)
+        finally:
+            script.session.tell("Runtime.releaseObjectGroup", objectGroup="nodes")
+
     @property
     def _session(self) -> Session:
         return self._frames.sessions.get(self._frame_id, self._parent_session)
 
     async def _invoke(self, function: str, **options: Any) -> Json:
         with self._health.watching():
-            session, script = self._script or await self._install()
+            script = self._script or await self._install()
             try:
-                answer = await session.call(
-                    "Runtime.callFunctionOn", objectId=script, functionDeclaration=function, **options
+                answer = await script.session.call(
+                    "Runtime.callFunctionOn",
+                    objectId=script.object_id,
+                    functionDeclaration=function,
+                    **options,
                 )
             except CdpError as error:
                 if not any(sign in error.reason for sign in _NEVER_RAN + _INTERRUPTED):
@@ -88,7 +190,7 @@ class CdpDocument:
                 raise DocumentGone(ran=not any(sign in error.reason for sign in _NEVER_RAN)) from None
         return _result(answer)
 
-    async def _install(self) -> tuple[Session, str]:
+    async def _install(self) -> _Script:
         session, generation = self._session, self._generation
         try:
             world = await session.call(
@@ -102,8 +204,22 @@ class CdpDocument:
         if generation != self._generation:
             raise DocumentGone(ran=False)
         # Of two tasks that install at once, the first wins: the script keeps state.
-        self._script = self._script or (session, _result(answer)["objectId"])
+        self._script = self._script or _Script(
+            session, world["executionContextId"], _result(answer)["objectId"]
+        )
         return self._script
+
+
+async def _resolve(session: Session, numbers: list[int], **where: Any) -> dict[int, str]:
+    """The object of each node that is still there, by default in the page's own world."""
+    answers = await session.call_each(
+        "DOM.resolveNode", [{"backendNodeId": each, **where} for each in numbers]
+    )
+    return {
+        number: answer["object"]["objectId"]
+        for number, answer in zip(numbers, answers, strict=True)
+        if isinstance(answer, dict) and "objectId" in answer["object"]
+    }
 
 
 def _result(answer: Json) -> Json:
@@ -111,53 +227,3 @@ def _result(answer: Json) -> Json:
     if "exceptionDetails" in answer:
         raise ActionError("page_error", f"the page script failed: {result.get('description', 'stopped')}")
     return result
-
-
-class CdpInput:
-    """A gesture is made once the page has taken its press, even if it closes the tab before the release."""
-
-    def __init__(self, session: Session, health: Health) -> None:
-        self._session = session
-        self._health = health
-
-    async def move(self, x: float, y: float) -> None:
-        with self._health.watching():
-            await self._session.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
-
-    async def click(self, x: float, y: float) -> None:
-        button = {"x": x, "y": y, "button": "left", "clickCount": 1}
-        await self._send(
-            "Input.dispatchMouseEvent",
-            {"type": "mouseMoved", "x": x, "y": y},
-            {"type": "mousePressed", "buttons": 1, **button},
-            {"type": "mouseReleased", **button},
-        )
-
-    async def press(self, key: Key) -> None:
-        event = {
-            "key": key.key,
-            "code": key.code,
-            "windowsVirtualKeyCode": key.key_code,
-            "modifiers": sum(1 << bit for bit, name in enumerate(MODIFIERS) if name in key.modifiers),
-        }
-        down = {"type": "keyDown", "text": key.text} if key.text else {"type": "rawKeyDown"}
-        await self._send("Input.dispatchKeyEvent", {**down, **event}, {"type": "keyUp", **event})
-
-    async def _send(self, method: str, *events: Json) -> None:
-        *approach, press, release = events
-        session = self._session
-        await trio.lowlevel.checkpoint_if_cancelled()
-        with self._health.watching():
-            for event in approach:
-                session.tell(method, **event)
-            try:
-                await session.call(method, **press)
-                await trio.lowlevel.checkpoint_if_cancelled()
-            except BaseException:
-                session.tell(method, **release)  # Nothing is left held down.
-                raise
-            try:
-                await session.call(method, **release)
-            except ActionError as error:
-                if error.code != "tab_closed":
-                    raise

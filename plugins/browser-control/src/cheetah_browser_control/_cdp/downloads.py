@@ -25,7 +25,8 @@ _IDLE_S = 60
 _CLAIM_S = 3
 _MAX_HOPS = 10
 
-OpenHidden = Callable[[], AbstractAsyncContextManager[CdpPage]]
+# Opens a spare tab that has the cookies of the one given.
+OpenHidden = Callable[[CdpPage], AbstractAsyncContextManager[CdpPage]]
 
 
 def _failed(why: str) -> ActionError:
@@ -98,7 +99,7 @@ class Downloads(ABC):
 
     @asynccontextmanager
     async def fetch(self, page: CdpPage, url: str) -> AsyncIterator[Transfer]:
-        async with self._open_hidden() as spare, self.expect(spare) as transfer:
+        async with self._open_hidden(page) as spare, self.expect(spare) as transfer:
             transfer.asker = page
             session = spare.session
             # A page that screens its own requests goes on doing so.

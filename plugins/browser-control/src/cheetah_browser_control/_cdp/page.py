@@ -2,28 +2,31 @@
 
 import base64
 import math
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Protocol
 
 import trio
 
-from cheetah_core import ActionError, Origins
+from cheetah_core import ActionError, Origins, PolicyDenied
 
-from .._interface.driver import Download, Input, Listener, LoadStage
-from .._origins import check_load
+from .._interface.driver import Area, Download, Input, Listener, LoadStage
+from .._origins import check_load, check_shown
 from .._support.json import Json
 from .connection import CdpError, DetachedError, Session
-from .document import CdpDocument, CdpInput
+from .document import CdpDocument
 from .frames import Frames
 from .health import Health
+from .input import CdpInput
+from .journal import KEPT_BODIES, CdpJournal
 
 DOCUMENT_REQUESTS = [{"resourceType": "Document", "requestStage": "Request"}]
-NO_BODIES = {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1}
 
 _STAGES = {"commit": 0, "domcontentloaded": 1, "load": 2}
 _LONG_POLL_S = 5
 _SCREENSHOT_S = 15
+_EMPTY_ERROR = "net::ERR_HTTP_RESPONSE_CODE_FAILURE"  # An error status with no body is still a response.
 _REASONS = {
     "net::ERR_SOCKS_CONNECTION_FAILED": "its host has no address, or refuses the connection",
     "net::ERR_ABORTED": "it is a download, has no content, or was interrupted; see download_files",
@@ -58,6 +61,7 @@ class CdpPage:
         self.frames = Frames(frame_id, session)
         self.blocked: ActionError | None = None
         self.health = self._make_health(nursery)
+        self.journal = CdpJournal(origins)
         self._owner = owner
         self._origins = origins
         self._documents: dict[str, CdpDocument] = {}
@@ -67,6 +71,9 @@ class CdpPage:
         self._status: int | None = None
         self._leaving = False
         self._failed_loader = ""
+        self._traversal: Json | None = None  # The event with which the last move in its history began.
+        self._method: str | None = None  # Of the last request for a top document,
+        self._shown_method: str | None = None  # and of the one that gave this document.
         self._listen(session)
         session.handlers |= {
             "Page.domContentEventFired": self._on_parsed,
@@ -104,29 +111,76 @@ class CdpPage:
             self.listener.on_change()
 
     async def navigate(self, url: str, until: LoadStage) -> int | None:
+        async with self._departing() as commits:
+            answer = await self.session.call("Page.navigate", url=url)
+            failure = answer.get("errorText")
+            if failure and self.blocked:
+                raise self.blocked
+            if failure and failure != _EMPTY_ERROR:
+                if failure != "net::ERR_ABORTED":
+                    await self.frames.until(lambda: not self.frames.loading)
+                reason = _REASONS.get(failure, failure)
+                raise ActionError("navigation_failed", f"the page did not open: {reason}")
+            if "loaderId" in answer:
+                await self._load(commits, None if failure else answer["loaderId"], until)
+        return None if url == "about:blank" else self._status
+
+    async def travel(self, step: int, until: LoadStage) -> int | None:
+        entry = await self._history_entry(step)
+        async with self._departing() as commits:
+            self._traversal = None
+            if step:
+                await self.session.call("Page.navigateToHistoryEntry", entryId=entry["id"])
+            else:
+                await self.session.call("Page.reload")
+            await self.frames.until(lambda: self._traversal)
+            assert self._traversal
+            frame_id, loader = self._traversal["frameId"], self._traversal["loaderId"]
+            if frame_id == self.frame_id and self._traversal["navigationType"] != "historySameDocument":
+                await self._load(commits, loader, until)
+            else:
+                await self.frames.arrive(frame_id)
+        return self._status if entry["url"].startswith("http") else None
+
+    async def _history_entry(self, step: int) -> Json:
+        """The one that is ``step`` away, if the tab may go there."""
+        history = await self.session.call("Page.getNavigationHistory")
+        index = history["currentIndex"] + step
+        if not 0 <= index < len(history["entries"]):
+            raise ActionError("no_history", f"there is no page to go {'back' if step < 0 else 'forward'} to")
+        entry: Json = history["entries"][index]
+        try:
+            # A page that the browser has kept whole comes back with no request that could be screened.
+            if origin := check_shown(self._origins, entry["url"]):
+                await check_load(self._origins, str(origin))
+        except ActionError:
+            # A person may have been there, so the address is not given.
+            raise PolicyDenied(
+                "that page of the tab's history is not allowed", rule="policy.origins"
+            ) from None
+        posted = (
+            self._shown_method == "POST" if self._shown_method else entry["transitionType"] == "form_submit"
+        )
+        if posted and not step and not self.listener.accept_dialogs:  # The browser would ask a person.
+            raise ActionError(
+                "form_resubmission", 'reloading would send its form again; give dialog: "accept"'
+            )
+        return entry
+
+    @asynccontextmanager
+    async def _departing(self) -> AsyncIterator[int]:
+        """Put around a navigation that an action asks for. Yields the count of commits before it."""
         await self.health.discard_if_unsound()
         self.health.forget()
-        commits, self.blocked, self._leaving = self.frames.commits, None, True
+        self.blocked, self._leaving = None, True
         try:
             with self.health.watching():
-                answer = await self.session.call("Page.navigate", url=url)
-                failure = answer.get("errorText")
-                if failure and self.blocked:
-                    raise self.blocked
-                # An error status with an empty body is still a response.
-                if failure and failure != "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
-                    if failure != "net::ERR_ABORTED":
-                        await self.frames.until(lambda: not self.frames.loading)
-                    reason = _REASONS.get(failure, failure)
-                    raise ActionError("navigation_failed", f"the page did not open: {reason}")
-                if "loaderId" in answer:
-                    await self._load(commits, None if failure else answer["loaderId"], until)
+                yield self.frames.commits
         except trio.Cancelled:
             self.session.tell("Page.stopLoading")
             raise
         finally:
             self._leaving = False
-        return None if url == "about:blank" else self._status
 
     async def _load(self, commits: int, loader: str | None, stage: LoadStage) -> None:
         # Until the commit, "stopped loading" may be late news of the page before.
@@ -134,16 +188,22 @@ class CdpPage:
             lambda: self.frames.commits > commits or self.health.crashed or self._failed_loader == loader
         )
         if self.frames.commits == commits:
-            raise ActionError("navigation_failed", "the page did not open: the browser dropped it")
+            raise self.blocked or ActionError(
+                "navigation_failed", "the page did not open: the browser dropped it"
+            )
         await self.frames.until(lambda: self._stage >= _STAGES[stage] or not self.frames.loading)
         self.health.check()
 
-    async def screenshot(self) -> bytes:
+    async def screenshot(self, area: Area | None = None) -> bytes:
+        part: Json = {}
+        if area:
+            clip = {"x": area.x, "y": area.y, "width": area.width, "height": area.height, "scale": 1}
+            part = {"clip": clip, "captureBeyondViewport": not area.on_screen}
         with trio.move_on_after(_SCREENSHOT_S), self.health.watching():
             while True:
                 commits = self.frames.commits
                 try:
-                    image = await self.session.call("Page.captureScreenshot", optimizeForSpeed=True)
+                    image = await self.session.call("Page.captureScreenshot", optimizeForSpeed=True, **part)
                     return base64.b64decode(image["data"])
                 except CdpError:
                     if commits == self.frames.commits and not self.frames.loading:
@@ -189,6 +249,7 @@ class CdpPage:
         session.handlers |= {
             "Page.frameAttached": lambda event: self.frame_ids.add(event["frameId"]),
             "Page.frameDetached": self._on_detached,
+            "Page.fileChooserOpened": self._on_chooser,
             "Page.frameRequestedNavigation": self._on_leaving,
             "Page.frameStartedNavigating": self._on_leaving,
             "Page.frameNavigated": self._on_commit,
@@ -196,12 +257,13 @@ class CdpPage:
             "Page.frameStoppedLoading": self._on_stopped,
             "Target.attachedToTarget": partial(self._on_frame_session, session),
             "Target.detachedFromTarget": self._on_frame_session_end,
-            "Network.requestWillBeSent": self._on_request,
+            "Network.requestWillBeSent": partial(self._on_request, session),
             "Network.responseReceived": self._on_response,
             "Network.loadingFinished": lambda event: self._requests.pop(event["requestId"], None),
             "Network.loadingFailed": self._on_request_failed,
         }
-        session.tell("Network.enable", **NO_BODIES)
+        self.journal.listen(session)
+        session.tell("Network.enable", **KEPT_BODIES)
         session.tell("Page.enable")
         session.tell("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True)
 
@@ -239,10 +301,26 @@ class CdpPage:
             self._documents.pop(event["frameId"], None)
             self._on_stopped(event)
 
+    def _on_chooser(self, event: Json) -> None:
+        self.frames.chooser = event
+        self.frames.changes.notify()
+
     def _on_leaving(self, event: Json) -> None:
-        if event.get("disposition", "currentTab") == "currentTab":
+        disposition = event.get("disposition", "currentTab")
+        if disposition == "currentTab":
             self.frames.arriving.add(event["frameId"])
             self.frames.loading |= event["frameId"] == self.frame_id
+        elif disposition != "download":  # A link was clicked with the middle button, or with a key held.
+            self.count_popup(1)
+        is_first = self._traversal is None or event["frameId"] == self.frame_id
+        if is_first and event.get("navigationType", "").startswith(("history", "reload", "restore")):
+            self._traversal = event
+            self.frames.changes.notify()
+
+    def count_popup(self, step: int) -> None:
+        """The page says at once that it opens a tab, and the browser tells of that tab later."""
+        self.frames.popups_due += step
+        self.frames.changes.notify()
 
     def _on_commit(self, event: Json) -> None:
         frame = event["frame"]
@@ -255,11 +333,13 @@ class CdpPage:
             self.frame_ids = {self.frame_id}
             self.frames.arriving, self.frames.loading = {self.frame_id}, True
             self._requests.clear()
+            self._shown_method, self._method = self._method, None
             # A covered tab then draws and takes input as the front one does. Not on a blank page:
             # leaving one with emulated focus can crash the next page's process.
             self.session.tell("Emulation.setFocusEmulationEnabled", enabled=frame["url"] != "about:blank")
             self._reach("commit")
             if event.get("type") == "BackForwardCacheRestore":  # It is whole already, and fires no load.
+                self._status = None
                 self._on_parsed(event)
                 self._on_stopped({"frameId": self.frame_id})
 
@@ -271,6 +351,7 @@ class CdpPage:
 
     def _on_parsed(self, _: Json) -> None:
         self.frames.arriving.discard(self.frame_id)
+        self.frames.parsed_at = trio.current_time()
         self._reach("domcontentloaded")
         self.listener.on_document()
 
@@ -286,9 +367,10 @@ class CdpPage:
     def _on_dialog(self, event: Json) -> None:
         unloading = event["type"] == "beforeunload"
         accept = (unloading and self._leaving) or self.listener.on_dialog(event["type"], event["message"])
-        self.session.tell(
-            "Page.handleJavaScriptDialog", accept=accept, promptText=event.get("defaultPrompt", "")
+        text = (
+            event.get("defaultPrompt", "") if self.listener.dialog_text is None else self.listener.dialog_text
         )
+        self.session.tell("Page.handleJavaScriptDialog", accept=accept, promptText=text)
         if unloading and not accept:
             self._on_stopped({"frameId": self.frame_id})
 
@@ -297,16 +379,21 @@ class CdpPage:
         self._expire(self.frame_id)
         self._on_stopped({"frameId": self.frame_id})
 
-    def _on_request(self, event: Json) -> None:
+    def _on_request(self, session: Session, event: Json) -> None:
+        self.journal.on_request(session, event)
         if event.get("type") in ("Fetch", "XHR", "Script"):
             self._requests[event["requestId"]] = trio.current_time()
+        elif event.get("type") == "Document" and event.get("frameId") == self.frame_id:
+            self._method = event["request"]["method"]
 
     def _on_request_failed(self, event: Json) -> None:
+        self.journal.on_failure(event)
         self._requests.pop(event["requestId"], None)
-        if event["type"] == "Document":
+        if event["type"] == "Document" and event["errorText"] != _EMPTY_ERROR:
             self._failed_loader = event["requestId"]
             self.frames.changes.notify()
 
     def _on_response(self, event: Json) -> None:
+        self.journal.on_response(event)
         if event["type"] == "Document" and event.get("frameId") == self.frame_id:
             self._status = event["response"]["status"]

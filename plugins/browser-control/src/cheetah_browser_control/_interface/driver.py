@@ -5,7 +5,8 @@ call on it, those in flight too, raises `ActionError` with the reason. Unless th
 call is taken to have perhaps reached the page.
 """
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -15,6 +16,8 @@ from cheetah_core import ActionError
 from .keys import Key
 
 LoadStage = Literal["commit", "domcontentloaded", "load"]
+Button = Literal["left", "middle", "right"]
+Move = Callable[[float, float], Awaitable[None]]
 
 
 class NotSent(ActionError):
@@ -41,15 +44,79 @@ class Document(Protocol):
     async def arrive(self) -> None:
         """If a navigation has begun here, wait until its document is parsed or it is given up."""
 
+    async def find_listeners(self) -> None:
+        """Tell the script which elements listen to the pointer's buttons, which it cannot see for itself."""
+
+    def catch_chooser(self) -> AbstractAsyncContextManager[Callable[[], Awaitable[None]]]:
+        """Meanwhile no file chooser shows. What it yields waits for one, and gives the script its input."""
+
 
 class Input(Protocol):
     """Input that a page cannot tell from a person's. Points are CSS pixels in the top viewport."""
 
     async def move(self, x: float, y: float) -> None: ...
 
-    async def click(self, x: float, y: float) -> None: ...
+    async def click(
+        self, x: float, y: float, *, button: Button = "left", count: int = 1, modifiers: Sequence[str] = ()
+    ) -> None:
+        """Where the pointer is already. The events say that ``modifiers`` are held."""
+
+    def hold_button(self, x: float, y: float) -> AbstractAsyncContextManager[Move]:
+        """Yields a way to drag. An error puts back what was picked up."""
+
+    def hold_keys(self, modifiers: Sequence[str]) -> AbstractContextManager[None]:
+        """Have these keys down meanwhile."""
 
     async def press(self, key: Key) -> None: ...
+
+
+@dataclass(frozen=True)
+class Area:
+    """Part of the top document, in CSS pixels from its corner."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    on_screen: bool
+
+
+@dataclass
+class Request:
+    """One hop of a request. No header and nothing that was sent is kept."""
+
+    id: int
+    method: str | None
+    url: str
+    type: str
+    time_ms: int
+    status: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    """A console message, or an error that nothing caught."""
+
+    level: str
+    text: str
+    time_ms: int
+    url: str | None = None
+    line: int | None = None
+
+
+class Journal(Protocol):
+    """What a page has done lately, oldest first, as far as policy allows it to be seen.
+
+    Each list comes with whether older entries have been dropped.
+    """
+
+    async def requests(self) -> tuple[list[Request], bool]: ...
+
+    async def messages(self) -> tuple[list[Message], bool]: ...
+
+    async def body(self, request: Request) -> str:
+        """The response's text. Raises ``body_unavailable``."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +141,7 @@ class Listener:
     """What a driver tells the runtime about a page. This one ignores it all; `Tab` does not."""
 
     accept_dialogs = False  # For a driver that must know the answer before a dialog opens.
+    dialog_text: str | None = None  # What a prompt that is accepted gets, in place of its suggestion.
 
     @property
     def driven(self) -> bool:
@@ -115,6 +183,9 @@ class Page(Protocol):
         """None has the page script make up the events."""
 
     @property
+    def journal(self) -> Journal: ...
+
+    @property
     def busy(self) -> bool:
         """Whether the driver knows of a load or request that may yet change the page."""
 
@@ -127,8 +198,11 @@ class Page(Protocol):
     async def navigate(self, url: str, until: LoadStage) -> int | None:
         """Returns the HTTP status, if there was a response."""
 
-    async def screenshot(self) -> bytes:
-        """A PNG of the viewport."""
+    async def travel(self, step: int, until: LoadStage) -> int | None:
+        """As `navigate`, to the entry of its history that is ``step`` away. 0 reloads. Raises ``no_history``."""
+
+    async def screenshot(self, area: Area | None = None) -> bytes:
+        """A PNG, by default of the viewport."""
 
     async def focus(self) -> None: ...
 
@@ -148,5 +222,8 @@ class Driver(Protocol):
     async def ready(self) -> None:
         """Wait for a browser that is about to connect, or raise why there is none."""
 
-    async def open_page(self, *, new_window: bool, active: bool) -> Page:
-        """A blank page, already adopted."""
+    async def open_page(self, *, new_window: bool, active: bool, session: str | None = None) -> Page:
+        """A blank page, already adopted. Pages of one ``session`` share their storage with each other alone."""
+
+    async def close_session(self, session: str) -> None:
+        """Close its pages, and erase its storage. Raises ``session_not_found``."""

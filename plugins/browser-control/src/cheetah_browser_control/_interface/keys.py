@@ -2,11 +2,13 @@
 
 import string
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from cheetah_core import ActionError
 from cheetah_core.support import did_you_mean
 
-MODIFIERS = ("Alt", "Control", "Meta", "Shift")
+Modifier = Literal["Alt", "Control", "Meta", "Shift"]
+MODIFIERS: tuple[str, ...] = get_args(Modifier)
 
 _NAMED = {
     "Backspace": 8,
@@ -26,6 +28,24 @@ _NAMED = {
     "Delete": 46,
     **{f"F{number}": 111 + number for number in range(1, 13)},
 }
+
+# Each key's code and number, and what it types without and with Shift.
+_SIGNS = [
+    *((f"Digit{digit}", 48 + digit, f"{digit}{sign}") for digit, sign in enumerate(")!@#$%^&*(")),
+    ("Semicolon", 186, ";:"),
+    ("Equal", 187, "=+"),
+    ("Comma", 188, ",<"),
+    ("Minus", 189, "-_"),
+    ("Period", 190, ".>"),
+    ("Slash", 191, "/?"),
+    ("Backquote", 192, "`~"),
+    ("BracketLeft", 219, "[{"),
+    ("Backslash", 220, "\\|"),
+    ("BracketRight", 221, "]}"),
+    ("Quote", 222, "'\""),
+]
+_PLACES = {sign: (code, number) for code, number, signs in _SIGNS for sign in signs}
+_SHIFTED = {*string.ascii_uppercase, *(signs[1] for *_, signs in _SIGNS)}
 
 
 @dataclass(frozen=True)
@@ -53,9 +73,16 @@ def parse_key(chord: str) -> Key:
         text = {"Enter": "\r", "Space": " "}.get(name, "")
     elif len(name) != 1:
         raise ActionError("invalid_key", f"there is no key named {name!r}{did_you_mean(name, _NAMED)}")
-    elif name in string.ascii_letters + string.digits:
+    elif name in string.ascii_letters:
         key = text = name.upper() if "Shift" in modifiers else name
-        code, number = ("Digit" if name.isdigit() else "Key") + name.upper(), ord(name.upper())
+        code, number = f"Key{name.upper()}", ord(name.upper())
     else:
-        key, code, number, text = name, "", 0, name
+        key = text = name
+        code, number = _PLACES.get(name, ("", 0))
     return Key(key, code, number, "" if set(modifiers) - {"Shift"} else text, modifiers)
+
+
+def key_for(character: str) -> Key:
+    """The press that types it."""
+    name = {"\n": "Enter", "\t": "Tab"}.get(character, character)
+    return parse_key(f"Shift+{name}" if character in _SHIFTED else name)

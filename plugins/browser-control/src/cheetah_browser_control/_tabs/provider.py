@@ -30,7 +30,7 @@ class Tabs:
         self.recall: Callable[[TargetId], Awaitable[None]] = lambda tab_id: trio.lowlevel.checkpoint()
         self.on_change: Callable[[], None] = lambda: None
         self.on_work: Callable[[Tab, str, str], None] = lambda tab, what, outcome: None
-        self._host = host
+        self.host = host
         self._nursery = nursery
         self._max_tabs = max_tabs
         self._coming = 0
@@ -61,7 +61,7 @@ class Tabs:
             self._coming -= 1
 
     def changed(self) -> None:
-        self._host.targets_changed()
+        self.host.targets_changed()
         self.on_change()
 
     def adopt(
@@ -71,18 +71,19 @@ class Tabs:
 
         ``tab_id`` and ``next_reference`` are those that the very same browser tab had before.
         """
-        tab = Tab(tab_id or new_id(self.ids.deal), page, self.windows, self._host.origins, self)
+        tab = Tab(tab_id or new_id(self.ids.deal), page, self.windows, self.host.origins, self)
         tab.next_reference = next_reference
         self.open[tab.id] = tab
         if opener and isinstance(opener.listener, Tab):
-            tab.secrets = opener.listener.secrets  # A form may have been sent to the new tab.
+            # A form may have been sent to the new tab.
+            tab.secrets, tab.past_secrets = opener.listener.secrets, opener.listener.past_secrets
             opener.listener.note("opened_tab_ids", tab.id)
         self.changed()
         return tab
 
-    async def create(self, *, new_window: bool, active: bool = True) -> Tab:
+    async def create(self, *, new_window: bool, active: bool = True, session: str | None = None) -> Tab:
         with self.room():
-            page = await self.driver.open_page(new_window=new_window, active=active)
+            page = await self.driver.open_page(new_window=new_window, active=active, session=session)
         assert isinstance(page.listener, Tab)
         return page.listener
 
@@ -91,7 +92,7 @@ class Tabs:
         if tab is self.worker:
             self.windows.worker = None
         # The running command hears from the driver, which can tell whether it caused this itself.
-        self._host.revoke_lease(self.kind, tab.id, reason.message, spare=tab.command_id)
+        self.host.revoke_lease(self.kind, tab.id, reason.message, spare=tab.command_id)
         self.changed()
 
     def set_worker(self, tab: Tab) -> None:

@@ -10,14 +10,19 @@ from cheetah_core.protocol import MASK
 # Shorter text turns up in any page by chance. The page script hides it in its own field.
 _MIN_CHARS = 4
 _MAX_SPELT_CHARS = 4096  # Beyond it, a pattern of every spelling is too slow to compile.
-_MAX_KEPT = 32
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\xa0": "&nbsp;"}
+_MAX_BEGINNING = 64
 
 
 def _spellings(character: str) -> str:
     """A pattern for one character: bare, or as HTML, JSON or a URL has it."""
+    if character.isascii() and character.isalnum():
+        return character
+    units = character.encode("utf-16-be", "replace").hex(" ", 2).split()
     forms = {character, quote(character, safe=""), json.dumps(character, ensure_ascii=False)[1:-1]}
-    forms |= {_ENTITIES.get(character, character), {" ": "+", "~": "%7E"}.get(character, character)}
+    forms |= {_ENTITIES.get(character, character), f"&#{ord(character)};", f"&#x{ord(character):x};"}
+    forms |= {"".join(f"\\u{case(unit)}" for unit in units) for case in (str.lower, str.upper)}
+    forms.add({" ": "+", "~": "%7E", "/": "\\/"}.get(character, character))
     return f"(?:{'|'.join(map(re.escape, sorted(forms, key=len, reverse=True)))})"
 
 
@@ -29,20 +34,43 @@ def _pattern(text: str) -> str:
     return "".join(map(_spellings, text))
 
 
+def _beginnings(text: str) -> str:
+    """A pattern for as much of ``text`` as is there, from its first few characters on."""
+    head, tail = text[:_MIN_CHARS], text[_MIN_CHARS:_MAX_BEGINNING]
+    return (
+        "".join(map(_spellings, head)) + "".join(f"(?:{_spellings(each)}" for each in tail) + ")?" * len(tail)
+    )
+
+
 class Secrets:
-    def __init__(self) -> None:
-        self._texts: list[str] = []
+    """It forgets the oldest beyond ``kept``."""
+
+    def __init__(self, kept: int = 32) -> None:
+        self._kept = kept
+        self._texts: dict[str, bool] = {}
         self._pattern: re.Pattern[str] | None = None
 
-    def add(self, text: str) -> None:
-        if len(text := text.strip()) >= _MIN_CHARS and text not in self._texts:
-            self._texts = [*self._texts, text][-_MAX_KEPT:]
-            self._pattern = re.compile("|".join(map(_pattern, sorted(self._texts, key=len, reverse=True))))
+    def add(self, text: str, *, by_keys: bool = False) -> None:
+        """A page has seen each beginning of a text that was typed ``by_keys``, so those are hidden too."""
+        if len(text := text.strip()) >= _MIN_CHARS:
+            self._texts[text] = self._texts.pop(text, False) or by_keys
+            self._texts = dict(list(self._texts.items())[-self._kept :])
+            self._pattern = None
+
+    def whole(self) -> "Secrets":
+        """A copy that hides no mere beginning."""
+        copy = Secrets(self._kept)
+        copy._texts = dict.fromkeys(self._texts, False)
+        return copy
 
     def hide(self, value: Any) -> Any:
         """A copy of a JSON value, with a mask wherever one of its strings held a secret."""
-        if self._pattern is None:
+        if not self._texts:
             return value
+        if self._pattern is None:
+            texts = sorted(self._texts, key=len, reverse=True)
+            begun = [_beginnings(text) for text in texts if self._texts[text]]
+            self._pattern = re.compile("|".join([*map(_pattern, texts), *begun]))
         if isinstance(value, dict):
             return {key: self.hide(item) for key, item in value.items()}
         if isinstance(value, list):

@@ -5,18 +5,20 @@ work anywhere else. The check and the action so meet the same document, and shar
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import trio
 
-from cheetah_core import ActionError, Origin, Origins, OutcomeUnknown, Payload, PolicyDenied
+from cheetah_core import ActionError, Origin, Origins, OutcomeUnknown, Payload, PolicyDenied, Refused
 from cheetah_core.protocol import shorten
 
 from .._interface.driver import Document, DocumentGone, Listener, NotSent, Page
 from .._origins import check_shown, confirm
 from .secrets import Secrets
+from .selectors import USUAL_WAIT_MS, Unmatched, is_css, with_matches, with_suggestions
 from .windows import Windows
 
 QUIET_MS = 100
@@ -33,6 +35,11 @@ _UNANSWERED = ("browser_error", "page_changed", "page_error", "page_misbehaved",
 _MAX_SITES = 16
 _MAX_NOTES = 20
 _MAX_TEXT = 2000
+_MAX_PAST_SECRETS = 256
+_EXPLAIN_S = 5
+_ASKS_FOR_SECRET = re.compile(r"pass(word|code|phrase)|\b(pin|otp|code)\b", re.IGNORECASE)
+
+T = TypeVar("T")
 
 
 def maybe_done(cause: ActionError) -> OutcomeUnknown:
@@ -65,7 +72,8 @@ class Tab(Listener):
         self.closed: ActionError | None = None  # Why it is gone.
         self.touched = False  # Whether the command in hand may have had an effect on the page.
         self.limit = trio.CancelScope()  # That command's default time limit.
-        self.secrets = Secrets()
+        self.secrets = Secrets()  # Those since the last `navigate`.
+        self.past_secrets = Secrets(_MAX_PAST_SECRETS)  # All of them, for the journal, which outlasts that.
         self._windows = windows
         self._events = events
         self._origins = origins
@@ -141,15 +149,17 @@ class Tab(Listener):
                 return await self.call(await self.document(frame), operation, params, top=not frame)
             await trio.sleep(POLL_S)
 
-    async def change(self, operation: str, /, *, frame: Sequence[str] = (), **params: Any) -> Payload:
+    async def change(
+        self, operation: str, /, *, frame: Sequence[str] = (), found: bool = False, **params: Any
+    ) -> Payload:
         """Run an operation of the page script at most once.
 
         From then on a timeout leaves the outcome unknown. So a document that may be new, away, hung or still
-        without the element is first asked something harmless.
+        without the element is first asked something harmless. ``found`` says that the element has been seen.
         """
         while True:
             if frame or self.page.busy or not self._answering:
-                if selector := params.get("selector"):
+                if not found and (selector := params.get("selector")):
                     await self.read("get_attribute", frame=frame, selector=selector, attribute="id")
                 else:
                     await self.read("address", frame=frame)
@@ -161,6 +171,48 @@ class Tab(Listener):
                 if gone.ran:
                     raise
             await trio.sleep(POLL_S)
+
+    async def patiently(
+        self, attempt: Callable[[], Awaitable[T]], wait_s: float, not_yet: Collection[str]
+    ) -> T:
+        """Try until ``attempt`` gets past the codes ``not_yet``, or has touched the page.
+
+        If a selector is at fault in the end, the error says what the page has instead.
+        """
+        deadline, touched = trio.current_time() + wait_s, self.touched
+        while True:
+            try:
+                return await attempt()
+            except ActionError as error:
+                if error.code not in not_yet or self.touched != touched or trio.current_time() >= deadline:
+                    if isinstance(error, Unmatched):
+                        raise await self._explained(error) from None
+                    raise
+            await trio.sleep(POLL_S)
+
+    async def _explained(self, error: Unmatched) -> ActionError:
+        params: Payload = {"selector": error.selector}
+        with trio.move_on_after(_EXPLAIN_S), suppress(ActionError, Refused):
+            if error.code != "ambiguous_selector":
+                return with_suggestions(
+                    error, await self.call(error.document, "suggest", params, top=error.top)
+                )
+            params["next_reference"] = self.next_reference
+            reply = await self.call(error.document, "list_matches", params, top=error.top)
+            explained = with_matches(error, reply)
+            self.next_reference = reply["next_reference"]
+            return explained
+        return ActionError(error.code, error.message)
+
+    async def find(self, operation: str, selector: str) -> Payload:
+        """`read`, for an element of the top document, with the wait that an action has by default."""
+        wait_s = 0 if is_css(selector) else USUAL_WAIT_MS / 1000
+        not_yet = ("element_not_found", "element_not_interactable")
+        return await self.patiently(lambda: self.read(operation, selector=selector), wait_s, not_yet)
+
+    def add_secret(self, text: str, *, by_keys: bool = False) -> None:
+        self.secrets.add(text)
+        self.past_secrets.add(text, by_keys=by_keys)
 
     async def document(self, frame: Sequence[str]) -> Document:
         """Follow selectors of frames, each inside the one before."""
@@ -201,6 +253,8 @@ class Tab(Listener):
         self._events.catch_up(self)
 
     def on_dialog(self, kind: str, message: str) -> bool:
+        if kind == "prompt" and self.dialog_text and _ASKS_FOR_SECRET.search(message):
+            self.add_secret(self.dialog_text)
         shown = shorten(message, _MAX_TEXT) if self.summary()["url"] else None
         self.note("dialogs", {"type": kind, "message": shown, "accepted": self.accept_dialogs})
         return self.accept_dialogs
@@ -217,9 +271,9 @@ class Tab(Listener):
             self._frame_source = (await self.call(document, "choose_frame", {"selector": selector}, top=top))[
                 "src"
             ]
-        except ActionError as error:
+        except Unmatched as error:
             if error.code == "element_not_found":
-                raise ActionError("frame_not_found", error.message) from None
+                raise Unmatched("frame_not_found", error.message, selector, document, top=top) from None
             raise
 
     async def call(self, document: Document, operation: str, params: Payload, *, top: bool) -> Payload:
@@ -240,7 +294,10 @@ class Tab(Listener):
                 raise ActionError("navigation_failed", f"the {'page' if top else 'frame'} did not load")
             await self._approve(reply["site"])
         if "error" in reply:
-            raise ActionError(reply["error"]["code"], self.secrets.hide(reply["error"]["message"]))
+            code, message = reply["error"]["code"], self.secrets.hide(reply["error"]["message"])
+            if code in ("ambiguous_selector", "element_not_found") and "selector" in params:
+                raise Unmatched(code, message, params["selector"], document, top=top)
+            raise ActionError(code, message)
         self._answering = top
         value: Payload = self.secrets.hide(reply["value"])
         return value

@@ -1,7 +1,12 @@
 // Makes the document that includes this script a target of an agent. It only ever answers requests.
 
-import { handle } from "./main.js";
+import { later } from "./base.js";
+import { imitating } from "./imitate.js";
+import { handle, operations } from "./main.js";
+import { overhear, overheard } from "./overhear.js";
 
+// Tells the agent what this copy of the script can do, since a site may keep an old one.
+const REVISION = 2;
 const RESUME_KEY = "cheetah.resume";
 const LONGEST_RETRY_MS = 30_000;
 // A handler may open its dialog a moment after the event that the agent made up.
@@ -19,6 +24,8 @@ let retries = 0;
 let retry;
 let answering = 0;
 let accepting = false;
+/** @type {string | null} */
+let promptAnswer = null;
 /** @type {Pick<Window, "alert" | "confirm" | "prompt"> | null} */
 let realDialogs = null;
 
@@ -66,7 +73,7 @@ function holdDialogs() {
   };
   window.alert = (message) => void seen("alert", message);
   window.confirm = (message) => seen("confirm", message);
-  window.prompt = (message, suggestion = "") => (seen("prompt", message) ? suggestion : null);
+  window.prompt = (message, suggestion = "") => (seen("prompt", message) ? (promptAnswer ?? suggestion) : null);
 }
 
 function releaseDialogs() {
@@ -75,13 +82,13 @@ function releaseDialogs() {
   realDialogs = null;
 }
 
-/** @param {{id: number, request: Parameters<typeof handle>[0], accept: boolean}} message */
-async function answer({ id, request, accept }) {
+/** @param {{id: number, request: Parameters<typeof handle>[0], accept: boolean, text: string | null}} message */
+async function answer({ id, request, accept, text }) {
   const asker = socket;
-  accepting = accept;
+  [accepting, promptAnswer] = [accept, text];
   holdDialogs();
   const reply = await handle(request);
-  setTimeout(releaseDialogs, DIALOG_GRACE_MS);
+  later(releaseDialogs, DIALOG_GRACE_MS);
   if (socket === asker) post({ type: "reply", id, ...reply });
 }
 
@@ -109,7 +116,7 @@ function connect(agent, tokenUrl) {
     else if (message.type === "refused") refuse(message.code, message.message);
     else if (message.type === "challenge") {
       fetchToken(tokenUrl, message.challenge).then(
-        (token) => mine.send(JSON.stringify({ type: "hello", token, resume: takeKey() })),
+        (token) => mine.send(JSON.stringify({ type: "hello", token, resume: takeKey(), revision: REVISION })),
         (error) => refuse("no_token", error.message),
       );
     } else if (message.type === "welcome") {
@@ -134,6 +141,8 @@ export function cooperate() {
   }
   // Another site could frame the page, and pass it off as its own.
   if (window !== top) return;
+  Object.assign(operations, imitating, overheard);
+  overhear();
   const tokenUrl = script.dataset.tokenUrl;
   const agent = new URL("/", script.dataset.agent ?? script.src).href.replace(/^http/, "ws");
 

@@ -1,54 +1,83 @@
 // Operations on fields and focus.
 
-import { Fault, cut } from "./find.js";
+import { Fault, cut, focused, is, rootOf } from "./base.js";
+import { controlOf, findVisible, tally } from "./find.js";
 import { bringIntoView, freePoint, unready } from "./hit.js";
 import { beginTyping, isSecret } from "./secret.js";
-import { drawnParent, findVisible, isDisabled, isVisible } from "./visible.js";
+import { isDisabled, isVisible } from "./visible.js";
+import { watchField } from "./watch.js";
 
 const NOT_TEXT = ["button", "checkbox", "file", "hidden", "image", "radio", "reset", "submit"];
 const LIMITED = ["email", "password", "search", "tel", "text", "textarea", "url"];
 const MAX_VALUE = 1000;
 
-/** The pieces of each file of the upload in hand. @type {Uint8Array<ArrayBuffer>[][]} */
-let uploads = [];
-
 /** @param {Element} element */
-function announce(element) {
+export function announce(element) {
   element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
   element.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
 /** @param {string} selector @param {string} why */
-function notEditable(selector, why) {
+export function notEditable(selector, why) {
   return new Fault("element_not_editable", `${JSON.stringify(selector)} ${why}`);
 }
 
-/** @param {string} selector */
-function findEnabled(selector, shows = isVisible) {
-  const element = findVisible(selector, shows);
+/** A label and a component stand for their field. @param {string} selector @param {string} css */
+function findField(selector, css) {
+  const found = findVisible(selector);
+  const indirect = !found.isContentEditable && (found.shadowRoot || found.closest("label"));
+  const element = /** @type {HTMLElement} */ ((indirect && controlOf(found, (each) => is(each, css))) || found);
   if (isDisabled(element)) throw notEditable(selector, "is disabled");
   return element;
 }
 
-/** A file input is commonly hidden behind a button, so it counts by what it stands in. @param {Element} input */
-function isOffered(input) {
-  return isVisible(input) || isVisible(drawnParent(input) ?? input);
-}
-
 /** @param {Element} element */
 function hasFocus(element) {
-  return /** @type {Document | ShadowRoot} */ (element.getRootNode()).activeElement === element;
+  return rootOf(element).activeElement === element;
 }
 
 /** Fail unless a person could get at the element. @param {Element} element @param {string} selector */
 function approach(element, selector) {
   if (isVisible(element)) {
     bringIntoView(element);
-    freePoint(element, selector, false);
+    freePoint(element, selector);
   } else if (!hasFocus(element) || !element.checkVisibility({ visibilityProperty: true })) {
     // Terminals and code editors take keys through a field that is out of sight, once they are clicked.
     throw unready(selector, "is not visible");
   }
+}
+
+/** An editor has its own ways to keep spaces and lines. @param {string} words */
+function squeezed(words) {
+  return words.replace(/[\s\u200b\ufeff]+/g, "");
+}
+
+/** Give a field the focus, and work out what it should hold once `text` is in. @param {{selector: string, text: string, clear: boolean, secret: boolean}} params */
+function beginEntry({ selector, text, clear, secret }, byKeys = false) {
+  const element = findField(selector, "input, textarea, [contenteditable]:read-write");
+  const counted = tally();
+  const field = element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement ? element : null;
+  if (!field && !element.isContentEditable) throw notEditable(selector, "is not an input, a textarea or content-editable");
+  if (field && NOT_TEXT.includes(field.type)) throw notEditable(selector, `is an input of type ${field.type}`);
+  if (field?.readOnly || element.ariaReadOnly === "true") throw notEditable(selector, "is read-only");
+  approach(element, selector);
+  beginTyping(element, secret);
+  if (byKeys) placeCaret(element);
+  element.focus();
+  isSecret(element); // Some fields become one only while they have the focus.
+  const taken = field ? fitting(field, text, clear) : text;
+  const held = () => (field ? field.value : squeezed(element.textContent ?? ""));
+  const before = held();
+  const entry = { element, field, taken, counted, held, wanted: (clear ? "" : before) + (field ? taken : squeezed(taken)) };
+  // Whatever is behind a field that is out of sight empties it as it reads it.
+  const judged = isVisible(element);
+  const verdict = () => {
+    if (!judged || !element.isConnected) return { refused: false, altered: false, value: null };
+    const altered = held() !== entry.wanted;
+    const value = !altered || isSecret(element) ? null : cut(field?.value ?? element.innerText, MAX_VALUE);
+    return { refused: wasRefused(before, entry.wanted, held(), clear), altered, value };
+  };
+  return Object.assign(entry, { verdict });
 }
 
 /** As much of `text` as a keyboard could add. @param {HTMLInputElement | HTMLTextAreaElement} field @param {string} text @param {boolean} clear */
@@ -59,7 +88,7 @@ function fitting(field, text, clear) {
 }
 
 /** Whether the page lets it go ahead. @param {Element} element @param {"beforeinput" | "input"} type @param {string} text */
-function tell(element, type, text) {
+export function tell(element, type, text) {
   const inputType = text ? "insertText" : "deleteContentBackward";
   return element.dispatchEvent(new InputEvent(type, { bubbles: true, composed: true, cancelable: type !== "input", inputType, data: text }));
 }
@@ -93,11 +122,16 @@ function fill(field, text, clear) {
   return accepted;
 }
 
+/** Select all of an editor's content, or put the caret at its end. @param {HTMLElement} element @param {boolean} all */
+function selectIn(element, all) {
+  getSelection()?.selectAllChildren(element);
+  if (!all) getSelection()?.collapseToEnd();
+  document.dispatchEvent(new Event("selectionchange"));
+}
+
 /** @param {HTMLElement} element @param {string} text @param {boolean} clear */
 function compose(element, text, clear) {
-  getSelection()?.selectAllChildren(element);
-  if (!clear) getSelection()?.collapseToEnd();
-  document.dispatchEvent(new Event("selectionchange"));
+  selectIn(element, clear);
   if (!tell(element, "beforeinput", text)) return; // An editor with a model of its own makes the change itself.
   // The browser fires an event for each line, where the contract is one in all.
   const hush = (/** @type {Event} */ event) => event.stopImmediatePropagation();
@@ -107,39 +141,60 @@ function compose(element, text, clear) {
   tell(element, "input", text);
 }
 
+/** Put a field's caret at its end. A mask moves it to its first blank as it gets the focus, and keeps it there. @param {Element} field */
+function placeCaret(field) {
+  if (!(field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) || field.selectionEnd === null || !isVisible(field)) return;
+  const blanksFollow = hasFocus(field) && /^[^\p{L}\p{N}]*_[^\p{L}\p{N}]*$/u.test(field.value.slice(field.selectionEnd));
+  if (!blanksFollow) field.setSelectionRange(field.value.length, field.value.length);
+}
+
+/** Frameworks and editors put a value back in microtasks. A whole task could lose the page to a navigation. */
+async function microtasks() {
+  for (let turn = 0; turn < 10; turn++) await null;
+}
+
 export const editing = {
   /** @param {{selector: string, text: string, clear: boolean, secret: boolean}} params */
-  async type({ selector, text, clear, secret }) {
-    const element = findEnabled(selector);
-    const field = element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement ? element : null;
-    if (!field && !element.isContentEditable) throw notEditable(selector, "is not an input, a textarea or content-editable");
-    if (field && NOT_TEXT.includes(field.type)) throw notEditable(selector, `is an input of type ${field.type}`);
-    if (field?.readOnly || element.ariaReadOnly === "true") throw notEditable(selector, "is read-only");
-    approach(element, selector);
-    beginTyping(element, secret);
-    element.focus();
-    isSecret(element); // Some fields become one only while they have the focus.
-    const taken = field ? fitting(field, text, clear) : text;
-    if (text && !taken) throw new Fault("invalid_value", `the field is full, at its maxlength of ${field?.maxLength}`);
-    // An editor has its own ways to keep spaces and lines.
-    const plain = (/** @type {string} */ words) => words.replace(/[\s\u200b\ufeff]+/g, "");
-    const held = () => (field ? field.value : plain(element.textContent ?? ""));
-    const before = held();
-    const wanted = field ? fill(field, taken, clear) : (clear ? "" : before) + plain(text);
-    if (!field) compose(element, text, clear);
-    // Frameworks and editors put a value back in microtasks. A whole task could lose the page to a navigation.
-    for (let turn = 0; turn < 10; turn++) await null;
-    const refused = wasRefused(before, wanted, held(), clear);
-    const value = held() === wanted || isSecret(element) ? null : cut(field?.value ?? element.innerText, MAX_VALUE);
-    const altered = held() !== wanted;
-    if (!refused) element.dispatchEvent(new Event("change", { bubbles: true }));
-    return { refused, altered, value, taken: [...taken].length, secret: isSecret(element) };
+  async type(params) {
+    const entry = beginEntry(params);
+    const { element, field, taken } = entry;
+    if (params.text && !taken) throw new Fault("invalid_value", `the field is full, at its maxlength of ${field?.maxLength}`);
+    watchField(entry.verdict);
+    if (field) entry.wanted = fill(field, taken, params.clear);
+    else compose(element, taken, params.clear);
+    await microtasks();
+    const verdict = entry.verdict();
+    if (!verdict.refused) element.dispatchEvent(new Event("change", { bubbles: true }));
+    return { ...verdict, taken: [...taken].length, secret: isSecret(element), ...entry.counted };
+  },
+
+  /** Get a field ready for keys. `erase` says that it has a selection for the first to delete. @param {{selector: string, text: string, clear: boolean, secret: boolean}} params */
+  begin_keys(params) {
+    const entry = beginEntry(params, true);
+    const { element, field, taken } = entry;
+    if (!hasFocus(element) && !element.contains(focused()) && !focused().contains(element)) throw unready(params.selector, "cannot take the focus");
+    const filled = Boolean(entry.held());
+    if (params.clear && field) field.select();
+    else if (!field) selectIn(element, params.clear);
+    else if (filled && isVisible(field) && (field.selectionStart === null || field.selectionStart !== field.selectionEnd)) {
+      // Some types of input give a script no caret, and some pages select all as the focus comes.
+      getSelection()?.modify("move", "forward", "documentboundary");
+    }
+    watchField(() => {
+      // Keys may go on to other fields, or send the text off.
+      const sent = /[\n\t]/.test(params.text) && (field instanceof HTMLInputElement || !entry.held());
+      if (sent || (field && !hasFocus(element) && entry.held())) return {};
+      const verdict = entry.verdict();
+      return verdict.altered ? verdict : { ...verdict, refused: Boolean(params.text) && !taken, taken: [...taken].length };
+    });
+    return { erase: params.clear && filled, secret: isSecret(element), ...entry.counted };
   },
 
   /** @param {{selector: string, by: "value" | "label" | "index", wanted: (string | number)[]}} params */
   async select_option({ selector, by, wanted }) {
-    const select = findEnabled(selector);
-    if (!(select instanceof HTMLSelectElement)) throw notEditable(selector, "is not a select");
+    const select = findField(selector, "select");
+    const counted = tally();
+    if (!(select instanceof HTMLSelectElement)) throw notEditable(selector, "is not a select; click it, and then an option");
     if (!select.multiple && wanted.length !== 1) throw new Fault("invalid_value", "this select takes one option");
     approach(select, selector);
     const options = [...select.options];
@@ -154,56 +209,27 @@ export const editing = {
     const values = chosen.map((option) => option.value);
     const picked = () => [...select.selectedOptions].map((option) => option.value).join("\n");
     const wantedNow = picked();
-    announce(select);
-    for (let turn = 0; turn < 10; turn++) await null;
     // A select that serves as a menu goes back to its prompt once it has acted.
-    const undone = picked() !== wantedNow && select.value !== "";
-    if (undone) throw new Fault("invalid_value", `the page changed the choice to ${JSON.stringify(select.value)}`);
-    return { values };
-  },
-
-  /** @param {{selector: string, count: number}} params */
-  upload_begin({ selector, count }) {
-    const input = findEnabled(selector, isOffered);
-    if (!(input instanceof HTMLInputElement) || input.type !== "file") throw notEditable(selector, "is not a file input");
-    if (count > 1 && !input.multiple) throw new Fault("invalid_value", "this input takes one file");
-    uploads = Array.from({ length: count }, () => []);
-    return {};
-  },
-
-  /** @param {{index: number, number: number, base64: string}} params */
-  upload_piece({ index, number, base64 }) {
-    if (!uploads[index]) throw new Fault("page_changed", "the page was replaced during the upload");
-    const binary = atob(base64);
-    const bytes = new Uint8Array(binary.length);
-    for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-    uploads[index][number] = bytes;
-    return {};
-  },
-
-  /** @param {{selector: string, files: {name: string, type: string}[]}} params */
-  upload_end({ selector, files }) {
-    if (uploads.length !== files.length) throw new Fault("page_changed", "the page was replaced during the upload");
-    const input = /** @type {HTMLInputElement} */ (findVisible(selector, isOffered));
-    const transfer = new DataTransfer();
-    files.forEach(({ name, type }, index) => transfer.items.add(new File(uploads[index], name, { type })));
-    uploads = [];
-    input.files = transfer.files;
-    announce(input);
-    return {};
+    const undone = () => (picked() !== wantedNow && select.value !== "" ? `the page changed the choice to ${JSON.stringify(select.value)}` : null);
+    watchField(() => ({ undone: undone() }));
+    announce(select);
+    await microtasks();
+    const why = undone();
+    if (why) throw new Fault("invalid_value", why);
+    return { values, ...counted };
   },
 
   /** @param {{selector: string}} params */
   focus({ selector }) {
     const element = findVisible(selector);
     element.focus();
-    return { focused: hasFocus(element) };
+    return { focused: hasFocus(element), ...tally() };
   },
 
   /** @param {{selector: string | null}} params */
   blur({ selector }) {
     const element = selector ? findVisible(selector) : /** @type {HTMLElement | null} */ (document.activeElement);
     element?.blur();
-    return { blurred: true };
+    return { blurred: true, ...(selector && tally()) };
   },
 };

@@ -1,12 +1,14 @@
 // The page script's entry points. It holds no policy: it only declines to work on a site that the agent has not approved.
 
+import { Fault } from "./base.js";
 import { editing } from "./edit.js";
-import { Fault } from "./find.js";
+import { explaining } from "./explain.js";
+import { findVisible } from "./find.js";
 import { pointing } from "./point.js";
 import { reading } from "./read.js";
 import { scrolling } from "./scroll.js";
 import { outlining } from "./snapshot.js";
-import { findVisible } from "./visible.js";
+import { uploading } from "./upload.js";
 
 /** @type {Element | null} */
 let frame = null;
@@ -39,9 +41,11 @@ function site() {
 }
 
 /** @type {Record<string, (params: any) => object | Promise<object>>} */
-const operations = {
+export const operations = {
   ...reading,
+  ...explaining,
   ...editing,
+  ...uploading,
   ...scrolling,
   ...pointing,
   ...outlining,

@@ -1,63 +1,175 @@
-// Aiming at elements, and the made-up events that stand in where a driver has no real input.
+// Aiming at elements, and what became of the input that followed.
 
-import { findAll, pause } from "./find.js";
-import { bringIntoView, freePoint, noteSurprises, obstacle, pathAt, pointsOn, rival, unready } from "./hit.js";
-import { beginTyping } from "./secret.js";
-import { boxesOf, findVisible, isDisabled, isVisible } from "./visible.js";
+import { Fault, focused, is, later, lineage, nextFrame, pause, rootOf } from "./base.js";
+import { controlOf, findAll, findVisible, tally } from "./find.js";
+import { bringIntoView, frameAt, freePoint, noteSurprises, obstacle, pathAt, pointAt, pointsOn, rival, unready } from "./hit.js";
+import { checkedOf, isCheckable, roleOf } from "./roles.js";
+import { beginTyping, keepTyping, typedInSecret } from "./secret.js";
+import { boxesOf, isDisabled, isVisible } from "./visible.js";
+import { finishWatching, stopWatching, watchField } from "./watch.js";
 
 /** @typedef {{x: number, y: number}} Point */
 
-const KEY_EDITS = new Map(Object.entries({ Backspace: "delete", Delete: "forwardDelete", Enter: "insertLineBreak" }));
+const PRESS_EVENTS = ["pointerdown", "mousedown", "pointerup", "mouseup", "click", "auxclick", "dblclick", "contextmenu"];
+// If the agent goes away after aiming, a person gets the page back this soon.
+const GUARD_MS = 2000;
+const YOUNG_MS = 50;
 
-/** The last aim, and what was there before the pointer came. @type {{element: Element, point: Point, path: Element[]} | null} */
-let aimed = null;
+/** The last aim, and what was there before the pointer came. @type {{element: Element, point: Point, path: Element[], exact: boolean} | null} */
+export let aimed = null;
+/** What the page has been seen to do with the gesture in hand. @type {{missed?: string | null, lifted?: DragEvent, dropped?: boolean, place?: string}} */
+let gesture = {};
+let guarding = new AbortController();
+let following = new AbortController();
+/** The box that `set_checked` works. @type {Element | null} */
+let ticked = null;
 
-/** Where an element is at the next frame, or soon if the tab draws none. @param {Element} element */
-async function nextPlace(element) {
-  // A busy machine can be slow to draw, and two looks at one frame would miss any movement.
-  const patience = document.visibilityState === "visible" ? 500 : 100;
-  await Promise.race([new Promise((resolve) => requestAnimationFrame(resolve)), pause(patience)]);
-  return JSON.stringify(boxesOf(element)[0]);
+/** Whether an element stays where it is over the next frame. @param {Element} element */
+async function isStill(element) {
+  const place = () => JSON.stringify(boxesOf(element)[0]);
+  const around = lineage(element);
+  const running = [...new Set(around.map(rootOf))].flatMap((root) => root.getAnimations()).filter((each) => each.playState === "running");
+  // An animation that has only just begun shows no movement yet, and two looks at one frame would miss any.
+  const isYoung = (/** @type {Animation} */ { effect, currentTime }) =>
+    Number(currentTime) < YOUNG_MS && effect instanceof KeyframeEffect && around.includes(/** @type {Element} */ (effect.target)) && !effect.pseudoElement &&
+    effect.getKeyframes().some((frame) => Object.keys(frame).some((key) => /^(transform|translate|scale|rotate|top|left|right|bottom|margin)|width$|height$/i.test(key)));
+  for (let frames = running.some(isYoung) ? 2 : running.length ? 1 : 0; frames--; ) await nextFrame();
+  const before = place();
+  await nextFrame();
+  return before === place();
 }
 
-/** @param {Element} element @param {string[]} types @param {MouseEventInit} [more] */
-function fire(element, types, more = {}) {
-  const [{ x, y }] = pointsOn(element);
-  for (const type of types) {
-    const spreads = !type.endsWith("enter");
-    const init = { bubbles: spreads, cancelable: spreads, composed: true, clientX: x, clientY: y, view: window, ...more };
-    element.dispatchEvent(type.startsWith("pointer") ? new PointerEvent(type, init) : new MouseEvent(type, init));
-  }
+/** The page can change between the last look and the press. One that would then miss is kept from the page. @param {Element} element @param {Point} point */
+function guardPress(element, point) {
+  const controller = (guarding = new AbortController());
+  const judge = (/** @type {Event} */ event) => {
+    if (!event.isTrusted) return;
+    if (gesture.missed === undefined) gesture.missed = obstacle(element, point);
+    if (!gesture.missed) return controller.abort();
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  for (const type of PRESS_EVENTS) addEventListener(type, judge, { capture: true, signal: controller.signal });
+  later(() => controller.abort(), GUARD_MS);
 }
 
-function focused() {
-  let element = document.activeElement ?? document.documentElement;
-  while (element.shadowRoot?.activeElement) element = element.shadowRoot.activeElement;
-  return element;
+/** @param {Element} element */
+function placeInTree(element) {
+  return lineage(element).map((each) => [...(each.parentNode?.children ?? [])].indexOf(each)).join();
+}
+
+/** @param {string} selector */
+function findBox(selector) {
+  const box = controlOf(findVisible(selector), isCheckable);
+  if (!box) throw new Fault("element_not_editable", `${JSON.stringify(selector)} is not a checkbox, a radio button or a switch`);
+  return box;
+}
+
+/** @param {Element} element @param {string} selector @param {Point | null | undefined} position @param {boolean} enabled */
+function choosePoint(element, selector, position, enabled) {
+  if (!position) return freePoint(element, selector, (point) => frameAt(point) ?? (enabled ? rival(element, point) : null));
+  const { x, y } = pointAt(element, position);
+  const why = obstacle(element, { x, y }) ?? frameAt({ x, y });
+  if (why) throw unready(selector, why);
+  return { x, y };
+}
+
+function holdsKeys() {
+  return !is(focused(), "iframe, frame, embed, object") && (window === top || document.hasFocus());
 }
 
 export const pointing = {
-  /** A point at which the element can be hit now. @param {{selector: string, enabled: boolean}} params */
-  async aim({ selector, enabled }) {
-    const element = findVisible(selector);
+  /** A point at which the element can be hit now. @param {{selector: string, enabled: boolean, position?: Point | null, box?: boolean}} params */
+  async aim({ selector, enabled, position, box }) {
+    const element = box ? findBox(selector) : findVisible(selector);
+    const counted = tally();
     if (!isVisible(element)) throw unready(selector, "is not visible");
     if (enabled && isDisabled(element)) throw unready(selector, "is disabled");
-    bringIntoView(element);
-    if ((await nextPlace(element)) !== (await nextPlace(element))) throw unready(selector, "keeps moving");
-    const point = freePoint(element, selector, enabled);
-    aimed = { element, point, path: pathAt(point) };
-    return point;
+    if (position && !pointAt(element, position).inside) {
+      const { width, height } = element.getBoundingClientRect();
+      throw unready(selector, `is ${Math.round(width)} by ${Math.round(height)} pixels, so the position is outside it`);
+    }
+    const scrolled = bringIntoView(element, position);
+    if (!(await isStill(element))) throw unready(selector, "keeps moving");
+    const point = choosePoint(element, selector, position, enabled);
+    aimed = { element, point, path: pathAt(point), exact: Boolean(position) };
+    gesture = {};
+    if (box) watchField(() => ({}));
+    else stopWatching();
+    return { ...point, scrolled, ...counted };
   },
 
-  /** Fail unless a click would still reach the element, now that the pointer is on it. @param {{selector: string}} params */
+  /** Fail unless a press would still reach the element, now that the pointer is on it. @param {{selector: string}} params */
   async confirm_aim({ selector }) {
     await pause(0); // A framework draws what a hover reveals in a task of its own.
     if (!aimed?.element.isConnected) throw unready(selector, "was replaced");
-    const { element, point, path } = aimed;
-    const why = noteSurprises(element, point, path) ?? obstacle(element, point) ?? rival(element, point);
+    const { element, point, path, exact } = aimed;
+    const inner = exact ? null : (noteSurprises(element, point, path) ?? rival(element, point));
+    const why = inner ?? obstacle(element, point) ?? frameAt(point);
     if (why) throw unready(selector, `${why} once the pointer is on it`);
     if (isDisabled(element)) throw unready(selector, "is disabled");
+    guarding.abort();
+    guardPress(element, point);
     return {};
+  },
+
+  /** Where a drag is to end. While it is `under_way`, what is dragged may cover that. @param {{selector: string, position: Point | null, under_way: boolean}} params */
+  aim_drop({ selector, position, under_way }) {
+    const element = findVisible(selector);
+    if (!isVisible(element)) throw unready(selector, "is not visible");
+    // A position beyond the element is how a caller drags by a distance.
+    const beyond = position && !pointAt(element, position).inside;
+    bringIntoView(element, beyond ? null : position);
+    if (!beyond && !under_way) return choosePoint(element, selector, position, false);
+    const { x, y } = position ? pointAt(element, position) : pointsOn(element)[0];
+    const why = pathAt({ x, y }).length ? frameAt({ x, y }) : "is outside the viewport at that point";
+    if (why) throw unready(selector, why);
+    return { x, y };
+  },
+
+  /** Call before a drag, to learn whether it is HTML's drag and drop. */
+  follow_drag() {
+    following.abort();
+    const options = { capture: true, signal: (following = new AbortController()).signal };
+    addEventListener("dragstart", (event) => (gesture.lifted = event), options);
+    addEventListener("drop", () => (gesture.dropped = true), options);
+    gesture.place = aimed ? placeInTree(aimed.element) : "";
+    return {};
+  },
+
+  /** Let the page draw what a move of the pointer has changed. */
+  async next_frame() {
+    await nextFrame();
+    await pause(0);
+    return { missed: gesture.missed ?? null };
+  },
+
+  /** Let the tasks that an input queued run, such as a form's submission, and say what became of the input. */
+  async tick() {
+    await pause(0);
+    guarding.abort();
+    following.abort();
+    const { missed, lifted, dropped, place } = gesture;
+    gesture = {};
+    // Some pages move the element as it passes, and never look at the drop.
+    const spurned = lifted && !lifted.defaultPrevented && !dropped && aimed?.element.isConnected && placeInTree(aimed.element) === place;
+    const verdict = await finishWatching();
+    return { secret: typedInSecret(), ...(missed && { missed }), ...(spurned && { spurned }), ...verdict };
+  },
+
+  /** @param {{selector: string}} params */
+  look_at_box({ selector }) {
+    ticked = findBox(selector);
+    if (!isVisible(ticked)) throw unready(selector, "is not visible");
+    return { checked: checkedOf(ticked), radio: is(ticked, "[type=radio]") || roleOf(ticked).endsWith("radio"), ...tally() };
+  },
+
+  /** The state of that box now, or null if the page has done away with it. @param {{selector: string}} params */
+  look_again({ selector }) {
+    if (!ticked) return { checked: null };
+    const successors = ticked.isConnected ? [ticked] : findAll(selector).flatMap((each) => controlOf(each, isCheckable) ?? []);
+    const same = (/** @type {Element} */ other) => ["id", "name", "value", "aria-label"].every((key) => other.getAttribute(key) === ticked?.getAttribute(key));
+    return { checked: successors.length === 1 && same(successors[0]) ? checkedOf(successors[0]) : null };
   },
 
   /** A browser slows down a frame that is off screen. @param {{selector: string}} params */
@@ -88,46 +200,20 @@ export const pointing = {
     throw unready(selector, why);
   },
 
-  /** Fail unless the real pointer has reached the element. @param {{selector: string}} params */
+  /** Fail unless the real pointer has reached what was aimed at. @param {{selector: string}} params */
   confirm_hover({ selector }) {
     // In quirks mode a bare :hover matches only links.
-    if (!findVisible(selector).matches(":hover:not(:root)")) throw unready(selector, "is not under the pointer");
+    const hovered = aimed && [aimed.element, aimed.path[0]].some((each) => is(each, ":hover:not(:root)"));
+    if (!hovered) throw unready(selector, "is not under the pointer");
     return {};
   },
 
   /** Whether a key would go to this document, and not to a frame in it or around it. @param {{secret: boolean}} params */
-  holds_keys: ({ secret }) => ({
-    holds: !focused().matches("iframe, frame") && (window === top || document.hasFocus()),
-    secret: beginTyping(focused(), secret),
-  }),
+  holds_keys: ({ secret }) => ({ holds: holdsKeys(), secret: beginTyping(focused(), secret) }),
 
-  /** @param {{selector: string}} params */
-  imitate_hover({ selector }) {
-    fire(findVisible(selector), ["pointerover", "pointerenter", "mouseover", "mouseenter", "pointermove", "mousemove"]);
-    return {};
-  },
-
-  /** @param {{selector: string}} params */
-  imitate_click({ selector }) {
-    const element = findVisible(selector);
-    fire(element, ["pointerdown", "mousedown"], { buttons: 1 });
-    element.focus();
-    fire(element, ["pointerup", "mouseup", "click"], { detail: 1 });
-    return {};
-  },
-
-  /** @param {{key: string, code: string, modifiers: string[]}} params */
-  imitate_key({ key, code, modifiers }) {
-    const element = focused();
-    const [altKey, ctrlKey, metaKey, shiftKey] = ["Alt", "Control", "Meta", "Shift"].map((name) => modifiers.includes(name));
-    const init = { key, code, altKey, ctrlKey, metaKey, shiftKey, bubbles: true, cancelable: true, composed: true };
-    const proceed = element.dispatchEvent(new KeyboardEvent("keydown", init));
-    if (proceed && key === "Enter" && element instanceof HTMLInputElement) element.form?.requestSubmit();
-    else if (proceed && !altKey && !ctrlKey && !metaKey && element.matches(":read-write")) {
-      const edit = [...key].length === 1 ? "insertText" : KEY_EDITS.get(key);
-      if (edit) document.execCommand(edit, false, key);
-    }
-    element.dispatchEvent(new KeyboardEvent("keyup", init));
-    return {};
+  /** Whether the next key of a text would still go to this document, and to a field. */
+  next_key() {
+    const holds = keepTyping() && holdsKeys();
+    return { holds, editable: is(focused(), ":read-write, input:enabled:not([readonly])") };
   },
 };

@@ -1,7 +1,9 @@
 // Operations that change nothing.
 
-import { cut, find, findAll, pause, shadowRoots } from "./find.js";
-import { isSecret, typedInSecret } from "./secret.js";
+import { Fault, allRoots, cut, is, pause, shadowRoots } from "./base.js";
+import { controlOf, find, findAll, findVisible, tally } from "./find.js";
+import { checkedOf, isCheckable } from "./roles.js";
+import { isSecret } from "./secret.js";
 import { isVisible } from "./visible.js";
 
 const MASK = "********";
@@ -60,6 +62,24 @@ function httpStatus() {
   return entry?.responseStatus ?? 0;
 }
 
+/** @param {Element} element */
+function holdsValue(element) {
+  return is(element, "input, select, textarea, output, progress, meter, [contenteditable]:read-write, [aria-valuenow], [role=combobox], [role=textbox]") || isCheckable(element);
+}
+
+/** @param {Element} field */
+function valueOf(field) {
+  if (isSecret(field)) return { value: null, secret: true };
+  if (field instanceof HTMLSelectElement) return { value: field.value, values: [...field.selectedOptions].map((option) => option.value) };
+  if (field instanceof HTMLInputElement && field.files) {
+    const values = [...field.files].map((file) => file.name);
+    return { value: values[0] ?? "", values };
+  }
+  const native = is(field, "input, textarea, output, progress, meter") ? String(Reflect.get(field, "value")) : null;
+  if (isCheckable(field)) return { value: native, checked: checkedOf(field) === true, ...(checkedOf(field) === "mixed" && { mixed: true }) };
+  return { value: native ?? field.ariaValueNow ?? (field instanceof HTMLElement ? field.innerText : field.textContent) };
+}
+
 export const reading = {
   address: () => ({ url: location.href, title: document.title }),
 
@@ -97,6 +117,13 @@ export const reading = {
     return { value: value && attribute.toLowerCase() === "value" && isSecret(element) ? MASK : value };
   },
 
+  /** @param {{selector: string}} params */
+  get_value({ selector }) {
+    const field = controlOf(findVisible(selector), holdsValue);
+    if (!field) throw new Fault("element_not_editable", `${JSON.stringify(selector)} is not a field, and holds no single one`);
+    return { ...valueOf(field), ...tally() };
+  },
+
   /** @param {{selector: string, limit: number}} params */
   query_selector_all({ selector, limit }) {
     const found = findAll(selector);
@@ -118,18 +145,12 @@ export const reading = {
   async quiet({ quiet_ms }) {
     let quiet = document.readyState === "complete";
     const observer = new MutationObserver(() => (quiet = false));
-    for (const root of [document, ...shadowRoots(document)]) {
+    for (const root of allRoots()) {
       observer.observe(root, { subtree: true, childList: true, characterData: true });
     }
     await pause(quiet ? quiet_ms : 10);
     observer.disconnect();
     return { quiet };
-  },
-
-  /** Let the tasks that an input queued run, such as a form's submission. */
-  async tick() {
-    await pause(0);
-    return { secret: typedInSecret() };
   },
 };
 

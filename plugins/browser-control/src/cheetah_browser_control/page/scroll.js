@@ -1,13 +1,33 @@
 // Scrolling what a person's wheel would: the page, or the pane that holds its content.
 
-import { shadowRoots } from "./find.js";
-import { obstacle, pointsOn, unready } from "./hit.js";
-import { drawnParent, findVisible, isViewport, isVisible } from "./visible.js";
+import { drawnParent, lineage, shadowRoots } from "./base.js";
+import { findVisible, tally } from "./find.js";
+import { obstacle, pointsOn, scrollToShow, unready } from "./hit.js";
+import { boxesOf, isViewport, isVisible } from "./visible.js";
 
 /** @typedef {("X" | "Y")[]} Axes */
 
 // A page that is laid out in panes can still overflow by its margins.
 const SLACK_PX = 100;
+
+/** @type {ReturnType<typeof placesAround>} */
+let beforePicture = [];
+
+function pageScroller() {
+  return document.scrollingElement ?? document.documentElement;
+}
+
+/** @param {Element} element */
+function placesAround(element) {
+  return lineage(element).map((pane) => ({ pane, left: pane.scrollLeft, top: pane.scrollTop }));
+}
+
+/** @param {string} selector */
+function findShown(selector) {
+  const element = findVisible(selector);
+  if (!isVisible(element)) throw unready(selector, "is not visible");
+  return element;
+}
 
 /** @param {Element} element @param {Axes} axes */
 function travel(element, axes) {
@@ -16,7 +36,7 @@ function travel(element, axes) {
 }
 
 /** @param {Element} element @param {Axes} axes */
-function scrolls(element, axes, overflows = ["auto", "scroll"]) {
+export function scrolls(element, axes, overflows = ["auto", "scroll"]) {
   const free = (/** @type {"X" | "Y"} */ axis) => overflows.includes(getComputedStyle(element)[`overflow${axis}`]);
   return !isViewport(element) && axes.some((axis) => travel(element, [axis]) > 0 && free(axis));
 }
@@ -37,7 +57,7 @@ function paneIn(scope, axes) {
 
 /** @param {Axes} axes */
 function mainScroller(axes) {
-  const page = document.scrollingElement ?? document.documentElement;
+  const page = pageScroller();
   const locked = [document.documentElement, document.body].some(
     (root) => root && isViewport(root) && axes.every((axis) => getComputedStyle(root)[`overflow${axis}`] === "hidden"),
   );
@@ -67,6 +87,38 @@ export const scrolling = {
     const before = [pane.scrollLeft, pane.scrollTop];
     pane[absolute ? "scrollTo" : "scrollBy"]({ left: x ?? undefined, top: y ?? undefined, behavior: "instant" });
     const moved = pane.scrollLeft !== before[0] || pane.scrollTop !== before[1];
-    return { x: pane.scrollLeft, y: pane.scrollTop, ...(moved ? {} : { moved }) };
+    return { x: pane.scrollLeft, y: pane.scrollTop, ...(moved ? {} : { moved }), ...(selector && tally()) };
+  },
+
+  /** @param {{selector: string}} params */
+  scroll_into_view({ selector }) {
+    const element = findShown(selector);
+    const undo = placesAround(element);
+    scrollToShow(element, "center");
+    const moved = undo.some(({ pane, left, top }) => pane.scrollLeft !== left || pane.scrollTop !== top);
+    const pane = lineage(element).slice(1).find((each) => scrolls(each, ["X", "Y"])) ?? pageScroller();
+    return { x: pane.scrollLeft, y: pane.scrollTop, ...(moved ? {} : { moved }), ...tally() };
+  },
+
+  /** The part of the document that a picture is to show. @param {{selector: string | null}} params */
+  begin_picture({ selector }) {
+    const { scrollWidth, scrollHeight } = pageScroller();
+    let box = new DOMRect(-scrollX, -scrollY, scrollWidth, scrollHeight);
+    if (selector) {
+      const element = findShown(selector);
+      beforePicture = placesAround(element);
+      scrollToShow(element, "nearest");
+      box = element.getBoundingClientRect();
+      if (!box.width || !box.height) [box] = boxesOf(element);
+    }
+    const [left, top, right, bottom] = [Math.floor(box.left), Math.floor(box.top), Math.ceil(box.right), Math.ceil(box.bottom)];
+    const on_screen = left >= 0 && top >= 0 && right <= innerWidth && bottom <= innerHeight;
+    return { x: left + scrollX, y: top + scrollY, width: right - left, height: bottom - top, on_screen };
+  },
+
+  /** Evidence leaves the page as it was. */
+  end_picture() {
+    for (const { pane, left, top } of beforePicture.splice(0)) pane.scrollTo({ left, top, behavior: "instant" });
+    return { url: location.href };
   },
 };

@@ -1,7 +1,8 @@
 // Which fields hold a password, a one-time code or a card number. One that ever did always does.
 
-import { labelsOf } from "./find.js";
+import { focused, is, labelsOf } from "./base.js";
 
+const FIELDS = "input, textarea, :read-write";
 const AUTOCOMPLETE = /(^|\s)(current-password|new-password|one-time-code|cc-number|cc-csc)(\s|$)/i;
 // A password field whose "show" toggle was on before this script came has only its names to tell by.
 const NAMES =
@@ -9,8 +10,8 @@ const NAMES =
 
 /** @type {WeakSet<Node>} */
 const secretFields = new WeakSet();
-/** The field that was last typed into. @type {WeakRef<Element> | null} */
-let lastField = null;
+/** The fields that the last text went into. Keys can move on from one to the next. @type {Set<Element>} */
+const typedInto = new Set();
 
 /** @param {MutationRecord[]} records */
 function noteFormerPasswords(records) {
@@ -30,7 +31,7 @@ function namesOf(input) {
 
 /** @param {Element} element */
 function looksSecret(element) {
-  if (!Element.prototype.matches.call(element, "input, textarea, :read-write")) return false;
+  if (!is(element, FIELDS)) return false;
   if (element instanceof HTMLInputElement) {
     if (element.type === "password") return true;
     if (["text", "tel", "number"].includes(element.type) && NAMES.test(namesOf(element))) return true;
@@ -46,16 +47,27 @@ export function isSecret(element) {
   return secretFields.has(element);
 }
 
-/** Call before text goes into a field. @param {Element} field @param {boolean} secret The caller says that it is one. */
-export function beginTyping(field, secret) {
-  if (secret && field.matches("input, textarea, :read-write")) secretFields.add(field);
+/** @param {Element} field @param {boolean} secret */
+function enterField(field, secret) {
+  if (secret && is(field, FIELDS)) secretFields.add(field);
   typeWatch.observe(field.getRootNode(), TYPE_CHANGES);
-  lastField = new WeakRef(field);
+  typedInto.add(field);
   return isSecret(field);
 }
 
-/** Whether the field that was last typed into is secret by now. */
+/** Call before text goes into a field. @param {Element} field @param {boolean} secret The caller says that it is one. */
+export function beginTyping(field, secret) {
+  typedInto.clear();
+  return enterField(field, secret);
+}
+
+/** Call before each further key. The rest of a secret is secret too, as in the boxes of a one-time code. False if no text was begun here. */
+export function keepTyping() {
+  if (typedInto.size) enterField(focused(), typedInSecret());
+  return typedInto.size > 0;
+}
+
+/** Whether a field that the last text went into is secret by now. */
 export function typedInSecret() {
-  const field = lastField?.deref();
-  return field ? isSecret(field) : false;
+  return [...typedInto].some(isSecret);
 }

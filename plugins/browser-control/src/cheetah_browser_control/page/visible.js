@@ -1,6 +1,6 @@
 // The one definition of visible: drawn, not transparent, and on screen or within reach of scrolling.
 
-import { find, findAll, labelsOf } from "./find.js";
+import { drawnChildren, drawnParent, is, labelsOf } from "./base.js";
 
 /** @typedef {{left: number, top: number, right: number, bottom: number}} Area */
 /** Where an element's content can be seen, by how that is positioned. @typedef {{flow: Area, absolute: Area, fixed: Area}} Reach */
@@ -9,25 +9,6 @@ const NOWHERE = { left: Infinity, top: Infinity, right: -Infinity, bottom: -Infi
 
 /** It lasts until the running script ends, and keeps a walk of the page linear. @type {Map<Element | null, Reach>} */
 const reaches = new Map();
-
-/** A form's field can be named "matches", and hide the method. @param {Element} element @param {string} css */
-export function is(element, css) {
-  return Element.prototype.matches.call(element, css);
-}
-
-/** The parent in the tree as it is drawn, with slots filled. @param {Element | Text} node @returns {Element | null} */
-export function drawnParent(node) {
-  const parent = node.assignedSlot instanceof HTMLSlotElement ? node.assignedSlot : Reflect.get(Node.prototype, "parentNode", node);
-  if (parent instanceof ShadowRoot) return parent.host;
-  return parent instanceof Element ? parent : null;
-}
-
-/** @param {Element} element @returns {Node[]} */
-export function drawnChildren(element) {
-  if (is(element, "details:not([open])")) return [...element.querySelectorAll(":scope > summary")];
-  const slotted = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-  return slotted.length ? slotted : [...(element.shadowRoot instanceof ShadowRoot ? element.shadowRoot : element).childNodes];
-}
 
 /** A single pixel is how text is kept for screen readers alone. @param {DOMRect} box @param {Area} area */
 function showsIn(box, area) {
@@ -92,7 +73,7 @@ function isOpaque(element) {
 }
 
 /** @param {Text} text */
-function rangeOf(text) {
+export function rangeOf(text) {
   textRange.selectNodeContents(text);
   return textRange;
 }
@@ -114,6 +95,7 @@ export function isDrawn(node) {
 
 /** What a person sees of an element: its box, else its content, else the label that works it. @param {Element} element */
 export function faceOf(element) {
+  if (isDrawn(element)) return element;
   /** @type {Node[]} */
   const stack = is(element, "input:is([type=checkbox], [type=radio], [type=file])") ? [...labelsOf(element), element] : [element];
   for (let node; (node = stack.pop()); ) {
@@ -135,12 +117,6 @@ export function boxesOf(element) {
 /** @param {Element} element */
 export function isVisible(element) {
   return faceOf(element) !== null;
-}
-
-/** The first visible match, or else the first. @param {string} selector */
-export function findVisible(selector, shows = isVisible) {
-  const first = find(selector);
-  return shows(first) ? first : /** @type {HTMLElement} */ (findAll(selector).find(shows) ?? first);
 }
 
 /** @param {Element} element */

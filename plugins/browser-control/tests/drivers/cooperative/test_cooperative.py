@@ -169,13 +169,30 @@ def test_a_page_is_sent_input_at_once_only_while_it_keeps_answering(dial, desk_a
         labelled(desk_agent, "terse")
         for operations in (["get_attribute", "scroll"], ["scroll"]):
             waiting = desk_agent.begin("scroll", selector="p")
-            assert [answer(value={}) for _ in operations] == operations
+            assert [answer(value={"x": 0, "y": 0}) for _ in operations] == operations
             assert waiting().status == "applied"
         waiting = desk_agent.begin("scroll", selector="p", timeout_ms=9000)
         assert answer(error={"code": "element_not_found", "message": "not yet"}) == "scroll"
         assert json.loads(page.recv(10))["request"]["operation"] == "get_attribute"
         page.send("nonsense")
         assert waiting().status == "failed"
+
+
+def test_an_old_copy_of_the_script_is_not_asked_for_what_it_would_ignore(dial, desk_agent):
+    with dial(label="dated") as (page, _):
+        labelled(desk_agent, "dated")
+        for action, params in [
+            ("click", {"position": {"x": 1, "y": 1}}),
+            ("click", {"dialog_text": "yes"}),
+            ("get_value", {}),
+            ("set_checked", {"checked": True}),
+            ("drag", {"to": "p"}),
+        ]:
+            assert desk_agent.run(action, selector="p", **params).code == "unsupported", action
+        waiting = desk_agent.begin("click", selector="p", count=2)
+        aim = json.loads(page.recv(10))
+        page.send(json.dumps({"type": "reply", "id": aim["id"], "value": {"x": 1, "y": 1}}))
+        assert (waiting().status, waiting().code) == ("failed", "unsupported")
 
 
 def test_a_page_answers_only_for_itself(dial, desk_agent, site, other_site):

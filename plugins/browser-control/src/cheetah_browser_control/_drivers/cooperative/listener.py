@@ -44,6 +44,7 @@ class _Hello(Model):
     type: Literal["hello"]
     token: str
     resume: str | None = None
+    revision: int = 1  # Of the script.
 
 
 async def serve_pages(
@@ -122,7 +123,7 @@ class _Door:
         """A refusal is a message and not an HTTP status, which a browser would hide from the page."""
         with suppress(ConnectionClosed):
             try:
-                page = await self._identify(socket)
+                page, revision = await self._identify(socket)
             except CheetahError as refusal:
                 log.info("refused a page: %s", printable(refusal.message))
                 await send(socket, {"type": "refused", "code": refusal.code, "message": refusal.message})
@@ -130,12 +131,12 @@ class _Door:
                 return
             socket.protocol.max_message_size = _REPLY_BYTES
             try:
-                await page.serve(socket)
+                await page.serve(socket, revision)
             finally:
                 if page.ended:
                     self._pages.pop(page.key, None)
 
-    async def _identify(self, socket: ServerConnection) -> CooperativePage:
+    async def _identify(self, socket: ServerConnection) -> tuple[CooperativePage, int]:
         assert socket.request
         self._strangers += 1
         try:
@@ -154,13 +155,13 @@ class _Door:
         page = self._pages.get(hello.resume or "")
         # A document that is connected and staying keeps its place, even if another tab has its key.
         if page and page.busy and not page.ended and (page.origin, page.traits["label"]) == (origin, label):
-            return page
+            return page, hello.revision
         if self._tabs.full:
             raise Refused("too_many_tabs", "the agent has as many tabs as it may")
-        page = CooperativePage(origin, label)
+        page = CooperativePage(origin, label, self._origins)
         self._pages[page.key] = page
         self._tabs.adopt(page)
-        return page
+        return page, hello.revision
 
     async def _check_origin(self, headers: list[str]) -> Origin:
         try:

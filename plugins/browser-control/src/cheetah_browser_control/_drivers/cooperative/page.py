@@ -7,7 +7,8 @@ requests on its own socket, and cannot name another origin. Any other message en
 import itertools
 import math
 import secrets
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Literal, NoReturn
 
 import trio
@@ -16,23 +17,28 @@ from websockets import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.trio.server import ServerConnection
 
-from cheetah_core import ActionError, CheetahError, Model, Origin, Refused
+from cheetah_core import ActionError, CheetahError, Model, Origin, Origins, Refused
 from cheetah_core.protocol import encode, shorten, validate
 
-from ..._interface.driver import Document, DocumentGone, Download, Listener, LoadStage, NotSent
+from ..._interface.driver import Area, Document, DocumentGone, Download, Listener, LoadStage, NotSent
 from ..._support.changes import Changes
 from ..._support.json import Json, read_json
+from .journal import CooperativeJournal
 
 RETURN_S = 10  # How long a tab may be without a document that is connected.
 _LEAVING_S = 10
+_POLL_S = 0.02
 
 _CODES = {
+    "ambiguous_selector",
     "element_not_editable",
     "element_not_found",
     "element_not_interactable",
     "frame_not_found",
     "invalid_selector",
     "invalid_value",
+    "navigation_failed",
+    "no_history",
     "option_not_found",
     "page_changed",
 }
@@ -40,12 +46,22 @@ _CODES = {
 _SHAPES: dict[str, dict[str, Any]] = {
     "address": {"url": str, "title": str},
     "aim": {"x": int | float, "y": int | float},
+    "aim_drop": {"x": int | float, "y": int | float},
     "focus": {"focused": bool},
     "get_dom": {"html": str, "url": str},
     "get_snapshot": {"snapshot": str, "next_reference": int},
     "holds_keys": {"holds": bool},
+    "look_again": {"checked": bool | str | None},
+    "look_at_box": {"checked": bool | str, "radio": bool},
+    "next_key": {"holds": bool, "editable": bool},
     "observe": {"attached": bool, "visible": bool, "content": str | None},
     "quiet": {"quiet": bool},
+}
+# A site may serve a copy of the script's first revision, which would ignore these params or lack these operations.
+_LATER_PARAMS = {"button": "left", "count": 1, "modifiers": [], "position": None}
+_LATER_OPERATIONS = {
+    *("aim_drop", "begin_keys", "get_console", "get_requests", "get_value", "list_matches", "look_at_box"),
+    *("begin_picture", "scroll_into_view", "suggest", "travel"),
 }
 _AGENTS_KEYS = {"_capture", "blocked", "dialogs", "opened_tab_ids", "tab_id"}
 
@@ -96,7 +112,8 @@ class CooperativePage:
     input = None
     deadline_s = math.inf
 
-    def __init__(self, origin: Origin, label: str | None) -> None:
+    def __init__(self, origin: Origin, label: str | None, origins: Origins) -> None:
+        self.journal = CooperativeJournal(self._ask, origins)
         self.listener = Listener()
         self.origin = origin
         self.key = secrets.token_urlsafe(24)
@@ -105,20 +122,22 @@ class CooperativePage:
         self.traits: Json = {"driver": "page", "label": label}
         self.ended: ActionError | None = None
         self._socket: ServerConnection | None = None
+        self._revision = 1
+        self._banner: str | None = None
         self._serving = trio.CancelScope()
         self._numbers = itertools.count(1)
         self._replies: dict[int, _Reply | None] = {}
         self._leaving_until = -math.inf
         self._changes = Changes()
 
-    async def serve(self, socket: ServerConnection) -> None:
+    async def serve(self, socket: ServerConnection, revision: int) -> None:
         """Talk to one document, then wait for the next. If none comes, the page ends."""
         self._serving.cancel()
         self._socket = None
         with trio.CancelScope() as self._serving:
             try:
                 await send(socket, {"type": "welcome", "resume": self.key})
-                self._socket, self._leaving_until = socket, -math.inf
+                self._socket, self._leaving_until, self._revision = socket, -math.inf, revision
                 self._changes.notify()
                 while True:
                     self._receive(await socket.recv(decode=False))
@@ -184,12 +203,17 @@ class CooperativePage:
         # The connection has proved the origin, so the page has no say in which site it is.
         if str(self.origin) not in request["sites"]:
             return {"site": str(self.origin)}
+        if self._revision < 2 and self._needs_later_script(request["operation"], request["params"]):
+            _unsupported(
+                "do this with its site's old copy of the script; save `cheetah browser script` again"
+            )
+        self._banner = request["banner"]
         asked = {**request, "sites": [str(self.origin)]}  # The others are none of its business.
         self._replies[number] = None
         try:
             with suppress(ConnectionClosed):
-                accept = self.listener.accept_dialogs
-                await send(socket, {"type": "request", "id": number, "request": asked, "accept": accept})
+                answer = {"accept": self.listener.accept_dialogs, "text": self.listener.dialog_text}
+                await send(socket, {"type": "request", "id": number, "request": asked, **answer})
             await self._changes.until(lambda: self._replies[number] or self._socket is not socket)
             reply = self._replies[number]
         finally:
@@ -199,6 +223,42 @@ class CooperativePage:
                 raise ActionError(self.ended.code, self.ended.message)
             raise DocumentGone(ran=True)
         return self._checked(request["operation"], reply)
+
+    def _needs_later_script(self, operation: str, params: Json) -> bool:
+        pointing = operation in ("aim", "imitate_click")
+        unusual = pointing and any(params.get(key, usual) != usual for key, usual in _LATER_PARAMS.items())
+        return unusual or operation in _LATER_OPERATIONS or self.listener.dialog_text is not None
+
+    async def _ask(self, operation: str, **params: Any) -> Json:
+        """For what a debugger would tell. The page's origin was allowed when it connected."""
+        request = {
+            "operation": operation,
+            "params": params,
+            "sites": [str(self.origin)],
+            "banner": self._banner,
+        }
+        reply = await self.call(request)
+        if "error" in reply:
+            raise ActionError(reply["error"]["code"], reply["error"]["message"])
+        value: Json = reply["value"]
+        return value
+
+    async def find_listeners(self) -> None:
+        if self._revision > 1:
+            await self._ask("find_listeners")
+
+    @asynccontextmanager
+    async def catch_chooser(self) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        async def caught() -> None:
+            while not (await self._ask("chooser_caught")).get("caught"):
+                await trio.sleep(_POLL_S)
+
+        try:
+            await self._ask("catch_chooser")
+            yield caught
+        finally:
+            with trio.move_on_after(1, shield=True), suppress(ActionError):
+                await self._ask("release_chooser")
 
     def _checked(self, operation: str, reply: _Reply) -> Json:
         if fault := reply.error:
@@ -239,7 +299,13 @@ class CooperativePage:
     async def navigate(self, url: str, until: LoadStage) -> int | None:
         _unsupported("be sent to a URL; click a link")
 
-    async def screenshot(self) -> bytes:
+    async def travel(self, step: int, until: LoadStage) -> int | None:
+        with suppress(DocumentGone):
+            await self._ask("travel", step=step)
+        await self._connected()
+        return None
+
+    async def screenshot(self, area: Area | None = None) -> bytes:
         _unsupported("take a screenshot")
 
     async def focus(self) -> None:

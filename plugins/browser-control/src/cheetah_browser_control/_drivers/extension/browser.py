@@ -120,7 +120,7 @@ class Browser:
         return page
 
     @asynccontextmanager
-    async def _open_hidden(self) -> AsyncIterator[CdpPage]:
+    async def _open_hidden(self, _: CdpPage) -> AsyncIterator[CdpPage]:
         page = await self.open_page(new_window=False, active=False, adopt=False)
         try:
             yield page

@@ -42,6 +42,7 @@ _OUTDATED = ActionError(
 _STOPPED = ActionError("extension_stopped", "Chrome stopped the extension; it reconnects by itself")
 _CLOSED = ActionError("browser_closed", "the person's browser was closed")
 _PAUSED = ActionError("paused", "the person has paused the agent in their browser")
+_NO_SESSIONS = "sessions need the launched browser: Chrome gives an extension one set of cookies"
 
 log = logging.getLogger("cheetah.agent")
 
@@ -81,10 +82,15 @@ class Extension:
         if self._trouble and not enough():
             raise ActionError(self._trouble.code, self._trouble.message)
 
-    async def open_page(self, *, new_window: bool, active: bool) -> Page:
+    async def open_page(self, *, new_window: bool, active: bool, session: str | None = None) -> Page:
+        if session is not None:
+            raise ActionError("unsupported", _NO_SESSIONS)
         await self.ready()
         assert self._browser
         return await self._browser.open_page(new_window=new_window, active=active)
+
+    async def close_session(self, session: str) -> None:
+        raise ActionError("unsupported", _NO_SESSIONS)
 
     async def serve(self, *, task_status: trio.TaskStatus[None]) -> None:
         with ExitStack() as stack:

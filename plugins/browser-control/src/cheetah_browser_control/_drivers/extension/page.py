@@ -17,7 +17,8 @@ from cheetah_core import ActionError, Origin, Origins
 from ..._cdp.connection import DetachedError, Session
 from ..._cdp.frames import Frames
 from ..._cdp.health import Health, answers
-from ..._cdp.page import NO_BODIES, CdpPage, PageOwner
+from ..._cdp.page import CdpPage, PageOwner
+from ..._interface.driver import Area
 from ..._origins import check_shown, may_reach
 from ..._support.json import Json
 from ...page import worker_guard_script
@@ -25,6 +26,7 @@ from .fence import Fence
 
 _PATIENCE_S = 5
 _FENCE_S = 1
+_NO_BODIES = {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1}
 
 
 class TabOwner(PageOwner, Protocol):
@@ -84,6 +86,7 @@ class ExtensionPage(CdpPage):
             "Page.javascriptDialogClosed": self._on_dialog_closed,
         }
         if not self.own:
+            self.frames.shows_choosers = True
             session.tell("Page.setInterceptFileChooserDialog", enabled=False)
         if self.url != "about:blank":
             session.tell("Emulation.setFocusEmulationEnabled", enabled=True)
@@ -112,11 +115,6 @@ class ExtensionPage(CdpPage):
     def give_up(self, reason: ActionError) -> None:
         self._owner.let_go(self, reason, close=self.own)
 
-    def count_popup(self, step: int) -> None:
-        """The page says at once that it opens a popup, and the extension offers the new tab later."""
-        self.frames.popups_due += step
-        self.frames.changes.notify()
-
     async def ready(self) -> None:
         if dialog := self._dialog:
             self._dialog = None
@@ -140,11 +138,11 @@ class ExtensionPage(CdpPage):
         self._fenced_until = -math.inf
         self.fence.lower()
 
-    async def screenshot(self) -> bytes:
+    async def screenshot(self, area: Area | None = None) -> bytes:
         # A covered tab draws a new frame only while something is recording it.
         self.session.tell("Page.startScreencast", format="jpeg", quality=0, maxWidth=16, maxHeight=16)
         try:
-            return await super().screenshot()
+            return await super().screenshot(area)
         finally:
             self.session.tell("Page.stopScreencast")
 
@@ -177,7 +175,7 @@ class ExtensionPage(CdpPage):
             "Target.attachedToTarget": partial(self._on_frame_session, session),
             "Target.detachedFromTarget": self._on_frame_session_end,
         }
-        session.tell("Network.enable", **NO_BODIES)
+        session.tell("Network.enable", **_NO_BODIES)
         session.tell("Target.setAutoAttach", autoAttach=True, waitForDebuggerOnStart=True, flatten=True)
         session.tell("Runtime.runIfWaitingForDebugger")
 

@@ -8,22 +8,31 @@ from cheetah_core import Origins
 from ..._cdp.connection import Session
 from ..._cdp.downloads import Downloads, OpenHidden
 from ..._support.json import Json
+from .sessions import Sessions
 
 
 class LaunchedDownloads(Downloads):
     """Files land in a folder of the agent's. One that no command is waiting for is cancelled."""
 
-    def __init__(self, root: Session, folder: Path, origins: Origins, open_hidden: OpenHidden) -> None:
+    def __init__(
+        self, root: Session, folder: Path, origins: Origins, open_hidden: OpenHidden, sessions: Sessions
+    ) -> None:
         super().__init__(origins, open_hidden)
         self._root = root
+        self._sessions = sessions
         self._folder = folder
         root.handlers["Browser.downloadWillBegin"] = self._on_begin
         root.handlers["Browser.downloadProgress"] = self._on_progress
-        root.tell(
+        self.take_over({})
+
+    def take_over(self, context: Json) -> None:
+        """Have the files of one of the browser's contexts come here."""
+        self._root.tell(
             "Browser.setDownloadBehavior",
             behavior="allowAndName",
-            downloadPath=str(folder),
+            downloadPath=str(self._folder),
             eventsEnabled=True,
+            **context,
         )
 
     def _on_begin(self, event: Json) -> None:
@@ -38,6 +47,7 @@ class LaunchedDownloads(Downloads):
             self._discard(guid)
 
     def _discard(self, guid: str) -> None:
-        self._root.tell("Browser.cancelDownload", guid=guid)
+        for context in self._sessions.contexts():  # Nothing says whose it is.
+            self._root.tell("Browser.cancelDownload", guid=guid, **context)
         with suppress(OSError):
             (self._folder / guid).unlink()

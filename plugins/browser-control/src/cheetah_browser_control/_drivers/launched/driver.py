@@ -22,6 +22,7 @@ from ..._tabs.provider import Tabs
 from .downloads import LaunchedDownloads
 from .gate import serve_gate
 from .process import MIN_VERSION, Process, command_line, find_chromium, open_folders, open_process
+from .sessions import Sessions, no_session
 
 _START_S = 30
 _CLOSE_S = 5
@@ -46,7 +47,7 @@ class Chromium:
     async def ready(self) -> None:
         """The browser is launched with the first page."""
 
-    async def open_page(self, *, new_window: bool, active: bool) -> Page:
+    async def open_page(self, *, new_window: bool, active: bool, session: str | None = None) -> Page:
         while (old := self._browser) and old.connection.root.ended:
             await old.finished.wait()
             if self._browser is old:
@@ -57,7 +58,12 @@ class Chromium:
             self._nursery.start_soon(self._browser.run)
         browser = self._browser
         await browser.started.wait()
-        return await browser.open_page(newWindow=new_window, background=not active)
+        return await browser.open_page(session, newWindow=new_window, background=not active)
+
+    async def close_session(self, session: str) -> None:
+        if self._browser is None or self._browser.connection.root.ended:
+            raise no_session(session)
+        await self._browser.close_session(session)
 
 
 class _Browser:
@@ -73,6 +79,9 @@ class _Browser:
         self._settings = settings
         self._host = host
         self._tabs = tabs
+        self._sessions = Sessions(
+            self._root, settings.max_tabs, lambda context: self._downloads.take_over(context)
+        )
         self._pages: dict[str, CdpPage] = {}
         self._unclaimed: dict[str, CdpPage] = {}
         self._opening = 0
@@ -148,7 +157,9 @@ class _Browser:
                     f"{self._program} is version {version[1]}, and Cheetah needs {MIN_VERSION} or later; "
                     "upgrade it, or name another as `executable` under [plugins.browser-control]",
                 )
-            self._downloads = LaunchedDownloads(root, downloads, self._host.origins, self._open_hidden)
+            self._downloads: LaunchedDownloads = LaunchedDownloads(
+                root, downloads, self._host.origins, self._open_hidden, self._sessions
+            )
             root.tell("Target.setDiscoverTargets", discover=True, filter=pages)
             await root.call("Fetch.enable", patterns=DOCUMENT_REQUESTS)
             await root.call(
@@ -180,16 +191,24 @@ class _Browser:
         async for chunk in pipe:
             self._log = (self._log + chunk)[-_LOG_TAIL:]
 
-    async def open_page(self, *, adopt: bool = True, **options: bool) -> CdpPage:
+    async def open_page(self, session: str | None, *, adopt: bool = True, **options: bool) -> CdpPage:
         async with self._turns:  # Else many at once would all run out of time together.
-            return await self._open_page(adopt, options)
+            return await self._open_page(session, adopt, options)
 
-    async def _open_page(self, adopt: bool, options: dict[str, bool]) -> CdpPage:
+    async def close_session(self, session: str) -> None:
+        await self._sessions.close(session)
+        for page in list(self._pages.values()):
+            if page.traits.get("session") == session:
+                self._drop(page, ActionError("tab_closed", "the tab's session was closed"))
+
+    async def _open_page(self, session: str | None, adopt: bool, options: dict[str, bool]) -> CdpPage:
         self._opening += 1
         try:
             # Shielded, since a page that is made and never claimed would stay open for good.
             with trio.fail_after(_START_S, shield=True):
-                wanted = {name: True for name, value in options.items() if value}
+                wanted = {name: True for name, value in options.items() if value} | await self._sessions.open(
+                    session
+                )
                 target = (await self._root.call("Target.createTarget", url="about:blank", **wanted))[
                     "targetId"
                 ]
@@ -210,8 +229,8 @@ class _Browser:
             self._adopt_strays()
 
     @asynccontextmanager
-    async def _open_hidden(self) -> AsyncIterator[CdpPage]:
-        page = await self.open_page(adopt=False, background=True)
+    async def _open_hidden(self, asker: CdpPage) -> AsyncIterator[CdpPage]:
+        page = await self.open_page(asker.traits.get("session"), adopt=False, background=True)
         try:
             yield page
         finally:
@@ -232,6 +251,8 @@ class _Browser:
         info, session = event["targetInfo"], self.connection.session(event["sessionId"])
         target = info["targetId"]
         page = self._pages[target] = CdpPage(self, session, target, self._host.origins, self._nursery)
+        if name := self._sessions.name_of(info.get("browserContextId")):
+            page.traits["session"] = name
         if self._settings.headless:
             size = {"width": self._settings.width, "height": self._settings.height}
             session.tell("Emulation.setDeviceMetricsOverride", **size, deviceScaleFactor=1, mobile=False)
@@ -247,7 +268,13 @@ class _Browser:
 
     def _adopt_strays(self) -> None:
         while self._unclaimed and not self._opening:
-            self._adopt(self._unclaimed.popitem()[1], None)
+            page = self._unclaimed.popitem()[1]
+            # A link that is opened in a new tab has no opener. Its page has said that one is due.
+            due = (each for each in self._pages.values() if each.frames.popups_due > 0)
+            opener = next((each for each in due if each.traits == page.traits), None)
+            self._adopt(page, opener)
+            if opener:
+                opener.count_popup(-1)
 
     def _adopt(self, page: CdpPage, opener: CdpPage | None) -> None:
         async def locate() -> None:
