@@ -10,7 +10,8 @@ from pathlib import Path
 import trio
 
 SUBJECTS = (
-    *("ping", "typed", "exec", "download", "idle", "start", "browser", "imprint"),
+    *("ping", "typed", "exec", "download", "idle", "start"),
+    *("browser", "browser_actions", "browser_tasks", "browser_size", "imprint"),
     *("fleet", "soak", "large_file", "history", "command_line", "nodes", "streams", "events"),
 )
 ON_REQUEST = ("streams_large",)  # They need much time or disk.

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import ProxyHandler, Request, build_opener
 
-from support.deployment import Service, free_port
+from support.deployment import Service, free_port, until
 
 from .install import HERE, bundle, python_with
 
@@ -106,6 +106,11 @@ class JupyterLab(Application):
             *(f"--{key}={value}" for key, value in options.items()),
         ]
         self._serve(stack, python_with("jupyterlab"), arguments, "is running at")
+        until(self._answers, "JupyterLab to listen")
+
+    def _answers(self):
+        with suppress(OSError):
+            return self._ask("GET", "/api/status")
 
     def _ask(self, method, path):
         request = Request(self.url + path, method=method, headers={"Authorization": f"token {self.TOKEN}"})

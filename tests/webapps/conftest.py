@@ -22,11 +22,16 @@ def applications(workplace):
 
 
 @pytest.fixture(scope="module")
-def client(workplace, applications):
+def agent_config():
+    """Its agent.toml, for a module to override."""
+
+
+@pytest.fixture(scope="module")
+def client(workplace, applications, agent_config):
     """Of a server whose one agent has a browser, and may use the applications."""
     require(shutil.which("chromium"), "Chromium (Debian: apt install chromium)")
     workplace.start_server()
     origins = [word for origin in applications.origins for word in ("--origin", origin)]
     allow = "plugin:browser-control,plugin:browser-capture,capture"
-    workplace.start_agent(AGENT, "--allow", allow, "--root", workplace.root, *origins)
+    workplace.start_agent(AGENT, "--allow", allow, "--root", workplace.root, *origins, config=agent_config)
     return workplace.client()

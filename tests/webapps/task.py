@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from support.deployment import until
 
-_VERDICT_S = 20
+_VERDICT_S = 10
 
 
 @dataclass(frozen=True)

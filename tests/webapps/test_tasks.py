@@ -16,4 +16,8 @@ def test_the_application_shows_that_the_task_was_done(name, applications, client
     application = applications.prepare(task)
     assert not task.is_done(application, None)
     with open_tab(client, AGENT, application.url + task.path) as tab:
-        task.judge(application, task.steps(tab))
+        try:
+            task.judge(application, task.steps(tab))
+        except AssertionError:
+            print(tab.get_snapshot()["snapshot"])
+            raise

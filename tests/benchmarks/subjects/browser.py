@@ -21,12 +21,12 @@ from cheetah_sdk import SendOptions
 
 from ..measure import interleave, timed
 from ..peers.common import LOOPBACK, importable, why_absent
+from ..peers.playwright import LOOPBACK_ONLY, VIEWPORT
 from ..report import Goal, Row
 from ..rig import open_rig
 
-VIEWPORT = {"width": 1280, "height": 720}
 PRODUCTS = 300
-_CARDS = "".join(
+CARDS = "".join(
     f'<article><div style="background:linear-gradient(hsl({n * 37} 60% 70%),#fff)"></div>'
     f'<h2><a href="/product/{n}">Product {n}</a></h2><p>Made in batch {n * 7919}, and sent within two days.</p>'
     f"<b>{n * 3 + 5}.99</b> <button>Add to basket</button></article>"
@@ -50,10 +50,12 @@ class Site(BaseHTTPRequestHandler):
         visit = self.path[1:] if self.path[1:].isdigit() else ""
         page = (
             '<!doctype html><title>Catalogue</title><link rel="icon" href="data:,">'
-            f'<link rel="stylesheet" href="/site.css"><h1>Visit {visit}</h1><main>{_CARDS}</main>'
+            f'<link rel="stylesheet" href="/site.css"><h1>Visit {visit}</h1><main>{CARDS}</main>'
             '<script src="/site.js"></script>'
         )
-        kind, text = _ASSETS.get(self.path, ("text/html", page))
+        self.reply(*_ASSETS.get(self.path, ("text/html", page)))
+
+    def reply(self, kind, text):
         self.send_response(200)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(text)))
@@ -65,8 +67,8 @@ class Site(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve_site():
-    with ThreadingHTTPServer((LOOPBACK, 0), Site) as server:
+def serve_site(handler=Site):
+    with ThreadingHTTPServer((LOOPBACK, 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://{LOOPBACK}:{server.server_port}"
@@ -106,10 +108,9 @@ async def open_playwright(chromium, absent):
         return
     from playwright.async_api import async_playwright
 
-    loopback_only = ["--no-proxy-server", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {LOOPBACK}"]
     async with (
         async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=chromium, args=loopback_only) as browser,
+        await playwright.chromium.launch(executable_path=chromium, args=LOOPBACK_ONLY) as browser,
     ):
         yield ThroughPlaywright(await browser.new_page(viewport=VIEWPORT))
 
@@ -142,7 +143,7 @@ async def run(options, folder):
             drivers, rounds = (ThroughCheetah(rig), peer), 1 if options.quick else 20
             for work, trial, each, bound in (
                 ("Navigate, screenshot, DOM", visit, 5, 1),
-                ("get_text", read, 50, 1.5),
+                ("get_text", read, 50, 1),
             ):
                 trials = (driver and partial(trial, driver) for driver in drivers)
                 ours, theirs = await interleave(*trials, rounds=rounds, each=each, warm_up=each)

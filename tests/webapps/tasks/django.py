@@ -68,7 +68,7 @@ def choose_an_author_by_autocomplete(tab):
 def pick_a_date_from_the_calendar(tab):
     open_book(tab, "Emma")
     tab.click("role=link[name=Choose a Date]")
-    tab.click('text=">"')
+    tab.click('role=link[name=">"]')
     tab.click('role=link[name="17"]')
     tab.click(SAVE)
 

@@ -31,6 +31,7 @@ def run_a_notebook_cell(tab):
     tab.press_key(key="Shift+Enter")
     tab.wait_for_element('text="5535"', timeout_ms=START_MS)
     tab.press_key(key="Control+s")
+    tab.click("role=button[name=Rename and Save]")
 
 
 @lab_task(
