@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._api.blobs import Blobs as Blobs
     from ._api.blobs import BlobWriter as BlobWriter
     from ._api.context import ActionContext as ActionContext
+    from ._api.facts import Fact as Fact
     from ._api.hookspecs import hookimpl as hookimpl
     from ._api.host import Host as Host
     from ._api.providers import Artifact as Artifact
@@ -67,6 +68,7 @@ else:
             "._api.blobs": ["BlobWriter", "Blobs"],
             "._api.context": ["ActionContext"],
             "._api.hookspecs": ["hookimpl"],
+            "._api.facts": ["Fact"],
             "._api.host": ["Host"],
             "._api.providers": [
                 "Artifact",

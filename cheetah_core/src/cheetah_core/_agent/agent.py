@@ -14,6 +14,7 @@ from .._delivery.failover import open_failover
 from .._delivery.journal import Journal
 from .._delivery.ledger import Ledger
 from .._delivery.link import Link
+from .._delivery.rotation import open_rotating
 from .._execution.execution import Execution
 from .._execution.runtime import open_runtime, policy_warnings
 from .._plugins.config import AgentConfig
@@ -109,7 +110,11 @@ class Agent:
                     events=events,
                     targets_changed=self._report_targets,
                 ) as runtime,
-                open_failover(runtime.composition, credential, self._config.servers) as endpoint,
+                open_rotating(
+                    lambda each: open_failover(runtime.composition, each, self._config.servers),
+                    credential,
+                    None if self._credential else self._state_dir / CREDENTIAL_FILE,
+                ) as endpoint,
                 trio.open_nursery() as nursery,
             ):
                 for warning in policy_warnings(runtime):

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._delivery.failover import transport_for
+from .._delivery.rotation import next_file
 from .._execution.runtime import open_runtime
 from .._plugins.config import AgentConfig
-from ..protocol import AGENT_NAME, ConfigError
+from ..protocol import AGENT_NAME, ConfigError, Unreachable
 from ..support import Credential, home, write_private
 
 CREDENTIAL_FILE = "credential.json"
@@ -42,7 +43,7 @@ async def enroll(join_string: str, name: str | None = None, config: AgentConfig 
     """Exchange a join string for a stored credential, and return the agent's name.
 
     Giving the same join string again changes nothing, and finishes an enrolment that was cut short.
-    Of ``config``, only the transports' settings are used.
+    Of ``config``, only the transports' settings are used, and ``servers`` in place of the join string's address.
     Raises `Refused`, `Unreachable` or `ConfigError`.
     """
     invitation = Credential.from_join_string(join_string)
@@ -55,13 +56,21 @@ async def enroll(join_string: str, name: str | None = None, config: AgentConfig 
     tables = {plugin: table for plugin, table in config.plugins.items() if plugin.startswith("transport-")}
     only_transports = config.model_copy(update={"enable": [], "workdir": None, "plugins": tables})
     async with open_runtime(only_transports, folder) as runtime:
-        transport = transport_for(runtime.composition, invitation.url)
+        ways = [(transport_for(runtime.composition, url), url) for url in config.servers or [invitation.url]]
         if (
             not attempt.exists()
         ):  # This also finds a folder that cannot be written, before the secret is spent.
             write_private(attempt, os.urandom(32).hex().encode())
-        credential = await transport.enroll(replace(invitation, attempt=attempt.read_text()), folder.name)
+        for left, (transport, url) in enumerate(ways, start=1 - len(ways)):
+            try:
+                asking = replace(invitation, url=url, attempt=attempt.read_text())
+                credential = await transport.enroll(asking, folder.name)
+                break
+            except Unreachable:
+                if not left:
+                    raise
     credential.save(folder / CREDENTIAL_FILE)
+    next_file(folder / CREDENTIAL_FILE).unlink(missing_ok=True)
     write_private(spent, digest)
     attempt.unlink(missing_ok=True)
     return folder.name

@@ -1,4 +1,4 @@
-"""The six hooks. Each is a plain function, called once at startup, that returns a list.
+"""The seven hooks. Each is a plain function, called once at startup, that returns a list.
 
 An implementation names only the arguments that it uses: ``settings`` is the plugin's validated table
 from agent.toml, ``state`` is what its ``open_plugin`` yielded, and ``host`` is its `Host`.
@@ -10,6 +10,7 @@ from typing import Any
 import pluggy
 
 from .action import Action
+from .facts import Fact
 from .host import Host
 from .providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
 
@@ -49,3 +50,7 @@ class Hooks:
         self, settings: Any, state: Any, host: Host
     ) -> Sequence[Transport] | None:
         """Ways to reach a server, one for each URL scheme."""
+
+    @hookspec
+    def cheetah_register_facts(self, settings: Any, state: Any, host: Host) -> Sequence[Fact] | None:
+        """What selectors can ask about this machine, beside its system, processors and memory."""

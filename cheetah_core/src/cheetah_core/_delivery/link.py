@@ -13,7 +13,7 @@ from pathlib import Path
 
 import trio
 
-from .._api.providers import Connection, Endpoint
+from .._api.providers import Connection
 from .._execution.core_actions import CORE, Runtime
 from .._execution.execution import Execution
 from .._execution.results import with_loss
@@ -33,6 +33,7 @@ from ..support import backoff, printable
 from .carrier import carry
 from .events import EventSpool
 from .ledger import Ledger, clock_ms
+from .rotation import Rotating
 
 _HANDSHAKE_S = 30
 _MISSED_HEARTBEATS = 3
@@ -43,16 +44,17 @@ _CHUNK_BYTES = 1024 * 1024
 log = logging.getLogger("cheetah.agent")
 
 
-def introduction(runtime: Runtime, journal_id: str) -> frames.Hello:
+def introduction(runtime: Runtime, journal_id: str, *, can_rotate: bool = True) -> frames.Hello:
     hello = frames.Hello(
         protocol=frames.PROTOCOL,
-        features=sorted(frames.FEATURES),
+        features=sorted(frames.FEATURES - (set() if can_rotate else {frames.ROTATION})),
         journal_id=journal_id,
         boot_id=os.urandom(16).hex(),
         credits=runtime.config.max_commands,
         clock_ms=0,
         actions=runtime.composition.descriptors(),
         capabilities=runtime.composition.capabilities(),
+        facts=dict(runtime.composition.facts),
         version=CORE.version or "",
         platform=f"{platform.system()} {platform.machine()}",
     )
@@ -64,14 +66,14 @@ class Link:
     """Keeps one agent connected."""
 
     def __init__(
-        self, runtime: Runtime, ledger: Ledger, events: EventSpool, endpoint: Endpoint, journal_id: str
+        self, runtime: Runtime, ledger: Ledger, events: EventSpool, endpoint: Rotating, journal_id: str
     ) -> None:
         self.runtime = runtime
         self.ledger = ledger
         self.events = events
         self.endpoint = endpoint
         self.conversation: _Conversation | None = None
-        self.hello = introduction(runtime, journal_id)
+        self.hello = introduction(runtime, journal_id, can_rotate=endpoint.can_rotate)
         ledger.on_news = lambda execution: self.conversation.offer(execution) if self.conversation else None
 
     async def serve(self, on_first_ready: Callable[[], None]) -> None:
@@ -191,6 +193,10 @@ class _Conversation:
                 self._link.events.acknowledge(message.seq)
             case frames.Probe():
                 self.send(frames.Heartbeat(clock_ms=clock_ms(), mark=message.mark))
+            case frames.Rotate() if self._link.endpoint.can_rotate:
+                self._nursery.start_soon(self._propose_credential)
+            case frames.Rotated():
+                self._nursery.start_soon(self._link.endpoint.confirm, message.sha256)
             case frames.Welcome():
                 self._features = frames.FEATURES.intersection(message.features)
                 self._quick_s = message.attach_after_ms / 1000
@@ -220,6 +226,9 @@ class _Conversation:
             if execution.progress:
                 execution.progress.rewind()
             self.offer(execution)
+
+    async def _propose_credential(self) -> None:
+        self.send(frames.NextCredential(sha256=await self._link.endpoint.propose()))
 
     async def _beat(self, interval_s: float) -> None:
         while True:

@@ -31,6 +31,7 @@ from ..protocol import (
 )
 from . import core_results as results
 from .execution import Execution
+from .facts import machine_facts
 from .leases import Leases
 
 CORE = Plugin("core", None, "cheetah-core", importlib_metadata.version("cheetah-core"))
@@ -58,7 +59,8 @@ class Runtime:
         actions += [replace(capture, target=kind, default_target=True) for kind in kinds] or [capture]
         if targets:
             actions += [acquire_lease, renew_lease, release_lease]
-        self.composition = Composition([OpenPlugin(CORE, None, self, {"actions": actions}), *plugins])
+        own: dict[str, Sequence[Any]] = {"actions": actions, "facts": machine_facts(CORE.version or "")}
+        self.composition = Composition([OpenPlugin(CORE, None, self, own), *plugins])
 
     def denial(self, handler: Handler, *, implied: bool = False) -> PolicyDenied | None:
         """Why local policy keeps a handler from running, or None."""

@@ -12,9 +12,11 @@ from types import MappingProxyType
 from typing import Any
 
 from .._api.action import Action
+from .._api.facts import Fact
 from .._api.host import Host
 from .._api.providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
 from ..protocol import ActionError, CheetahError, ConfigError, Model, decode, encode, root_cause, ungrouped
+from ..protocol.facts import MAX_FACTS
 from ..support import check_settings, did_you_mean, without_secrets
 from .config import AgentConfig
 from .discovery import HOOKS, Plugin, blaming, hook_manager, installed
@@ -29,6 +31,7 @@ _KINDS: Mapping[str, tuple[Any, Callable[[Any], Sequence[Any]]]] = {
     "capture_providers": (CaptureProvider, lambda provider: [provider.kind]),
     "parser_engines": (ParserEngine, lambda engine: [engine.name]),
     "transports": (Transport, lambda transport: transport.schemes),
+    "facts": (Fact, lambda fact: [fact.name]),
 }
 
 
@@ -193,6 +196,13 @@ class Composition:
         self.parser_engines: Mapping[str, ParserEngine] = by_key("parser_engines")
         self.transports: Mapping[str, Transport] = by_key("transports")
         self.guards: Sequence[tuple[Guard, OpenPlugin]] = tuple(gather(plugins, "guards").values())
+        self.facts: Mapping[str, Any] = MappingProxyType(
+            {name: fact.value for name, fact in by_key("facts").items()}
+        )
+        if len(self.facts) > MAX_FACTS:
+            raise ConfigError(
+                f"the plugins register {len(self.facts)} facts, and an agent has at most {MAX_FACTS}"
+            )
         handlers: dict[str, list[Handler]] = {}
         for action, owner in gather(plugins, "actions").values():
             handler = self._freeze(action, owner)

@@ -108,7 +108,13 @@ async def run_until_signalled(agent: Agent) -> None:
 @click.option("--name", help="The agent's name.  [default: the one enrolled here, or the host's]")
 @policy_options
 @click.option("--check", is_flag=True, help="Try all of a start but connecting, report and exit.")
-@click.option("--server", "servers", multiple=True, metavar="URL", help="An address to fail over between.")
+@click.option(
+    "--server",
+    "servers",
+    multiple=True,
+    metavar="URL",
+    help="An address to use, also for --join. Several fail over.",
+)
 @click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
 @click.option("-v", "--verbose", is_flag=True, help="Log pings and other queries too.")
 def agent(
@@ -149,7 +155,8 @@ async def _join(join: str, name: str | None, config: AgentConfig) -> None:
     try:
         await _enrolment.enroll(join, name, config)
     except CheetahError as error:
-        if stored is None or stored.url != Credential.from_join_string(join).url:
+        urls = [Credential.from_join_string(join).url, *(url.strip().rstrip("/") for url in config.servers)]
+        if stored is None or stored.url not in urls:
             raise
         log.warning("keeping this agent's enrolment, since --join gave no new one: %s", error)
 

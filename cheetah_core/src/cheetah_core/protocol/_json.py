@@ -29,11 +29,11 @@ def encode(value: Any, *, max_depth: int | None = None) -> bytes:
     return data
 
 
-def decode(data: bytes | str) -> Any:
-    """Parse JSON. Raises `Refused` with the position of the fault."""
+def decode(data: bytes | str, *, unique: bool = False) -> Any:
+    """Parse JSON. Raises `Refused` with the position of the fault, which with ``unique`` may be a repeated key."""
     text = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     try:
-        return from_json(text, allow_inf_nan=False, cache_mode="keys")
+        return from_json(text, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=unique)
     except ValueError as error:
         if "recursion limit" in str(error):
             raise _too_deep(MAX_DEPTH) from None

@@ -17,14 +17,16 @@ from ._model import ActionName, CommandId, Model, Sha256, Tolerant, validate
 from ._outcomes import Blob, Error, Loss, Outcome, Payload, Record, StreamSummary
 from ._requests import CommandRequest, Order
 from ._status import FinalStatus
+from .facts import Facts
 
 PROTOCOL = 2  # Raised only by a change that no feature can express.
 
 WAITING = "waiting"
 RECEIPTS = "receipts"
 EVENTS = "events"
+ROTATION = "rotation"
 ORDER_FEATURES = {name: f"command.{name}" for name in Order.model_fields}
-FEATURES = frozenset({WAITING, RECEIPTS, EVENTS, *ORDER_FEATURES.values()})
+FEATURES = frozenset({WAITING, RECEIPTS, EVENTS, ROTATION, *ORDER_FEATURES.values()})
 
 F = TypeVar("F", bound=Model)
 
@@ -65,6 +67,7 @@ class Hello(Frame):
     platform: _Short = Field(description="Its system and processor.")
     actions: list[Descriptor] = Field(description="All that it can do.")
     capabilities: Capabilities = Field(description="What it is made of.")
+    facts: Facts = Field(default={}, description="What it claims about its machine, for selectors.")
 
 
 class Attach(AboutCommand):
@@ -166,6 +169,13 @@ class Draining(Frame):
     type = "draining"
 
 
+class NextCredential(Frame):
+    """The answer to `rotate`. The agent has the new secret on disk, beside the old one."""
+
+    type = "next_credential"
+    sha256: Sha256 | None = Field(default=None, description="Of that secret. Null if it cannot keep one.")
+
+
 class Welcome(Frame):
     """The answer to `hello`."""
 
@@ -238,6 +248,19 @@ class Probe(Frame):
     mark: _Whole | None = Field(default=None, description="Its return shows how far the agent has read.")
 
 
+class Rotate(Frame):
+    """Asks the agent to make a new credential. It needs the feature `rotation`."""
+
+    type = "rotate"
+
+
+class Rotated(Frame):
+    """The new credential is committed, and the old one void. An agent that misses this finds out when it dials."""
+
+    type = "rotated"
+    sha256: Sha256 = Field(description="As in `next_credential`.")
+
+
 class Complaint(Frame):
     """Something is wrong, but the agent should keep trying."""
 
@@ -257,10 +280,33 @@ def _by_type(*frames: type[Frame]) -> Mapping[str, type[Frame]]:
 
 
 FROM_AGENT = _by_type(
-    Hello, Attach, Inventory, Waiting, Started, Progress, Result, State, Events, Heartbeat, Draining
+    Hello,
+    Attach,
+    Inventory,
+    Waiting,
+    Started,
+    Progress,
+    Result,
+    State,
+    Events,
+    Heartbeat,
+    Draining,
+    NextCredential,
 )
 TO_AGENT = _by_type(
-    Welcome, Ready, Command, Cancel, Ack, ProgressAck, EventsAck, HeartbeatAnswer, Probe, Complaint, Dismissal
+    Welcome,
+    Ready,
+    Command,
+    Cancel,
+    Ack,
+    ProgressAck,
+    EventsAck,
+    HeartbeatAnswer,
+    Probe,
+    Rotate,
+    Rotated,
+    Complaint,
+    Dismissal,
 )
 
 
@@ -345,9 +391,9 @@ def lines(frame: bytes) -> Iterator[bytes]:
         start = end + 1
 
 
-def parse(line: bytes) -> dict[str, Any]:
-    """Raises `Refused`."""
-    message = decode(check_size(line, "the message"))
+def parse(line: bytes, *, unique: bool = False) -> dict[str, Any]:
+    """Raises `Refused`, with ``unique`` also for a repeated key."""
+    message = decode(check_size(line, "the message"), unique=unique)
     if not isinstance(message, dict):
         raise Refused("invalid_request", "a message must be a JSON object")
     return message

@@ -1,5 +1,6 @@
 """``cheetah token``, ``login``, ``logout`` and ``audit``."""
 
+import json
 import os
 import sys
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import click
 
 from cheetah_core.cli import echo_json
-from cheetah_core.protocol import ConfigError
+from cheetah_core.protocol import ConfigError, Refused, decode
 from cheetah_core.support import Credential, login_path, printable
 from cheetah_sdk import AsyncClient, Client, path_segment
 
 from . import _show
 from ._connect import Duration, asynchronous, json_option
+from ._history import Moment
 
 
 @click.group()
@@ -23,6 +25,8 @@ def token() -> None:
     Examples:
       cheetah token join --label role=web --uses 10 --ttl 1h
       cheetah token create deploy-bot --role operator --action exec --on role=web
+      cheetah token create bot --role operator --action exec --param 'exec.argv=["systemctl","reload","*"]'
+      cheetah token join --replace web-1
     """
 
 
@@ -40,9 +44,12 @@ async def _request(method: str, path: str, body: Any = None, **query: Any) -> An
 @click.option(
     "--url", help="Where agents dial, by any transport's scheme.  [default: the server's public URL]"
 )
+@click.option("--replace", metavar="NAME", help="For a rebuilt machine: only that name, with its labels.")
 @json_option
 @asynchronous
-async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, url: str | None, as_json: bool) -> None:
+async def join(
+    labels: tuple[str, ...], uses: int, ttl_ms: int, url: str | None, replace: str | None, as_json: bool
+) -> None:
     """Print a join string, for `cheetah agent --join` or `cheetah enroll`."""
     split = [label.partition("=") for entry in labels for label in entry.split(",")]
     if wrong := [key for key, equals, _ in split if not equals]:
@@ -50,7 +57,9 @@ async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, url: str | None,
     body = {"labels": {key.strip(): value.strip() for key, _, value in split}, "uses": uses, "ttl_ms": ttl_ms}
     if url is not None:
         Credential(url, "unmade")  # A bad address is refused before a secret is made for it.
-    made = await _request("POST", "/v1/join-strings", body)
+    made = await _request(
+        "POST", "/v1/join-strings", body if replace is None else {**body, "replace": replace}
+    )
     if url is not None:
         made["join"] = Credential(url, Credential.from_join_string(made["join"]).token).to_join_string()
     echo_json(made) if as_json else click.echo(made["join"])
@@ -60,22 +69,59 @@ async def join(labels: tuple[str, ...], uses: int, ttl_ms: int, url: str | None,
 @click.argument("name")
 @click.option("--role", type=click.Choice(["admin", "operator", "viewer", "metrics"]), required=True)
 @click.option("--action", "actions", multiple=True, metavar="GLOB", help="Only these actions.")
+@click.option(
+    "--param",
+    "params",
+    multiple=True,
+    metavar="ACTION.PARAM=PATTERN",
+    help="Only the params so named. * is any text, and a list is written as JSON. Repeat it for alternatives.",
+)
 @click.option("--on", metavar="SELECTOR", help="Only these agents.")
 @click.option("--read-only", is_flag=True, help="Only actions that change nothing.")
 @click.option("--ttl", "ttl_ms", type=Duration(), help="How long it works.  [default: until revoked]")
 @json_option
 @asynchronous
-async def create(actions: tuple[str, ...], as_json: bool, **terms: Any) -> None:
+async def create(actions: tuple[str, ...], params: tuple[str, ...], as_json: bool, **terms: Any) -> None:
     """Print a token for a person or a program. It is shown only once."""
     globs = [glob.strip() for entry in actions for glob in entry.split(",")]
+    terms |= {"params": _limits(params)} if params else {}
     made = await _request("POST", "/v1/tokens", {**terms, "actions": globs or None})
     echo_json(made) if as_json else click.echo(made["token"])
+
+
+def _limits(options: tuple[str, ...]) -> dict[str, dict[str, list[Any]]]:
+    limits: dict[str, dict[str, list[Any]]] = {}
+    for option in options:
+        key, equals, text = option.partition("=")
+        action, _, name = key.rpartition(".")
+        if not (equals and action and name):
+            raise ConfigError(
+                f"--param {option!r} is not ACTION.PARAM=PATTERN, as in 'read_file.path=/var/log/*'"
+            )
+        try:
+            pattern = decode(text, unique=True) if text.lstrip().startswith(("[", "{", '"')) else text
+        except Refused as error:
+            raise ConfigError(
+                f"""--param {key}: {error}; in a shell, quote it as in '{key}=["a","*"]'"""
+            ) from None
+        items = pattern.values() if isinstance(pattern, dict) else pattern
+        if not all(isinstance(item, str) for item in items):
+            raise ConfigError(f"--param {key}: values are matched as text, so put each in double quotes")
+        limits.setdefault(action, {}).setdefault(name, []).append(pattern)
+    return limits
 
 
 def _scope(entry: dict[str, Any]) -> str:
     terms = {
         "actions": ",".join(entry.get("actions") or ()),
-        **{key: entry.get(key) for key in ("on", "read_only", "uses_left")},
+        **{
+            f"{action}.{name}": "|".join(
+                each if isinstance(each, str) else json.dumps(each) for each in patterns
+            )
+            for action, params in (entry.get("params") or {}).items()
+            for name, patterns in params.items()
+        },
+        **{key: entry.get(key) for key in ("on", "read_only", "uses_left", "replace")},
         "suspended": bool(entry.get("suspended_at")),
     }
     return _show.pairs({**entry.get("labels", {}), **{key: value for key, value in terms.items() if value}})
@@ -108,7 +154,7 @@ async def list_(as_json: bool) -> None:
 async def revoke(name: str) -> None:
     """Revoke every token of a name, or one token or join string by id.
 
-    Its connections are cut, and its commands that have not started never do.
+    Its connections are cut, its commands that have not started never do, and the join strings that it made are void.
     """
     for entry in (await _request("DELETE", f"/v1/tokens/{path_segment(name)}"))["tokens"]:
         click.echo(f"Revoked {entry['name']} ({entry['id']}).")
@@ -171,13 +217,20 @@ def logout() -> None:
 
 
 @click.command()
+@click.option("--actor", "--who", "actor", metavar="NAME", help="What tokens of this name did.")
+@click.option(
+    "--event", "--what", "event", metavar="GLOB", help="Such as agent.revoke, 'agent.*' or '*.revoke'."
+)
+@click.option("--subject", metavar="NAME|ID", help="What was done to this agent, token, job or command.")
+@click.option("--since", type=Moment(), help="After this time, or this long ago.")
+@click.option("--until", type=Moment(), help="Before this time, or this long ago.")
 @click.option("-n", "--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 @click.option("--cursor", type=int, help="The next_cursor of the page before.")
 @json_option
 @asynchronous
-async def audit(limit: int, cursor: int | None, as_json: bool) -> None:
+async def audit(as_json: bool, **query: Any) -> None:
     """Show who administered, approved or cancelled what. `cheetah history` has who ran what."""
-    found = await _request("GET", "/v1/audit", limit=limit, cursor=cursor)
+    found = await _request("GET", "/v1/audit", **query)
     rows = [
         (
             _show.when_briefly(e["at"]),
@@ -189,5 +242,7 @@ async def audit(limit: int, cursor: int | None, as_json: bool) -> None:
         for e in found["events"]
     ]
     echo_json(found) if as_json else _show.table(
-        ("TIME", "WHO", "DID", "TO", "DETAILS"), rows, empty="Nothing yet."
+        ("TIME", "WHO", "DID", "TO", "DETAILS"), rows, empty="Nothing matches."
     )
+    if found["next_cursor"] is not None and not as_json:
+        _show.say(f"there is more; add --cursor {found['next_cursor']}")

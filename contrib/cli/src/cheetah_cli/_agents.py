@@ -19,11 +19,12 @@ from ._connect import asynchronous, json_option, local_option, sender
 @json_option
 @click.pass_context
 def agents(ctx: click.Context, on: str | None, as_json: bool) -> None:
-    """List the enrolled agents, label them or revoke them.
+    """List the enrolled agents, label, rename or revoke them.
 
     \b
     Examples:
       cheetah agents --on role=web
+      cheetah agents --on '@os=debian,zone!=a,!web-3'
       cheetah agents label web-1 role=web zone-
       cheetah agents revoke web-1
     """
@@ -49,12 +50,13 @@ async def _list(on: str | None, as_json: bool) -> None:
             ("online" if agent.online else "offline") + (" (suspended)" if agent.suspended else ""),
             _show.when_briefly(agent.seen_at) or "never connected",
             agent.version,
+            " ".join(str(agent.facts[key]) for key in ("os", "os_version", "arch") if agent.facts.get(key)),
             _show.pairs(agent.labels),
         )
         for agent in found
     ]
     empty = "No agent is enrolled. `cheetah token join` makes a join string for one."
-    return _show.table(("NAME", "STATUS", "SINCE", "VERSION", "LABELS"), rows, empty=empty)
+    return _show.table(("NAME", "STATUS", "SINCE", "VERSION", "SYSTEM", "LABELS"), rows, empty=empty)
 
 
 @agents.command()
@@ -82,6 +84,40 @@ async def revoke(name: str) -> None:
     async with AsyncClient() as client:
         await client.request("DELETE", f"/v1/agents/{path_segment(name)}")
     click.echo(f"Revoked {name}.")
+
+
+@agents.command()
+@click.argument("old")
+@click.argument("new")
+@click.option("--force", is_flag=True, help="Also if other scopes or approval rules would then match it.")
+@asynchronous
+async def rename(old: str, new: str, force: bool) -> None:
+    """Give an agent another name. It stays connected, and its labels and history follow."""
+    async with AsyncClient() as client:
+        answer = await client.request(
+            "POST", f"/v1/agents/{path_segment(old)}/rename", {"name": new, "force": force}
+        )
+    click.echo(f"Renamed {old} to {new}." + "".join(f"\nIt is now {change}." for change in answer["changes"]))
+
+
+@agents.command()
+@click.argument("name")
+@asynchronous
+async def rotate(name: str) -> int:
+    """Have an agent replace its credential, so that the old one stops working.
+
+    An agent that is away does it when it returns. The exit status is 0 only if it is done.
+    """
+    async with AsyncClient() as client:
+        answer = await client.request("POST", f"/v1/agents/{path_segment(name)}/rotate")
+    if answer["rotated"]:
+        click.echo(f"Rotated {name}'s credential. The old one no longer works.")
+        return 0
+    _show.say(
+        f"{name} is out of touch, and rotates its credential when it returns; "
+        f"the old one works until then, or until `cheetah agents revoke {name}`"
+    )
+    return 1
 
 
 @agents.command()

@@ -50,6 +50,10 @@ def filter_options(command: F) -> F:
         click.option("--job", metavar="ID"),
         click.option("--tag"),
         click.option("--caller", metavar="NAME"),
+        click.option("--search", metavar="WORDS", help="With all of them in its params, error or output."),
+        click.option(
+            "--failed", is_flag=True, default=None, help="Not applied, partial, or with an exit code but 0."
+        ),
         click.option("--status", type=click.Choice(sorted(FINAL | TRANSITIONS.keys())), metavar="STATUS"),
         click.option("--action", metavar="NAME"),
         click.option("--agent", "--on", "agent", metavar="NAME"),
@@ -73,7 +77,8 @@ def history() -> None:
 
     \b
     Examples:
-      cheetah history --agent web-1 --status failed --since 2h
+      cheetah history --agent web-1 --failed --since 2h
+      cheetah history --search 'no space' --since 2027-01-30 --until 2027-01-31
       cheetah history 1a2b3c4d5e6f7a8b9c0d1e2f
       cheetah history export ./evidence --tag release-42
     """
@@ -104,12 +109,16 @@ async def show(command_id: str | None, local: bool, limit: int, as_json: bool, *
         )
         for command in found
     ]
-    return _show.table(("ID", "SENT", "AGENT", "STATUS", "COMMAND"), rows, empty="No command is on record.")
+    empty = "No command on record matches." if any(filters.values()) else "No command is on record."
+    return _show.table(("ID", "SENT", "AGENT", "STATUS", "COMMAND"), rows, empty=empty)
 
 
 def _status(command: dict[str, Any]) -> str:
-    has_code = command["status"] == "applied" and command["exit_code"]
-    return f"applied ({command['exit_code']})" if has_code else str(command["status"])
+    lacks_code = command["runs_program"] and command["exit_code"] is None
+    flaw = command["exit_code"] or (
+        "partial" if command["partial"] else "no exit code" if lacks_code else None
+    )
+    return f"applied ({flaw})" if command["status"] == "applied" and flaw else str(command["status"])
 
 
 def _show_record(record: Record) -> None:

@@ -28,8 +28,8 @@ class AsyncHistory:
     async def list(self, /, *, limit: int | None = None, **filters: Any) -> AsyncIterator[dict[str, Any]]:
         """Commands without their payloads, newest first.
 
-        The filters are ``agent``, ``action``, ``status``, ``caller``, ``tag``, ``job``, ``dom``, ``captured``, and
-        ``since`` and ``until`` in milliseconds since 1970.
+        The filters are ``agent``, ``action``, ``status``, ``failed``, ``search``, ``caller``, ``tag``, ``job``,
+        ``dom``, ``captured``, and ``since`` and ``until`` in milliseconds since 1970.
         """
         cursor, left = None, limit
         while left is None or left > 0:

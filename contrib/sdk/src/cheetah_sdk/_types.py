@@ -96,12 +96,15 @@ class CommandError(CheetahError):
 class AgentInfo(Shape):
     """An enrolled agent. ``actions`` is filled in only by `AsyncClient.agent`."""
 
-    name: str  # As it was enrolled.
+    name: str  # As it was enrolled, or renamed.
     online: bool  # Whether it is connected.
     suspended: bool = False  # After a restore, it takes no commands until it is resumed.
     labels: dict[str, str]  # The operator's, which selectors match.
+    facts: dict[str, str | int | bool] = field(default_factory=dict)  # Its own claims, such as ``os``.
     enrolled_at: int  # In milliseconds since 1970.
     seen_at: int | None  # When it last came or went. None if it has never connected.
+    rotated_at: int | None = None  # When its credential was last replaced.
+    rotation_due: bool = False  # It is to replace its credential when it is next in touch.
     version: str | None  # Of its Cheetah.
     platform: str | None  # Its operating system, as it reports that.
     capabilities: dict[str, Any]  # What `get_capabilities` gave when it last connected.

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from cheetah_core.protocol import Model
 from cheetah_core.support import check_settings, duration_ms, is_loopback, read_toml
 
-from ._selector import SelectorText
+from ._selector import ScopeText
 
 _Milliseconds = Annotated[int, BeforeValidator(lambda value: duration_ms(str(value)))]
 _Glob = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:@*?\[\]!-]+$")]
@@ -65,7 +65,8 @@ class ApprovalRule(_Table):
         min_length=1,
         description="The actions to hold: names, globs, `plugin:NAME` or `bridge:NAME`.",
     )
-    on: SelectorText = Field(default="*", description="A selector for the agents.")
+    changes: bool = Field(default=False, description="Of those, only the ones that are not read-only.")
+    on: ScopeText = Field(default="*", description="A selector for the agents, with no facts.")
     callers: list[_Glob] = Field(default=["*"], min_length=1, description="Names or globs of tokens.")
     expires: _Milliseconds = _duration("1h", "How long a held command waits.")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ._access.authority import Authority
 from ._access.tokens import Tokens
 from ._access.vault import Vault
+from ._agents.identities import Identities
 from ._agents.registry import Agents
 from ._cluster.metrics import Metrics
 from ._cluster.signals import Signals
@@ -39,6 +40,7 @@ class Node:
     authority: Authority | None  # Set when clients are to pin the server's own CA.
     tokens: Tokens
     agents: Agents
+    identities: Identities
     handshake: Handshake
     commands: Commands
     erasure: Erasure

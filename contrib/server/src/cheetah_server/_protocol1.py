@@ -35,7 +35,11 @@ def upgrade(message: dict[str, Any]) -> dict[str, Any]:
     """An agent's message, as it would be today."""
     match message:
         case {"type": frames.Hello.type, "protocol": 1}:
-            return {**message, "features": _FEATURES}
+            said = {
+                "version": message.get("version"),
+                "arch": str(message.get("platform")).rpartition(" ")[2],
+            }
+            return {**message, "features": _FEATURES, "facts": said}
         case {"type": frames.Inventory.type, "ids": ids}:
             return {"commands": {"unknown": ids}, "sensitive": ids, **message}
         case {"type": frames.Result.type, "started": False, "error": {"message": str(text)} as error} if (

@@ -12,6 +12,7 @@ STATUSES = {
     "method_not_allowed": 405,
     "conflict": 409,
     "name_taken": 409,
+    "agent_too_old": 409,
     "progress_dropped": 410,
     "cursor_expired": 410,
     "too_large": 413,

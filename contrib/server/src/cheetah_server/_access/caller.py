@@ -7,6 +7,7 @@ from cheetah_core.protocol import Refused
 
 from .._selector import parse_selector
 from .._store import Row
+from .limits import Limits
 
 Role = Literal["admin", "operator", "viewer", "metrics"]
 
@@ -19,6 +20,7 @@ class Caller:
     actions: list[str] | None = None
     on: str | None = None
     read_only: bool = False
+    params: Limits | None = None
     expires_at: int | None = None
 
     @classmethod
@@ -35,7 +37,7 @@ class Caller:
         return self.name if self.scoped else None
 
     def sees_agent(self, agent: Row) -> bool:
-        return self.on is None or parse_selector(self.on).matches(agent["name"], agent["labels"])
+        return self.on is None or parse_selector(self.on).matches(agent)
 
     def sees(self, command_or_job: Row) -> bool:
         return not self.scoped or command_or_job["caller"] == self.name

@@ -20,10 +20,11 @@ from cheetah_core.protocol import (
 )
 from cheetah_core.support import did_you_mean
 
-from .._config import ServerConfig
+from .._config import ApprovalRule, ServerConfig
 from .._selector import parse_selector
 from .._store import Row
 from .caller import Caller
+from .limits import breach
 
 log = logging.getLogger("cheetah.server")
 
@@ -102,26 +103,50 @@ def _decide(
     for action, descriptor in named.items():
         if caller.read_only and (not is_read_only(descriptor) or action in LEASE_ACTIONS):
             return Decision("deny", "token.read_only", f"the token is read-only, and {action!r} is not")
+    if excess := _beyond_params(caller, request, named):
+        return Decision("deny", "token.params", excess)
     return _approval(config, caller.name, agent, needed)
+
+
+def _covered_by(descriptor: Any) -> Collection[str]:
+    return descriptor.get("traits", {}).get("covered_by", ()) if descriptor else ()
+
+
+def _beyond_params(caller: Caller, request: Work, named: Mapping[str, Any]) -> str | None:
+    """An action that has a limited one's effect would get round the limit, unless the token names it too."""
+    if not caller.params:
+        return None
+    for action, descriptor in named.items():
+        if action in caller.params:
+            if action != request.action:
+                return f"the token's {action!r} is limited by params, so no other action may have its effect"
+        elif action not in (*(caller.actions or ()), *QUERIES, *LEASE_ACTIONS):
+            if descriptor is None:
+                return f"the token is limited by params, and the agent has not said what {action!r} does"
+            if cover := next((name for name in _covered_by(descriptor) if name in caller.params), None):
+                return f"{action!r} does what {cover!r} does, which the token limits by params"
+    return breach(caller.params[request.action], request) if request.action in caller.params else None
 
 
 def _approval(config: ServerConfig, caller: str, agent: Row, needed: Mapping[str, Any]) -> Decision:
     """``needed`` are descriptors, or None, by name."""
 
-    def holds(patterns: list[str], action: str, descriptor: Any) -> bool:
+    def holds(rule: ApprovalRule, action: str, descriptor: Any) -> bool:
+        patterns = rule.actions
+        if rule.changes and (is_read_only(descriptor) or action in (CAPTURE, *QUERIES, *LEASE_ACTIONS)):
+            return False
         # A rule for everything is not meant to hold up a ping, or to let a lease lapse.
         if action in QUERIES | LEASE_ACTIONS:
             return action in patterns
-        covered_by = descriptor.get("traits", {}).get("covered_by", ()) if descriptor else ()
         return _covers(patterns, action, descriptor, unknown=True) or any(
-            _covers(patterns, name, None, unknown=False) for name in covered_by
+            _covers(patterns, name, None, unknown=False) for name in _covered_by(descriptor)
         )
 
     for number, rule in enumerate(config.approvals, start=1):
         if (
-            any(holds(rule.actions, *each) for each in needed.items())
+            any(holds(rule, *each) for each in needed.items())
             and _any(rule.callers, caller)
-            and parse_selector(rule.on).matches(agent["name"], agent["labels"])
+            and parse_selector(rule.on).matches(agent)
         ):
             return Decision("hold", f"approvals[{number}]", "a second person has to approve it", rule.expires)
     return ALLOW

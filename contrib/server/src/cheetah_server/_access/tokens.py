@@ -8,18 +8,20 @@ import os
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core.protocol import WHOLE, Model, Refused, Unreachable
-from cheetah_core.support import Credential
+from cheetah_core.protocol import AGENT_NAME, WHOLE, Model, Refused, Unreachable
+from cheetah_core.support import Credential, did_you_mean
 
 from .._cluster.signals import Signals
-from .._selector import LabelKey, LabelValue, SelectorText
+from .._selector import LabelKey, LabelValue, ScopeText
 from .._store import Connection, Database, Row, audit, jobs, settings, tokens, transitions
 from .authority import Authority
 from .caller import Caller, Role
+from .limits import ParamLimits
 
 _RECHECK_S = 30
 
@@ -35,24 +37,39 @@ class TokenRequest(Model):
     actions: (
         Annotated[list[Annotated[str, Field(min_length=1, max_length=128)]], Field(max_length=256)] | None
     ) = Field(default=None, description="Only these: names, globs, `plugin:NAME` or `bridge:NAME`.")
-    on: SelectorText | None = Field(default=None, description="Only agents that match this selector.")
+    params: ParamLimits | None = Field(
+        default=None,
+        description="By action and then by name, the only params that it may send, each with the patterns of which "
+        "it must match one. With no `actions`, it may send just these actions.",
+    )
+    on: ScopeText | None = Field(
+        default=None, description="Only agents that match this selector, which has no facts."
+    )
     read_only: bool = Field(default=False, description="Only actions that change nothing.")
     ttl_ms: _Lifetime | None = Field(default=None, description="How long it works. Default: until revoked.")
 
     @model_validator(mode="after")
     def _scope_means_something(self) -> Self:
-        scoped = self.actions is not None or self.on or self.read_only
+        scoped = self.actions is not None or self.on or self.read_only or self.params
         if scoped and self.role == "admin":
             raise ValueError(
                 "an admin can make any token, so a scope would mean nothing; use the operator role"
             )
         if scoped and self.role == "metrics":
             raise ValueError("the metrics role sends and reads no command, so it takes no scope")
+        for action in self.params or ():
+            if self.actions is not None and not any(
+                ":" in each or fnmatchcase(action, each) for each in self.actions
+            ):
+                raise ValueError(
+                    f"params: {action!r} is not among the token's actions{did_you_mean(action, self.actions)}"
+                )
         return self
 
     @property
     def terms(self) -> Row:
-        return self.model_dump(exclude={"name", "ttl_ms"})
+        terms = self.model_dump(exclude={"name", "ttl_ms"})
+        return terms | {"actions": list(self.params)} if self.params and self.actions is None else terms
 
 
 class JoinRequest(Model):
@@ -63,6 +80,16 @@ class JoinRequest(Model):
         default=1, ge=1, le=1_000_000, description="How many agents it can enrol."
     )
     ttl_ms: _Lifetime = Field(default=3_600_000, description="How long it works.")
+    replace: Annotated[str, Field(pattern=AGENT_NAME)] | None = Field(
+        default=None,
+        description="An agent, enrolled or revoked. It enrols only that name, with that agent's labels, in its place.",
+    )
+
+    @model_validator(mode="after")
+    def _one_replacement(self) -> Self:
+        if self.replace and self.uses != 1:
+            raise ValueError("a join string that replaces an agent has one use")
+        return self
 
 
 def digest(token: str) -> str:
@@ -151,20 +178,30 @@ class Tokens:
         row, secret = await self.issue(by, "caller", request.name, request.terms, request.ttl_ms)
         return {**_view(row), "token": secret}
 
-    async def create_join_string(self, by: str, request: JoinRequest) -> dict[str, Any]:
-        terms = {"labels": request.labels}
-        row, secret = await self.issue(by, "join", "join", terms, request.ttl_ms, uses_left=request.uses)
+    async def create_join_string(
+        self, by: Caller, request: JoinRequest, replaced: Row | None
+    ) -> dict[str, Any]:
+        terms: Row = {"labels": request.labels}
+        if replaced:
+            terms |= {"replace": replaced["name"], "agent_id": replaced["id"]}
+        row, secret = await self.issue(
+            by.name, "join", "join", terms, request.ttl_ms, uses_left=request.uses, parent_id=by.token_id
+        )
         return {**_view(row), "join": Credential(self.public_url, secret).to_join_string()}
 
     async def listing(self) -> list[dict[str, Any]]:
         return [_view(row) for row in await self.database.read(tokens.live, self.database.now())]
 
     async def revoke(self, by: str, name_or_id: str) -> list[dict[str, Any]]:
-        """What they sent and has not started is denied, or cancelled if an agent has it. What is running goes on."""
+        """What they sent and has not started is denied, or cancelled if an agent has it. What is running goes on.
+
+        The join strings that they made go with them.
+        """
         now = self.database.now()
 
         def change(connection: Connection) -> tuple[list[Row], list[Row], set[str]]:
             revoked = tokens.revoke(connection, name_or_id, now)
+            revoked += tokens.revoke_join_strings(connection, revoked, now)
             for row in revoked:
                 audit.note(connection, now, by, f"{row['kind']}_token.revoke", row["name"], id=row["id"])
             settings.note_access_change(connection)
@@ -202,4 +239,6 @@ class Tokens:
 
 def _view(row: Row) -> dict[str, Any]:
     shown = ("id", "kind", "name", "uses_left", "created_by", "created_at", "expires_at", "suspended_at")
-    return {**{key: row.get(key) for key in shown}, **row["terms"]}
+    unset = {"caller": {"params": None}, "join": {"replace": None}}.get(row["kind"], {})
+    terms = {key: value for key, value in row["terms"].items() if key != "agent_id"}
+    return {**{key: row.get(key) for key in shown}, **unset, **terms}

@@ -25,6 +25,13 @@ class Connected(Generic[L]):
         if link.agent["realm"] == self._realm:
             self.by_name[link.agent["name"]] = link
 
+    def update(self, agent_id: str, values: Row) -> None:
+        """Bring the row of an agent up to date, if it is here."""
+        if link := self.by_id.get(agent_id):
+            self.discard(link)
+            link.agent |= values
+            self.add(link)
+
     def discard(self, link: L) -> None:
         for links, key in ((self.by_id, link.agent["id"]), (self.by_name, link.agent["name"])):
             if links.get(key) is link:

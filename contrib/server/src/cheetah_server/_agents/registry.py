@@ -35,6 +35,28 @@ from .descriptions import Descriptions
 _MAX_LABELS = 64
 
 
+def stop_out_of_scope(connection: Connection, agent: Row, now: int) -> transitions.Cancelled:
+    """A command whose token no longer covers the agent, as it now is, does not start."""
+    senders = map(Caller.of, commands.tokens_of_unstarted(connection, agent["id"]))
+    outside = [each.token_id for each in senders if not each.sees_agent(agent)]
+    denied = transitions.deny_out_of_scope(connection, agent["id"], outside, now)
+    return denied, transitions.cancel_unstarted(connection, outside, now, agent_id=agent["id"])
+
+
+def _revoke(connection: Connection, agent: Row, by: str, now: int, **details: Any) -> list[Row]:
+    void = {"revoked_at": now, "node": None, "epoch": agent["epoch"] + 1}
+    agents.update(connection, agent["id"], void | ({"seen_at": now} if agent["node"] else {}))
+    audit.note(connection, now, by, "agent.revoke", agent["name"], **details)
+    settings.note_access_change(connection)
+    return transitions.end_for_revoked(connection, agent, now)
+
+
+def _check_count(labels: dict[str, str]) -> dict[str, str]:
+    if len(labels) > _MAX_LABELS:
+        raise Refused("invalid_request", f"an agent has at most {_MAX_LABELS} labels")
+    return labels
+
+
 @dataclass(frozen=True)
 class Agents:
     realm: str
@@ -52,29 +74,44 @@ class Agents:
         """
         bits = self.vault.mac(encode(["enrolment", join["id"], name, attempt])) if join and attempt else None
         secret, now = new_secret(self.authority, "agent", bits), self.database.now()
-        labels = join["terms"]["labels"] if join else {}
+        terms, by = (join["terms"], join["created_by"]) if join else ({"labels": {}}, "server")
+        if terms.get("replace", name) != name:
+            raise Refused(
+                "forbidden",
+                f"the join string is for one agent only; give --name {terms['replace']}",
+            )
 
-        def store(connection: Connection) -> None:
+        def store(connection: Connection) -> tuple[str, list[Row]] | None:
+            """Returns the id of the agent that it has put out, and the commands that ended with it."""
             if earlier := agents.by_hash(connection, digest(secret)):
                 check_live(earlier, "agent's credential", now)
-                return
+                return None
             if join and not tokens.spend(connection, join["id"]):
                 raise Refused(
                     "unauthorized", "the join string has been used up; make another with `cheetah token join`"
                 )
+            labels, ousted = terms["labels"], None
+            if "replace" in terms:
+                old = agents.by_id(connection, terms["agent_id"], lock=True)
+                if old is None or old["name"] != name:
+                    raise Refused("conflict", f"{name!r} has been renamed since the join string was made")
+                labels = _check_count(old["labels"] | labels)
+                if old["revoked_at"] is None:
+                    ousted = old["id"], _revoke(connection, old, by, now, replaced=True)
             row = {"id": os.urandom(12).hex(), "realm": self.realm, "name": name, "hash": digest(secret)}
             agents.add(connection, {**row, "labels": labels, "epoch": 0, "enrolled_at": now})
-            audit.note(
-                connection, now, join["created_by"] if join else "server", "agent.enroll", name, labels=labels
-            )
+            audit.note(connection, now, by, "agent.enroll", name, labels=labels)
+            return ousted
 
         try:
-            await self.database.write(store)
+            if ousted := await self.database.write(store):
+                self._cut_off(*ousted)
         except Conflict:
             raise Refused(
                 "name_taken",
                 f"an agent named {name!r} is already enrolled; choose another --name, "
-                f"or free this one with `cheetah agents revoke {name}`",
+                f"take its place with `cheetah token join --replace {name}`, "
+                f"or free the name with `cheetah agents revoke {name}`",
             ) from None
         return secret
 
@@ -94,6 +131,18 @@ class Agents:
             raise await self.not_found(caller, name)
         return agent
 
+    async def to_replace(self, caller: Caller, name: str) -> Row:
+        """It may have been revoked."""
+        if agent := await self.database.read(agents.last_named, self.realm, name):
+            return agent
+        raise await self.not_found(caller, name)
+
+    async def offered(self) -> list[Any]:
+        """The descriptors of all that any enrolled agent can do."""
+        digests = await self.database.read(agents.descriptions_in_use, self.realm)
+        described = [await self.descriptions.of({"description": each}) for each in digests]
+        return [descriptor for each in described for descriptor in each["actions"].values()]
+
     async def not_found(self, caller: Caller, name: str) -> Refused:
         names = [agent["name"] for agent in await self.select(caller, None)]
         return Refused("agent_not_found", f"no agent is named {name!r}{did_you_mean(name, names)}")
@@ -105,16 +154,10 @@ class Agents:
         if selector is None:
             return visible
         chosen = parse_selector(selector)
-        found = [agent for agent in visible if chosen.matches(agent["name"], agent["labels"])]
-        known = {agent["name"] for agent in visible}
-        # One misspelt name in a list would otherwise leave a machine out in silence.
-        missing = [name for name in chosen.names if name not in known and not set(name) & set("*?[")]
-        if missing or not found:
-            wrong = missing[0] if missing else selector
-            hint = did_you_mean(
-                wrong, known | {f"{k}={v}" for agent in visible for k, v in agent["labels"].items()}
-            )
-            raise Refused("agent_not_found", f"no agent matches {wrong!r}{hint}")
+        if slip := chosen.slip_among(visible):
+            raise Refused("agent_not_found", slip)
+        if not (found := list(filter(chosen.matches, visible))):
+            raise Refused("agent_not_found", chosen.why_none(selector, visible))
         return found
 
     async def view(self, agent: Row, *, with_actions: bool = False) -> dict[str, Any]:
@@ -124,7 +167,9 @@ class Agents:
             "name": agent["name"],
             "online": agent["node"] is not None,
             "suspended": agent["restored_at"] is not None,
-            **{key: agent[key] for key in ("labels", "enrolled_at", "seen_at")},
+            **{key: agent[key] for key in ("labels", "enrolled_at", "seen_at", "rotated_at")},
+            "facts": agent["facts"] or {},
+            "rotation_due": bool(agent["rotation_due"]),
             **{key: description[key] for key in ("version", "platform", "capabilities")},
             "description": agent["description"],
             "targets": (agent["node"] and agent.get("targets")) or {},
@@ -141,18 +186,10 @@ class Agents:
             labels = {
                 key: value for key, value in {**agent["labels"], **changes}.items() if value is not None
             }
-            if len(labels) > _MAX_LABELS:
-                raise Refused("invalid_request", f"an agent has at most {_MAX_LABELS} labels")
-            agents.update(connection, agent["id"], {"labels": labels})
+            agents.update(connection, agent["id"], {"labels": _check_count(labels)})
             audit.note(connection, now, by.name, "agent.label", name, changes=dict(changes))
             settings.note_access_change(connection)
-            senders = map(Caller.of, commands.tokens_of_unstarted(connection, agent["id"]))
-            outside = [each.token_id for each in senders if not each.sees_agent({**agent, "labels": labels})]
-            denied = transitions.deny_out_of_scope(connection, agent["id"], outside, now)
-            return labels, (
-                denied,
-                transitions.cancel_unstarted(connection, outside, now, agent_id=agent["id"]),
-            )
+            return labels, stop_out_of_scope(connection, {**agent, "labels": labels}, now)
 
         if (changed := await self.database.write(change)) is None:
             raise await self.not_found(by, name)
@@ -185,18 +222,16 @@ class Agents:
         """Void an agent's credential and free its name. What it was running ends as ``unknown``."""
         now = self.database.now()
 
-        def change(connection: Connection) -> list[Row] | None:
-            if (agent := agents.by_name(connection, self.realm, name, lock=True)) is None:
-                return None
-            void = {"revoked_at": now, "node": None, "seen_at": now, "epoch": agent["epoch"] + 1}
-            agents.update(connection, agent["id"], void)
-            audit.note(connection, now, by.name, "agent.revoke", name)
-            settings.note_access_change(connection)
-            return transitions.end_for_revoked(connection, agent, now)
+        def change(connection: Connection) -> tuple[str, list[Row]] | None:
+            agent = agents.by_name(connection, self.realm, name, lock=True)
+            return None if agent is None else (agent["id"], _revoke(connection, agent, by.name, now))
 
-        if (ended := await self.database.write(change)) is None:
+        if (revoked := await self.database.write(change)) is None:
             raise await self.not_found(by, name)
-        if link := self.connected.by_name.get(name):
+        self._cut_off(*revoked)
+
+    def _cut_off(self, agent_id: str, ended: list[Row]) -> None:
+        if link := self.connected.by_id.get(agent_id):
             link.close("the agent's credential has been revoked")
         self.signals.fire("access", "")
         self.signals.announce(ended)

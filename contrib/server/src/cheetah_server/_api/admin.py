@@ -9,15 +9,16 @@ from fastapi import Query, Request
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core.protocol import Model
+from cheetah_core.protocol import AGENT_NAME, Model, Refused
 
+from .._access.limits import slip_in
 from .._access.tokens import JoinRequest, TokenRequest
+from .._access.trail import AuditQuery, page_of_audit
 from .._commands.parsers import NewParser
 from .._selector import LabelKey, LabelValue, SelectorText
-from .._store import audit
 from .openapi.actions import for_agent
 from .paging import ListCursor, ListLimit, page_of
-from .requests import Cursor, Limit, Name, TheCaller, ThisNode, new_router
+from .requests import Name, TheCaller, ThisNode, new_router
 from .responses import answers, json_response
 
 router = new_router("administration")
@@ -29,6 +30,11 @@ class Chosen(Model):
 
 class LabelChanges(Model):
     labels: dict[LabelKey, LabelValue | None] = Field(description="Null removes a label.")
+
+
+class NewName(Model):
+    name: str = Field(pattern=AGENT_NAME, description="No other agent may have it.")
+    force: bool = Field(default=False, description="Also if other scopes or approval rules would then match.")
 
 
 @router.get("/healthz")
@@ -102,6 +108,21 @@ async def resume_agents(node: ThisNode, caller: TheCaller, which: Chosen) -> Res
     return json_response({"agents": await node.agents.resume(caller, which.on)})
 
 
+@router.post("/v1/agents/{name}/rename")
+@answers("RenamedAgent")
+async def rename_agent(node: ThisNode, caller: TheCaller, name: Name, new: NewName) -> Response:
+    """Give the agent another name. It stays connected, and its history follows."""
+    changes = await node.identities.rename(caller, name, new.name, force=new.force)
+    return json_response({"name": new.name, "changes": changes})
+
+
+@router.post("/v1/agents/{name}/rotate")
+@answers("Rotation")
+async def rotate_agent(node: ThisNode, caller: TheCaller, name: Name) -> Response:
+    """Have the agent replace its credential, now or when it next connects. The old one then stops working."""
+    return json_response({"rotated": await node.identities.rotate(caller, name)})
+
+
 @router.delete("/v1/agents/{name}", status_code=204)
 @answers(None)
 async def revoke_agent(node: ThisNode, caller: TheCaller, name: Name) -> None:
@@ -115,7 +136,8 @@ async def revoke_agent(node: ThisNode, caller: TheCaller, name: Name) -> None:
 async def create_join_string(node: ThisNode, caller: TheCaller, request: JoinRequest) -> Response:
     """Make a `join` string. It is shown only now."""
     caller.require("admin", "making a join string")
-    return json_response(await node.tokens.create_join_string(caller.name, request), 201)
+    replaced = await node.agents.to_replace(caller, request.replace) if request.replace else None
+    return json_response(await node.tokens.create_join_string(caller, request, replaced), 201)
 
 
 @router.post("/v1/tokens", status_code=201)
@@ -123,6 +145,8 @@ async def create_join_string(node: ThisNode, caller: TheCaller, request: JoinReq
 async def create_token(node: ThisNode, caller: TheCaller, request: TokenRequest) -> Response:
     """Make a `token`. It is shown only now."""
     caller.require("admin", "making a token")
+    if request.params and (slip := slip_in(request.params, await node.agents.offered())):
+        raise Refused("invalid_request", slip)
     return json_response(await node.tokens.create(caller.name, request), 201)
 
 
@@ -140,7 +164,7 @@ async def list_tokens(
 @router.delete("/v1/tokens/{name_or_id}")
 @answers("ChangedTokens")
 async def revoke_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> Response:
-    """Revoke one token by id, or all of one name. Their connections are cut, and their unsent commands denied."""
+    """Revoke one token by id, or all of one name. Their connections, unsent commands and join strings end."""
     caller.require("admin", "revoking a token")
     return json_response({"tokens": await node.tokens.revoke(caller.name, name_or_id)})
 
@@ -155,13 +179,9 @@ async def resume_token(node: ThisNode, caller: TheCaller, name_or_id: Name) -> R
 
 @router.get("/v1/audit")
 @answers("AuditPage")
-async def list_audit(node: ThisNode, caller: TheCaller, limit: Limit = 50, cursor: Cursor = None) -> Response:
-    """`events`, newest first, and a `next_cursor` if there may be more."""
-    caller.require("admin", "reading the audit trail")
-    events = await node.database.read(audit.page, limit=limit, before=cursor)
-    return json_response(
-        {"events": events, "next_cursor": events[-1]["seq"] if len(events) == limit else None}
-    )
+async def list_audit(node: ThisNode, caller: TheCaller, query: Annotated[AuditQuery, Query()]) -> Response:
+    """`events`, newest first, and a `next_cursor` if there are more."""
+    return json_response(await page_of_audit(node.database, caller, query))
 
 
 @router.post("/v1/parsers", status_code=201)

@@ -95,7 +95,7 @@ async def confirm_receipt(
 async def list_history(
     node: ThisNode, caller: TheCaller, query: Annotated[HistoryQuery, Query()]
 ) -> Response:
-    """`commands`, newest first and without payloads, and a `next_cursor` if there are more."""
+    """`commands`, newest first and without payloads, and a `next_cursor` if there may be more, also on a short page."""
     return json_response(await page_of_history(node.database, caller, query))
 
 

@@ -40,7 +40,7 @@ class _Parsed(Request):
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         super().__init__({**request.scope, "headers": [*headers, (b"content-type", b"application/json")]})
         self._raw = body
-        self._value = decode(body.decode("utf-8-sig", "surrogateescape")) if body else None
+        self._value = decode(body.decode("utf-8-sig", "surrogateescape"), unique=True) if body else None
 
     async def body(self) -> bytes:
         return self._raw

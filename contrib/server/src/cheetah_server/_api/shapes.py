@@ -49,6 +49,10 @@ class Health(TypedDict):
 class _Scope(TypedDict):
     role: Annotated[Role, _is("What it may do.")]
     actions: Annotated[list[str] | None, _is("The only actions that it may send, if it is limited.")]
+    params: Annotated[
+        dict[str, dict[str, list[str | list[str] | dict[str, str]]]] | None,
+        _is("By action and name, the only params that it may send, with their patterns."),
+    ]
     on: Annotated[str | None, _is("A selector for the only agents that it sees, if it is limited.")]
     read_only: Annotated[bool, _is("It may send only actions that change nothing.")]
 
@@ -82,6 +86,7 @@ class JoinString(_Issued):
 
     kind: Annotated[Literal["join"], _is("Tells it from a caller's token.")]
     labels: Annotated[dict[str, str], _is("For the agents that it enrols.")]
+    replace: Annotated[str | None, _is("The agent whose name, place and labels it gives, if any.")]
 
 
 class SignIn(_Issued):
@@ -124,12 +129,17 @@ class Enrolled(TypedDict):
 class Agent(TypedDict):
     """An enrolled agent. What it says of itself is as of its last connection."""
 
-    name: Annotated[str, _is("Given when it enrolled.")]
+    name: Annotated[str, _is("Given when it enrolled, or was renamed.")]
     online: Annotated[bool, _is("Whether it is connected to any node.")]
     suspended: Annotated[bool, _is("Since a restore, it gets only queries.")]
     labels: _Labels
     enrolled_at: Annotated[int, _is("When it enrolled.")]
-    seen_at: Annotated[int | None, _is("When it last connected or disconnected.")]
+    seen_at: Annotated[int | None, _is("When it connected or, if it is offline, was last known to be there.")]
+    facts: Annotated[
+        dict[str, str | int | bool], _is("Its own claims, such as `os`. They select, and no more.")
+    ]
+    rotated_at: Annotated[int | None, _is("When its credential was last replaced.")]
+    rotation_due: Annotated[bool, _is("It is to replace its credential, and has not yet.")]
     version: Annotated[str | None, _is("Of its core.")]
     platform: Annotated[str | None, _is("Its system and processor.")]
     capabilities: Annotated[Capabilities | dict[str, None], _is("Empty until it has connected.")]
@@ -154,6 +164,19 @@ class AgentLabels(TypedDict):
     """All of an agent's labels."""
 
     labels: _Labels
+
+
+class RenamedAgent(TypedDict):
+    """An agent that has a new name."""
+
+    name: Annotated[str, _is("The new one.")]
+    changes: Annotated[list[str], _is("The scopes and approval rules that it has entered or left, in words.")]
+
+
+class Rotation(TypedDict):
+    """How far replacing a credential has got."""
+
+    rotated: Annotated[bool, _is("If false, the old one works until the agent is next in touch.")]
 
 
 class ResumedAgents(TypedDict):

@@ -16,7 +16,7 @@ from cheetah_core.support import backoff
 from .._store import Database, Row, nodes
 from .metrics import Metrics
 
-Topic = Literal["command", "progress", "output", "agent", "job", "access"]
+Topic = Literal["command", "progress", "output", "agent", "job", "access", "rotation"]
 
 _KEYS_PER_NOTIFY = 150
 

@@ -1,5 +1,8 @@
-"""Reading history."""
+"""Reading and searching history."""
 
+import re
+import time
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -9,18 +12,40 @@ from cheetah_core.protocol import CommandId, Status, Tag, decode, gist
 from .._access import visibility
 from .._access.caller import Caller
 from .._protocol1 import traits_of
-from .._store import Database, Row, commands
+from .._store import Connection, Database, Row, history
+from .._store.history import Filters, Hit, Place
 from . import records
 
 _Time = Annotated[int, Field(ge=0, lt=2**53)]
+
+# After this long a page ends where it has got to, once it has had a longest stretch or so many bulky commands.
+_PATIENCE_S = 0.12
+_BULKY_AT_LEAST = 16
+_LONGEST_STRETCH = 8192
+_LONGEST_SEARCHED = 1024
+_AS_STORED = re.compile(
+    r"[ !#-\[\]-~]+"
+)  # What is the same in JSON, and has its case folded by any database.
 
 
 class HistoryQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    agent: Tag | None = Field(default=None, description="Only commands for this agent.")
+    agent: Tag | None = Field(
+        default=None, description="Only commands for this agent, under any name it had."
+    )
     action: Tag | None = Field(default=None, description="Only commands for this action.")
     status: Status | None = Field(default=None, description="Only commands that have it.")
+    failed: bool = Field(
+        default=False,
+        description="Only those that ended as a job's failures do: not applied, partial, or with an exit code "
+        "that is not known to be 0.",
+    )
+    search: Annotated[str, Field(pattern=r"^[^\x00]{1,256}$")] | None = Field(
+        default=None,
+        description="Only commands with each of these words, in any case, in what the reader is shown of their "
+        "action, params, error or payload.",
+    )
     caller: Tag | None = Field(default=None, description="Only commands from tokens of this name.")
     tag: Tag | None = Field(default=None, description="Only commands that have it.")
     job: CommandId | None = Field(default=None, description="Only the commands of this job.")
@@ -40,22 +65,78 @@ def _listed(row: Row, caller: Caller) -> Row:
     return {**records.summary(row, caller), "params": params, "gist": gist(params, traits_of(row))}
 
 
-async def page_of_history(database: Database, caller: Caller, query: HistoryQuery) -> dict[str, Any]:
-    equal = [(name, getattr(query, name)) for name in ("agent", "action", "status", "caller")]
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _shows(row: Row, caller: Caller, words: list[str]) -> bool:
+    """The database has found the words in what is stored. This looks only at what ``caller`` would be shown."""
+    error = records.outcome(row, caller)["error"] or {}
+    parts = [row["action"], error.get("code"), error.get("message")]
+    if not visibility.is_withheld(row, caller):
+        params, payload = (
+            decode(visibility.shown_part(part, row, caller) or b"{}") for part in ("params", "payload")
+        )
+        parts += [params, payload | {"_capture": None}]
+    text = "\n".join(_texts(parts)).lower()
+    return all(word in text for word in words)
+
+
+def _batches(hits: list[Hit], most: int) -> Iterator[list[Hit]]:
+    """A bulky one ends its batch, so that no more than one is in memory."""
+    batch: list[Hit] = []
+    for hit in hits:
+        batch.append(hit)
+        if hit.is_bulky or len(batch) == most:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _read(connection: Connection, caller: Caller, query: HistoryQuery) -> tuple[list[Row], Place | None]:
+    """A page, and where the next begins. That never depends on what is in a part that ``caller`` is not shown."""
+    deadline, words = time.monotonic() + _PATIENCE_S, (query.search or "").lower().split()
+    equal = [(name, getattr(query, name)) for name in ("action", "status", "caller")]
     equal += [("job_id", query.job), ("caller", caller.confined_to)]
-    found = await database.read(
-        commands.history,
-        [(name, value) for name, value in equal if value is not None],
-        tag=query.tag,
-        wants_dom=query.dom,
-        captured=query.captured,
-        since=query.since,
-        until=query.until,
-        before=[int(part) for part in query.cursor.split("-")] if query.cursor else None,
-        limit=query.limit + 1,
+    filters = Filters(
+        [(name, value) for name, value in dict.fromkeys(equal) if value is not None],
+        **{name: getattr(query, name) for name in ("agent", "tag", "failed", "dom", "captured")},
+        since=query.since or 0,
+        fragments=sorted({max(_AS_STORED.findall(word), key=len, default="") for word in words}, key=len)[
+            -3:
+        ],
     )
-    shown = found[: query.limit]
+    start = Place(2**53 if query.until is None else query.until, 0)
+    if query.cursor:
+        start = min(start, Place(*map(int, query.cursor.split("-"))))
+    walk, entries = history.Walk(connection, filters, start), query.limit + 1
+    page: list[Row] = []
+    bulky, longest = 0, _LONGEST_SEARCHED if words else _LONGEST_STRETCH
+    while walk.place:
+        for batch in _batches(walk.stretch(entries), query.limit + 1):
+            for row in history.listed(connection, [hit.place.seq for hit in batch], whole=bool(words)):
+                if not words or _shows(row, caller, words):
+                    if len(page) == query.limit:
+                        return page, Place(page[-1]["created_at"], page[-1]["seq"])
+                    page.append(history.as_listed(row) | {"payload": None})
+            bulky += batch[-1].is_bulky
+            if batch[-1].is_bulky and bulky >= _BULKY_AT_LEAST and time.monotonic() > deadline:
+                return page, batch[-1].place
+        if entries == longest and time.monotonic() > deadline:
+            break
+        entries = min(entries * 4, longest)
+    return page, walk.place
+
+
+async def page_of_history(database: Database, caller: Caller, query: HistoryQuery) -> dict[str, Any]:
+    """A page may be short, or even empty, and still have a ``next_cursor``: it is as far as there was time to look."""
+    found, rest = await database.read(_read, caller, query)
     return {
-        "commands": [_listed(row, caller) for row in shown],
-        "next_cursor": f"{shown[-1]['created_at']}-{shown[-1]['seq']}" if len(found) > len(shown) else None,
+        "commands": [_listed(row, caller) for row in found],
+        "next_cursor": rest and f"{rest.created_at}-{rest.seq}",
     }

@@ -95,6 +95,8 @@ class Intake:
         options = {name: getattr(request, name) for name in _OPTIONS}
         options |= {"tags": sorted(set(request.tags)), "definitions": definitions}
         options["undescribed"] = [name for name in (request.action, *request.also) if name not in actions]
+        if decision.effect != "deny" and request.action in (caller.params or ()):
+            options["input"] = False  # It was optional.
         row = {
             **BLANK,
             **vars(content),
@@ -112,6 +114,7 @@ class Intake:
             "traits": descriptor and descriptor.get("traits"),
             "has_blobs": bool(request.blobs or definitions),
             "wants_dom": bool(request.capture and request.capture.dom_content),
+            "wants_evidence": request.capture is not None,
             "deadline": now + (request.queue_ms or DEFAULT_WINDOW_MS),
             "erase_at": now + self.retention.sensitive if request.sensitive else None,
             "created_at": now,

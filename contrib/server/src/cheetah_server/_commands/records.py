@@ -7,6 +7,7 @@ from cheetah_core.protocol import Outcome, splice
 
 from .._access import visibility
 from .._access.caller import Caller
+from .._delivery.results import falls_short
 from .._protocol1 import traits_of
 from .._store import Row
 
@@ -15,10 +16,9 @@ _HISTORY = ("caller", "job_id", "approved_by", "created_at", "sent_at", "started
 
 
 def has_succeeded(row: Row) -> bool:
-    """What a job goes on from. Not known to have succeeded is not success."""
-    if row["status"] != "applied" or row["partial"]:
-        return False
-    return "exit_code" not in traits_of(row) if row["exit_code"] is None else not row["exit_code"]
+    """What a job goes on from."""
+    is_short = falls_short(traits_of(row), row["exit_code"], partial=bool(row["partial"]))
+    return row["status"] == "applied" and not is_short
 
 
 def outcome(row: Row, caller: Caller) -> dict[str, Any]:

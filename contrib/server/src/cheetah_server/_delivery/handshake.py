@@ -21,7 +21,7 @@ from .wire import Closed, Socket
 
 _HELLO_S = 30
 _RETRY_S = 1
-_DESCRIPTION = ("actions", "capabilities", "version", "platform")
+_DESCRIPTION = ("actions", "capabilities", "version", "platform", "features")
 
 log = logging.getLogger("cheetah.server")
 
@@ -69,7 +69,9 @@ class Handshake:
             try:
                 await link.serve()
             finally:
-                self.parts.tasks.spawn(self._go_offline(link.epoch))
+                self.parts.tasks.spawn(
+                    self._go_offline(link.epoch, self.parts.database.now() - link.silent_ms)
+                )
         except (Closed, TimeoutError):
             pass
 
@@ -87,6 +89,8 @@ class Handshake:
         def begin(connection: Connection) -> Row:
             now = database.now()
             stored = check_live(agents.by_id(connection, agent["id"], lock=True), "agent's credential", now)
+            if stored["rotated_at"] != agent["rotated_at"]:
+                raise Unreachable("the credential was replaced while this connection was being made")
             # An agent of another realm comes only to hand in what a dead embedded run left.
             elsewhere = stored["node"] not in (None, node.id) and stored["realm"] == node.realm
             if elsewhere and stored["boot_id"] != hello.boot_id:
@@ -97,7 +101,7 @@ class Handshake:
             if not is_known:
                 agents.add_description(connection, digest, description)
             values = {"epoch": stored["epoch"] + 1, "node": node.id, "boot_id": hello.boot_id}
-            values |= {"description": digest, "seen_at": now}
+            values |= {"description": digest, "facts": hello.facts, "seen_at": now}
             agents.update(connection, agent["id"], values)
             return stored | values
 
@@ -105,11 +109,11 @@ class Handshake:
         self.descriptions.remember(digest, description)
         return AgentLink(self.parts, agent, hello, socket)
 
-    async def _go_offline(self, epoch: Epoch) -> None:
+    async def _go_offline(self, epoch: Epoch, seen_at: int) -> None:
         database = self.parts.database
         while True:
             try:
-                await database.write_bulk(agents.mark_offline, (epoch.agent_id, epoch.number, database.now()))
+                await database.write_bulk(agents.mark_offline, (epoch.agent_id, epoch.number, seen_at))
             except Unreachable:
                 await asyncio.sleep(_RETRY_S)
             else:

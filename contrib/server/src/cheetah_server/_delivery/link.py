@@ -32,7 +32,7 @@ from .._cluster.signals import Signals
 from .._cluster.tasks import Tasks
 from .._config import ServerConfig
 from .._events.intake import EventIntake
-from .._store import Database, Row, agents, delivery
+from .._store import Conflict, Connection, Database, Row, agents, audit, delivery
 from .._store.delivery import Epoch
 from .._store.space import Space
 from .results import Results
@@ -72,6 +72,7 @@ def _is_covered(descriptor: Descriptor) -> bool:
 class AgentLink:
     def __init__(self, parts: LinkParts, agent: Row, hello: frames.Hello, socket: Socket) -> None:
         self.agent = agent
+        self.silent_ms = 0  # For how long, if it was given up for that.
         self.epoch = Epoch(agent["id"], agent["epoch"], hello.journal_id, hello.boot_id)
         self._parts = parts
         self._socket = socket
@@ -85,6 +86,7 @@ class AgentLink:
         self._progress: list[Row] = []
         self._unconfirmed: dict[str, int] = {}  # Progress that is committed and not yet acknowledged.
         self._storing_events: asyncio.Task[bool] | None = None
+        self._is_rotating = False
         covered = {each["name"]: each for each in hello.actions if _is_covered(each)}
         self.sender = Sender(
             parts.database,
@@ -108,6 +110,7 @@ class AgentLink:
         self._outbox.put(
             frames.Welcome(name=name, features=features, heartbeat_ms=self._parts.config.heartbeat)
         )
+        self.rotate_if_due(self.agent)
         tasks = [self._loop.create_task(work) for work in (self._read(), self._outbox.serve())]
         for task in tasks:
             task.add_done_callback(self._close_on_failure)
@@ -134,7 +137,15 @@ class AgentLink:
         self._confirm_progress()
         silence_s = _MISSED_HEARTBEATS * self._parts.config.heartbeat / 1000
         if self._loop.time() - self._heard_at > silence_s:
+            self.silent_ms = int((self._loop.time() - self._heard_at) * 1000)
             self.close(f"it has been silent for {silence_s:g} s")
+
+    def rotate_if_due(self, stored: Row) -> None:
+        """``stored`` is the agent's row, which may be from before the last rotation."""
+        is_due = stored["rotation_due"] and stored["rotated_at"] == self.agent["rotated_at"]
+        if is_due and not self._is_rotating and frames.ROTATION in self.sender.features:
+            self._is_rotating = True
+            self._outbox.put(frames.Rotate())
 
     async def answers(self) -> bool:
         """Whether a process is still at the other end."""
@@ -190,6 +201,8 @@ class AgentLink:
                 self._store_targets(message.targets, size)
             case frames.Events() if self._storing_events is None:
                 self._store_events(message, size)
+            case frames.NextCredential() if self._is_rotating:
+                await self._take_credential(message.sha256)
             case frames.Draining():
                 self.sender.credits = 0
             case frames.Frame():
@@ -214,6 +227,29 @@ class AgentLink:
         if not self._closed.done():
             self._outbox.put(frames.Ready())
             self.sender.begin(held, has_news=waiting)
+
+    async def _take_credential(self, digest: str | None) -> None:
+        database = self._parts.database
+        now = database.now()
+        values = (
+            {"hash": digest, "rotated_at": max(now, (self.agent["rotated_at"] or 0) + 1)} if digest else {}
+        )
+
+        def change(connection: Connection) -> bool:
+            is_taken = agents.end_rotation(connection, self.epoch.agent_id, self.epoch.number, values)
+            if is_taken and digest:
+                audit.note(connection, now, "server", "agent.rotated", self.agent["name"])
+            return is_taken
+
+        try:
+            is_taken = await database.write(change)
+        except Conflict:
+            raise Refused("invalid_request", "that credential is another agent's") from None
+        if is_taken and digest:
+            self.agent["rotated_at"] = values["rotated_at"]
+            self._outbox.put(frames.Rotated(sha256=digest))
+        self._is_rotating = False
+        self._parts.signals.fire("rotation", self.epoch.agent_id)
 
     def _start(self, command_id: str) -> None:
         row, database = self._mine(command_id), self._parts.database

@@ -12,6 +12,7 @@ from cheetah_core.protocol import (
     Loss,
     Refused,
     Result,
+    Traits,
     decode,
     encode,
     mask_params,
@@ -32,6 +33,11 @@ _BULKY_PROGRESS_BYTES = 8 * 1024 * 1024
 _BULKY_PROGRESS_KEPT_MS = 3_600_000
 
 log = logging.getLogger("cheetah.server")
+
+
+def falls_short(traits: Traits, exit_code: int | None, *, partial: bool) -> bool:
+    """Whether an applied command is a failure all the same. Not known to have succeeded is not success."""
+    return partial or ("exit_code" in traits if exit_code is None else exit_code != 0)
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,9 @@ class Results:
             key: value for key, value in vars(result.error).items() if value is not None
         }
         encode(error, max_depth=MAX_DEPTH + 1)
+        exit_code = exit_code if type(exit_code) is int and abs(exit_code) < 2**31 else None
+        is_applied = result.status == "applied"
+        partial = bool(partial_key and is_applied and (not payload or payload.get(partial_key)))
         return {
             "command_id": result.id,
             "status": result.status,
@@ -88,7 +97,7 @@ class Results:
             "started": result.started or (None if result.status == "unknown" else False),
             "sealed": None,
             "error": error,
-            "exit_code": exit_code if type(exit_code) is int and abs(exit_code) < 2**31 else None,
+            "exit_code": exit_code,
             "payload": None if payload is None or blob else encode(payload, max_depth=MAX_DEPTH),
             "payload_blob": blob,
             "payload_lost": result.payload_lost or bool(named and not blob),
@@ -98,9 +107,8 @@ class Results:
             "traits": traits,
             "streams": {name: summary.to_json() for name, summary in result.streams.items()} or None,
             "output_tail": tail or None,
-            "partial": bool(
-                partial_key and result.status == "applied" and (not payload or payload.get(partial_key))
-            ),
+            "partial": partial,
+            "fell_short": is_applied and falls_short(known, exit_code, partial=partial),
             "lease_lost": result.lease_lost,
             "erase_at": erase_at,
             "started_at": row["started_at"],

@@ -18,7 +18,7 @@ from .._store import Row
 def is_visible(row: Row, caller: Caller, realm: str) -> bool:
     if row["caller"] is not None:
         return caller.sees(row)
-    if row["realm"] != realm or not caller.sees_agent({"name": row["agent"], "labels": row["labels"]}):
+    if row["realm"] != realm or not caller.sees_agent(row):
         return False
     if row["data"] is None or caller.actions is None:
         return True

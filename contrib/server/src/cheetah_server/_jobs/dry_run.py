@@ -10,6 +10,7 @@ from .._access.caller import Caller
 from .._commands.commands import Commands
 from .._store import Row
 from .._store.commands import delete_ended
+from .claims import safe_from_claims
 from .request import JobRequest
 
 _ANSWER_S = 10
@@ -19,6 +20,7 @@ _BYTES_AT_ONCE = 4 * 1024 * 1024
 
 async def dry_run(commands: Commands, caller: Caller, request: JobRequest) -> list[dict[str, Any]]:
     caller.require("operator", "a dry run")
+    request = await safe_from_claims(commands.agents, request)  # Each agent is shown the params.
     largest = max(len(encode(step.params)) for step in request.steps)
     limit = asyncio.Semaphore(min(_AT_ONCE, _BYTES_AT_ONCE // largest + 1))
 

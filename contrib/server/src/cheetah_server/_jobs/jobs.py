@@ -19,6 +19,7 @@ from .._store.blobs import BlobStore, hold
 from .._store.space import Space
 from .._streams.inputs import Inputs
 from . import grid
+from .claims import safe_from_claims
 from .late import take_late_outcomes
 from .request import JobRequest
 from .views import load as load
@@ -52,6 +53,7 @@ class Jobs:
     async def create(self, caller: Caller, request: JobRequest, *, only: set[str] | None = None) -> str:
         """Fix the job's agents and store it. Returns its id."""
         caller.require("operator", "starting a job")
+        request = await safe_from_claims(self.agents, request)
         if not await self.database.read(jobs.load, request.id, whole=False):
             self.space.require_for_new_work()
         members = await self.agents.select(caller, "*" if only else request.on)
@@ -235,4 +237,8 @@ class Jobs:
                 "conflict", "the job's secret params were erased when it ended; give its steps again"
             )
         plan = {key: job[key] for key in JobRequest.model_fields if key != "id"}
-        return await self.create(caller, validate(JobRequest, plan | again), only=names)
+        return await self.create(
+            caller,
+            validate(JobRequest, plan | again),
+            only=await self.database.read(jobs.names_now, job_id, names),
+        )

@@ -12,6 +12,7 @@ from .._access.tokens import Tokens
 from .._access.vault import Vault
 from .._agents.connected import Connected
 from .._agents.descriptions import Descriptions
+from .._agents.identities import Identities
 from .._agents.registry import Agents
 from .._cluster.identity import Identity
 from .._cluster.metrics import Metrics
@@ -120,6 +121,7 @@ async def open_node(
             authority=authority,
             tokens=tokens,
             agents=agents,
+            identities=Identities(config, agents),
             handshake=Handshake(identity, config, descriptions, link_parts, hubs.serve_agent),
             commands=Commands(
                 config, database, blobs, space, signals, vault, agents, connected, intake, inputs

@@ -38,6 +38,12 @@ _TURN = 8
 log = logging.getLogger("cheetah.server")
 
 
+def _ref_of(message: dict[str, Any]) -> int:
+    if type(ref := message.get("ref")) is not int or abs(ref) >= 2**53:
+        raise Refused("invalid_request", "each request needs an integer 'ref'")
+    return ref
+
+
 class Conversation:
     def __init__(self, node: Node, caller: Caller, socket: Socket) -> None:
         self._node = node
@@ -73,10 +79,14 @@ class Conversation:
             for count, line in enumerate(frames.lines(await self._socket.receive()), start=1):
                 ref = None
                 try:
-                    message = frames.parse(line)
-                    if type(given := message.get("ref")) is not int or abs(given) >= 2**53:
-                        raise Refused("invalid_request", "each request needs an integer 'ref'")
-                    ref = given
+                    try:
+                        message = frames.parse(line, unique=True)
+                    except (
+                        Refused
+                    ):  # If a repeated key is all that is wrong, its sender is waiting for a reply.
+                        ref = _ref_of(frames.parse(line))
+                        raise
+                    ref = _ref_of(message)
                     await self._begin(ref, frames.read(message, frames.FROM_CALLER, "op"), len(line))
                 except CheetahError as error:
                     self._fail(ref, error)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from .sql.database import one, rows
 from .sql.engine import insert_new
-from .sql.tables import Row, agents, descriptions
+from .sql.tables import Row, agents, commands, descriptions, former_names
 
 a = agents.c
 
@@ -39,6 +39,12 @@ def by_id(connection: sa.Connection, agent_id: str, *, lock: bool = False) -> Ro
     return one(connection.execute(query.with_for_update() if lock else query))
 
 
+def last_named(connection: sa.Connection, realm: str, name: str) -> Row | None:
+    """The agent that has a name, or else the one that was last revoked with it."""
+    query = _select().where(a.realm == realm, a.name == name)
+    return one(connection.execute(query.order_by(a.revoked_at.desc().nulls_first()).limit(1)))
+
+
 def enrolled(connection: sa.Connection, realm: str, *, with_targets: bool) -> list[Row]:
     return rows(connection.execute(_select(with_targets=with_targets).where(_enrolled(realm))))
 
@@ -53,6 +59,19 @@ def add(connection: sa.Connection, row: Row) -> None:
 
 def update(connection: sa.Connection, agent_id: str, values: Row) -> None:
     connection.execute(agents.update().where(a.id == agent_id).values(values))
+
+
+def rename(connection: sa.Connection, agent: Row, name: str) -> None:
+    update(connection, agent["id"], {"name": name})
+    insert_new(connection, former_names, {"name": agent["name"], "agent_id": agent["id"]})
+    unsettled = (commands.c.agent_id == agent["id"]) & commands.c.unsettled
+    connection.execute(commands.update().where(unsettled).values(agent=name))
+
+
+def end_rotation(connection: sa.Connection, agent_id: str, epoch: int, values: Row) -> bool:
+    """False unless a rotation is due, and ``epoch`` is the agent's latest connection."""
+    change = agents.update().where(a.id == agent_id, a.epoch == epoch, a.rotation_due)
+    return bool(connection.execute(change.values(rotation_due=None, **values)).rowcount)
 
 
 def set_targets(connection: sa.Connection, agent_id: str, epoch: int, targets: Row) -> None:
@@ -78,6 +97,14 @@ def description(connection: sa.Connection, digest: str | None) -> Row | None:
         sa.select(descriptions.c.body).where(descriptions.c.digest == digest)
     )
     return body
+
+
+def descriptions_in_use(connection: sa.Connection, realm: str) -> list[str]:
+    return list(
+        connection.scalars(
+            sa.select(a.description).distinct().where(_enrolled(realm), a.description.is_not(None))
+        )
+    )
 
 
 def add_description(connection: sa.Connection, digest: str, body: Row) -> None:

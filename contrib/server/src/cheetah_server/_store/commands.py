@@ -1,23 +1,26 @@
 """Finds commands. `transitions` and `delivery` change them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
 from .sql.database import in_batches, one, rows
-from .sql.tables import Row, agents, commands, job_steps, jobs, tags, tokens
+from .sql.tables import Row, agents, commands, jobs, tokens
 from .steps import with_content
 from .transitions import WITH_AGENT
 
 OPEN = ("pending_approval", "queued", "sent", "running")
 
-_LISTED_PARAMS_BYTES = 4096
 _BULKY = ("params", "sealed", "capture", "payload", "output_tail")
 
 c = commands.c
-_SUMMARY = [column for column in c if column.name not in _BULKY]
-_BY_ID = sa.select(commands).where(c.id == sa.bindparam("id"))
+# History follows a rename.
+_NAME_NOW = sa.select(agents.c.name).where(agents.c.id == c.agent_id).scalar_subquery()
+_SHOWN = [
+    sa.func.coalesce(_NAME_NOW, c.agent).label("agent") if column is c.agent else column for column in c
+]
+SUMMARY = [column for column in _SHOWN if column.name not in _BULKY]
+_BY_ID = sa.select(*_SHOWN).where(c.id == sa.bindparam("id"))
 _STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped, c.traits).where(
     c.id == sa.bindparam("id")
 )
@@ -34,7 +37,7 @@ def standing(connection: sa.Connection, command_id: str) -> Row | None:
 
 
 def summaries(connection: sa.Connection, ids: Collection[str]) -> list[Row]:
-    return rows(connection.execute(sa.select(*_SUMMARY).where(c.id.in_(ids))))
+    return rows(connection.execute(sa.select(*SUMMARY).where(c.id.in_(ids))))
 
 
 def with_id_or_key(
@@ -44,49 +47,6 @@ def with_id_or_key(
     if idempotency_mac:
         same |= c.idempotency_mac == idempotency_mac
     return rows(connection.execute(sa.select(commands).where(same)))
-
-
-def _if_short(params: sa.ColumnElement[bytes]) -> sa.ColumnElement[bytes]:
-    return sa.case((sa.func.length(params) <= _LISTED_PARAMS_BYTES, params))
-
-
-def history(
-    connection: sa.Connection,
-    equal: Sequence[tuple[str, Any]],
-    *,
-    tag: str | None,
-    wants_dom: bool,
-    captured: bool = False,
-    since: int | None,
-    until: int | None,
-    before: Sequence[int] | None,
-    limit: int,
-) -> list[Row]:
-    """Summaries with their params if those are short, newest first. ``before`` is a ``created_at`` and a ``seq``.
-
-    Each filter but ``captured`` has an index in this order, so a page costs the same at any depth.
-    """
-    shared = sa.select(_if_short(job_steps.c.params)).where(job_steps.c.key == c.step_key).scalar_subquery()
-    params = sa.case((c.step_key.is_(None), _if_short(c.params)), else_=shared).label("params")
-    query = sa.select(*_SUMMARY, params).where(*(c[name] == value for name, value in equal))
-    order = commands
-    if tag is not None:
-        order = tags
-        query = query.select_from(tags.join(commands, c.seq == tags.c.seq)).where(tags.c.tag == tag)
-    if wants_dom:
-        query = query.where(c.wants_dom)
-    if captured:
-        query = query.where(c.capture.is_not(None))
-    if since is not None:
-        query = query.where(order.c.created_at >= since)
-    if until is not None:
-        query = query.where(order.c.created_at < until)
-    if before:
-        last = [sa.literal(part, sa.BigInteger) for part in before]
-        query = query.where(sa.tuple_(order.c.created_at, order.c.seq) < sa.tuple_(*last))
-    return rows(
-        connection.execute(query.order_by(order.c.created_at.desc(), order.c.seq.desc()).limit(limit))
-    )
 
 
 def is_with_agent(connection: sa.Connection, command_id: str, agent_id: str) -> bool:

@@ -30,7 +30,7 @@ _WRITERS = sa.text(
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 _BETWEEN = (
-    sa.select(events, agents.c.realm, agents.c.labels)
+    sa.select(events, agents.c.realm, agents.c.name, agents.c.labels)
     .outerjoin(agents, agents.c.id == e.agent_id)
     .where(e.seq > sa.bindparam("after"), e.seq <= sa.bindparam("last"))
 )
@@ -94,7 +94,7 @@ def between(
     agent: str | None = None,
     newest_first: bool = False,
 ) -> list[Row]:
-    """Events with their agents' ``realm`` and ``labels``, and the stump if it is among them.
+    """Events with their agents' ``realm``, ``name`` and ``labels``, and the stump if it is among them.
 
     ``caller`` leaves out those about others' commands and jobs, and ``prefixes`` those of other types.
     """

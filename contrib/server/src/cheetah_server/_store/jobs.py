@@ -124,6 +124,14 @@ def count_starting(connection: sa.Connection, job_id: str, since: int) -> int:
     return connection.scalars(query.where(c.started.is_not(True), c.finished_at.is_(None))).one()
 
 
+def names_now(connection: sa.Connection, job_id: str, members: Collection[str]) -> set[str]:
+    """Of some of a job's agents, which may have been renamed since."""
+    query = sa.select(m.agent, agents.c.name).outerjoin_from(job_agents, agents, agents.c.id == m.agent_id)
+    return {
+        now or then for then, now in connection.execute(query.where(m.job_id == job_id)) if then in members
+    }
+
+
 def _with_steps(members: list[Row]) -> list[Row]:
     for member in members:
         member["steps"] = member["steps"] or list(range(len(member["commands"])))

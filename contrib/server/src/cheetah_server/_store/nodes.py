@@ -15,7 +15,7 @@ _CHANNEL = "cheetah"
 
 def register(connection: sa.Connection, node: Row, now: int) -> None:
     if is_sqlite(connection):  # One process at a time serves a realm from a file, so any other is dead.
-        _remove(connection, nodes.c.realm == node["realm"], now)
+        _remove(connection, nodes.c.realm == node["realm"])
     connection.execute(nodes.insert(), {**node, "seen_at": now})
 
 
@@ -28,18 +28,24 @@ def show_alive(connection: sa.Connection, node: Row, now: int) -> bool:
 
 
 def unregister(connection: sa.Connection, node_id: str, now: int) -> None:
-    _remove(connection, nodes.c.id == node_id, now)
+    connection.execute(nodes.update().where(nodes.c.id == node_id).values(seen_at=now))
+    _remove(connection, nodes.c.id == node_id)
 
 
-def remove_silent(connection: sa.Connection, since: int, now: int) -> None:
-    _remove(connection, nodes.c.seen_at < since, now)
+def remove_silent(connection: sa.Connection, since: int) -> None:
+    _remove(connection, nodes.c.seen_at < since)
 
 
-def _remove(connection: sa.Connection, which: sa.ColumnElement[bool], now: int) -> None:
-    """Their agents go offline with them."""
-    if dead := list(connection.scalars(nodes.delete().where(which).returning(nodes.c.id))):
-        away = agents.update().where(agents.c.node.in_(dead))
-        connection.execute(away.values(node=None, seen_at=now, epoch=agents.c.epoch + 1))
+def _remove(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+    """Their agents go offline with them, and were last seen when their node was."""
+    a = agents.c
+    for node_id, alive_at in connection.execute(
+        nodes.delete().where(which).returning(nodes.c.id, nodes.c.seen_at)
+    ).all():
+        seen_at = sa.case((a.seen_at > alive_at, a.seen_at), else_=sa.literal(alive_at, sa.BigInteger))
+        connection.execute(
+            agents.update().where(a.node == node_id).values(node=None, seen_at=seen_at, epoch=a.epoch + 1)
+        )
 
 
 def has_several(connection: sa.Connection) -> bool:

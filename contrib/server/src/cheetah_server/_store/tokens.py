@@ -55,6 +55,16 @@ def revoke(connection: sa.Connection, name_or_id: str, now: int) -> list[Row]:
     return rows(connection.execute(change.returning(tokens)))
 
 
+def revoke_join_strings(connection: sa.Connection, makers: list[Row], now: int) -> list[Row]:
+    """Those that these tokens made. One of format 1 names only its maker, and goes with any token of that name."""
+    admins = [row for row in makers if row["terms"].get("role") == "admin"]
+    theirs = t.parent_id.in_([row["id"] for row in admins]) | (
+        t.parent_id.is_(None) & t.created_by.in_([row["name"] for row in admins])
+    )
+    change = tokens.update().where(t.kind == "join", theirs, _live(now)).values(revoked_at=now)
+    return rows(connection.execute(change.returning(tokens)))
+
+
 def resume(connection: sa.Connection, name_or_id: str, now: int) -> list[Row]:
     change = tokens.update().where(_named(name_or_id), _live(now), t.suspended_at.is_not(None))
     return rows(connection.execute(change.values(suspended_at=None).returning(tokens)))

@@ -78,7 +78,7 @@ def deny_unauthorized(connection: sa.Connection, now: int) -> list[Row]:
 def deny_out_of_scope(
     connection: sa.Connection, agent_id: str, token_ids: Collection[str], now: int
 ) -> list[Row]:
-    message = "central policy: the agent's labels have taken it out of the token's scope"
+    message = "central policy: the agent's name or labels have taken it out of the token's scope"
     which = UNSENT & (c.agent_id == agent_id) & c.token_id.in_(token_ids)
     return end(
         connection, which, "denied", "policy_denied", message, now, by="central_policy", rule="token.on"

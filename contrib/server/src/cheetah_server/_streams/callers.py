@@ -76,7 +76,11 @@ class Callers:
 
         with suppress(Closed, Unreachable):
             try:
-                if drives and not (visibility.is_own(row, caller) and caller.role != "viewer"):
+                # Input to a namesake's shell would get round a limit on params.
+                is_own = visibility.is_own(row, caller) and (
+                    not caller.params or row["token_id"] == caller.token_id
+                )
+                if drives and not (is_own and caller.role != "viewer"):
                     raise Refused(
                         "forbidden", "only a command's caller writes its input, or takes its output"
                     )

@@ -217,7 +217,10 @@ class Hubs:
         async def watch(hub: _Hub) -> None:
             while not ended.done():
                 link = self.connected.by_id.get(standing["agent_id"])
-                if link and not link.sender.takes_input:
+                if not standing["options"].get("input"):
+                    barred = Refused("policy_denied", "central policy: the command may not be given input")
+                    end.tell(refusal(barred, of_input=True))
+                elif link and not link.sender.takes_input:
                     too_old = Refused(
                         "agent_too_old", f"{link.agent['name']} cannot take input; upgrade that agent"
                     )

@@ -71,7 +71,7 @@ class Sweeper:
         # Others' silence means nothing until this node has itself been listening for long enough.
         listening_ms = (time.monotonic() - self._healthy_since) * 1000
         if listening_ms > _NODE_LOST_MS:
-            nodes.remove_silent(connection, now - _NODE_LOST_MS, now)
+            nodes.remove_silent(connection, now - _NODE_LOST_MS)
         ended = [
             *transitions.deny_unauthorized(connection, now),
             *transitions.expire_overdue(connection, now),
@@ -97,7 +97,7 @@ class Sweeper:
         return signals
 
     async def _recheck_agents(self) -> None:
-        """Apply revocations and label changes to the connections that this node holds."""
+        """Apply revocations, names, labels and rotations to the connections that this node holds."""
         links = dict(self.connected.by_id)
         try:
             mine = {
@@ -108,6 +108,9 @@ class Sweeper:
             return
         for agent_id, link in links.items():
             if agent_id in mine:
-                link.agent |= {key: mine[agent_id][key] for key in ("labels", "restored_at")}
+                self.connected.update(
+                    agent_id, {key: mine[agent_id][key] for key in ("name", "labels", "restored_at")}
+                )
+                link.rotate_if_due(mine[agent_id])
             else:
                 link.close("it was revoked, or has moved to another node")
