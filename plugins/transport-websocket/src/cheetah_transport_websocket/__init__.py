@@ -1,5 +1,5 @@
 """The standard transport: the agent dials a WebSocket for messages, and uses HTTP for blobs."""
 
-from ._transport import cheetah_register_transports
+from ._transport import WebSocketTransport, cheetah_register_transports
 
-__all__ = ["cheetah_register_transports"]
+__all__ = ["WebSocketTransport", "cheetah_register_transports"]

@@ -9,6 +9,8 @@ from ._endpoint import WebSocketEndpoint
 
 
 class WebSocketTransport:
+    """Another transport may wrap this, to change only how a server is found."""
+
     schemes = ("http", "https")
 
     async def enroll(self, invitation: Credential, name: str) -> Credential:
