@@ -323,6 +323,15 @@ def test_a_long_request_is_approved_only_where_all_of_it_shows(api):
     assert text in approval.text() and "hunter2" not in approval.text() and approval.css("form")
 
 
+def test_a_decision_that_is_sent_twice_is_made_once(api):
+    agent, sender, session, other = api.agent(guarded="yes"), api.user(), Session(api), Session(api.user())
+    for verb, opposite in (("approve", "reject"), ("reject", "approve")):
+        job = sender("POST", "/v1/jobs", {"on": agent.name, "steps": [{"action": "change"}]})
+        for path in (f"/ui/commands/{sender.send(agent)['id']}", f"/ui/jobs/{job['id']}"):
+            assert [session.post(f"{path}/{each}") for each in (verb, verb, opposite)] == [303, 303, 409]
+            assert other.post(f"{path}/approve") == 409
+
+
 def test_history_pages_through_a_filter_and_names_bad_input(api):
     agent = api.agent(connected=False)
     sent = [f"command-{api.send(agent, tags=['a b&c'])['id']}" for _ in range(55)]

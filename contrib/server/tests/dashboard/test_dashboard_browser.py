@@ -191,12 +191,100 @@ def test_approvals_stay_in_place_and_can_be_approved_or_rejected(page, admin, fl
     assert approve.bounding_box() == place
     with page.expect_navigation():
         approve.click()
+    _press(page, "Yes, approve it")
+    expect(page.locator(".timeline")).to_contain_text("by admin")
+    page.get_by_role("link", name="Approvals").click()
     reject.click()
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    expect(page.locator("h1 .status")).to_have_text("Denied")
     assert (admin.final(approved), admin.final(rejected)) == (("applied", None), ("denied", "rejected"))
     assert (fleet.root / "approved").exists() and not (fleet.root / "rejected").exists()
     page.get_by_role("link", name="Audit").click()
     expect(page.locator("tbody tr").first).to_contain_text("command.reject")
+
+
+@pytest.fixture
+def sender(admin, request):
+    """All that it sends is held, and is withdrawn after the test."""
+    yield (user := admin.user(name=f"held-{request.node.originalname[-30:]}"))
+    admin("DELETE", f"/v1/tokens/{user.name}")
+
+
+def _click_slowly_twice(page, control, then_on=None):
+    """A double click whose second half arrives when the first has loaded another page."""
+    control.hover()
+    with page.expect_navigation():
+        page.mouse.down()
+        page.mouse.up()
+    if then_on:
+        then_on.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+
+
+def test_a_double_click_decides_one_request_only(page, admin, sender):
+    agent = admin.agent()
+    sent = [sender.send(agent) for _ in range(5)]
+    first = page.locator(".held").first
+    yes = page.get_by_role("button", name="Yes, approve it")
+
+    def waiting():
+        return [admin.outcome(each)["status"] == "pending_approval" for each in sent].count(True)
+
+    _sign_in(page, admin, "/ui/approvals")
+    _click_slowly_twice(page, first.get_by_role("button", name="Approve"), then_on=yes)
+    page.reload()
+    expect(yes).to_be_visible()
+    assert waiting() == 5
+    _click_slowly_twice(page, yes)
+    expect(page.locator(".crumb")).to_contain_text(sent[0]["id"])
+    assert waiting() == 4
+
+    page.goto("/ui/approvals")
+    first.get_by_role("button", name="Approve").dblclick()
+    yes.dblclick()
+    expect(page.locator(".timeline")).to_contain_text("by admin")
+    assert waiting() == 3
+
+    page.goto("/ui/approvals")
+    _click_slowly_twice(page, first.get_by_role("button", name="Reject"))
+    expect(page.locator("h1 .status")).to_have_text("Denied")
+    assert waiting() == 2
+
+
+def test_approving_says_if_the_agent_is_offline_or_the_request_is_gone(page, admin, sender):
+    agent = admin.agent()
+    command = sender.send(agent, queue_ms=300_000)
+    job = sender("POST", "/v1/jobs", {"on": f"{agent.name},web-1", "steps": [{"action": "change"}]})
+    _sign_in(page, admin, f"/ui/commands/{command['id']}/approve")
+    assert not page.get_by_role("alert").count()
+    agent.disconnect()
+    expect(page.get_by_role("alert")).to_contain_text(
+        re.compile(f"{agent.name} is offline.*up to 5 min", re.S)
+    )
+    page.goto(f"/ui/jobs/{job['id']}/approve")
+    expect(page.get_by_role("alert")).to_contain_text(
+        re.compile(f"{agent.name} is offline.*does not wait", re.S)
+    )
+    sender("POST", f"/v1/jobs/{job['id']}/cancel")
+    expect(page.get_by_role("alert")).to_contain_text("not waiting for approval")
+    assert not page.locator("main button").count()
+
+
+def test_every_held_request_is_counted_and_can_be_reached(page, admin, sender):
+    agent, job = admin.agent(connected=False), {"on": "web-1", "steps": [{"action": "change"}]}
+    sent = [
+        f"command-{sender.send(agent)['id']}"
+        if number % 25
+        else f"job-{sender('POST', '/v1/jobs', job)['id']}"
+        for number in range(53)
+    ]
+    _sign_in(page, admin, "/ui/approvals")
+    expect(page.locator("#waiting")).to_have_text("53 requests waiting")
+    expect(page.locator(".count")).to_have_text("53")
+    listed = page.locator(".held").evaluate_all("cards => cards.map(card => card.id)")
+    with page.expect_navigation():
+        page.get_by_role("link", name="Newer").click()
+    assert listed + page.locator(".held").evaluate_all("cards => cards.map(card => card.id)") == sent
 
 
 def test_a_job_is_approved_followed_and_cancelled(page, admin):
@@ -205,6 +293,7 @@ def test_a_job_is_approved_followed_and_cancelled(page, admin):
     _sign_in(page, admin, "/ui/jobs")
     page.get_by_role("link", name="ping → exec").click()
     page.get_by_role("button", name="Approve").click()
+    page.get_by_role("button", name="Yes, approve it").click()
     expect(page.locator("#member-web-1 .chip")).to_have_text(["1. ping", "2. exec"])
     page.get_by_role("button", name="Cancel job").click()
     page.get_by_role("button", name="Yes, cancel it").click()

@@ -1,7 +1,12 @@
-"""What waits for a second person. Nothing can be approved from a page that does not show all of it."""
+"""What waits for a second person. Nothing can be approved from a page that does not show all of it.
 
-from typing import Any
+A stray click must never decide a second request. So Approve leads to a page that asks about one request alone,
+and every decision ends on that request's own page, which has nothing else to decide.
+"""
 
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -9,21 +14,24 @@ from cheetah_core.protocol import Refused, decode
 
 from .._access import policy, visibility
 from .._access.caller import Caller
-from .._commands.history import HistoryQuery, page_of_history
-from .._jobs.jobs import load as load_job
-from .._store import Row
+from .._jobs import views
+from .._store import Connection, Row, held, jobs, presence
 from .render import page, redirect
 from .text import compact
-from .visit import PAGE_ROWS, Visit, named, own_page, visit_of
+from .visit import PAGE_ROWS, Visit, named, one_page, query, visit_of
 
 _LISTED_CHARS = 2000
 _LISTED_AGENTS = 20
 
 
-def cannot_decide(caller: Caller, held: Row, what: str) -> str | None:
+class _After(BaseModel):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,16}-[01]-[0-9]{1,16}$")] = "0-0-0"
+
+
+def cannot_decide(caller: Caller, asked: Row, what: str) -> str | None:
     """Why the caller may not approve or reject it, if there is a reason."""
     try:
-        policy.check_approver(caller, held, what)
+        policy.check_approver(caller, asked, what)
     except Refused as refusal:
         return refusal.message
     return None
@@ -46,70 +54,97 @@ def job_request(job: Row) -> dict[str, Any]:
     return {key: job[key] for key in ("steps", "batch", "max_failures", "queue_ms") if job[key]}
 
 
-def _card(visit: Visit, what: str, held: Row, request: Row | None, **more: Any) -> Row:
+def _card(visit: Visit, what: str, asked: Row, request: Row | None, **more: Any) -> Row:
     return {
-        **{key: held[key] for key in ("id", "caller", "created_at", "deadline")},
+        **{key: asked[key] for key in ("id", "caller", "created_at", "deadline")},
         "what": what,
         "request": request if len(compact(request)) <= _LISTED_CHARS else None,
-        "cannot_decide": cannot_decide(visit.caller, held, what),
+        "cannot_decide": cannot_decide(visit.caller, asked, what),
         **more,
     }
 
 
-async def _command_card(visit: Visit, listed: Row) -> Row:
-    row = await visit.node.commands.get(visit.caller, listed["id"])
-    request = None if visibility.is_withheld(row, visit.caller) else command_request(row, visit.caller)
-    return _card(visit, "command", row, request, actions=[row["action"]], agents=[row["agent"]], on=None)
+def _command_card(visit: Visit, row: Row) -> Row:
+    fits = row["params"] is not None and not visibility.is_withheld(row, visit.caller)
+    request = command_request(row, visit.caller) if fits else None
+    return _card(visit, "command", row, request, steps=[row], agents=[row["agent"]], on=None)
 
 
-async def _job_card(visit: Visit, listed: Row) -> Row:
-    job = await visit.node.jobs.get(visit.caller, listed["id"])
-    row = await visit.node.database.read(load_job, visit.caller, job["id"])
-    agents = [agent["name"] for agent in job["agents"]]
-    fits = len(agents) <= _LISTED_AGENTS and not visibility.is_withheld({**row, "options": job}, visit.caller)
-    actions = [step["action"] for step in job["steps"]]
-    return _card(
-        visit, "job", row, job_request(job) if fits else None, actions=actions, agents=agents, on=job["on"]
-    )
+def _stored_and_shown(connection: Connection, caller: Caller, job_id: str) -> tuple[Row, Row]:
+    row = views.load(connection, caller, job_id)
+    return row, views.view(row, jobs.count_states(connection, job_id), caller)
+
+
+async def _job_card(visit: Visit, job_id: str) -> Row:
+    row, job = await visit.node.database.read(_stored_and_shown, visit.caller, job_id)
+    request, agents = None, []
+    is_withheld = visibility.is_withheld({**row, "options": job}, visit.caller)
+    if sum(job["counts"].values()) <= _LISTED_AGENTS and not is_withheld:
+        job = await visit.node.jobs.get(visit.caller, job_id)
+        request, agents = job_request(job), [agent["name"] for agent in job["agents"]]
+    return _card(visit, "job", row, request, steps=job["steps"], agents=agents, on=job["on"])
 
 
 async def listing(request: Request) -> Response:
-    visit = visit_of(request)
-    node, caller = visit.node, visit.caller
-    commands = await page_of_history(
-        node.database, caller, HistoryQuery(status="pending_approval", limit=PAGE_ROWS)
-    )
-    jobs = await node.jobs.listing(caller, status="pending_approval", limit=PAGE_ROWS, before=None)
+    visit, after = visit_of(request), held.Place(*map(int, query(request, _After).cursor.split("-")))
+    found = await visit.node.database.read(held.page, visit.caller.confined_to, after, PAGE_ROWS + 1)
     cards = [
-        *[await _command_card(visit, command) for command in commands["commands"]],
-        *[await _job_card(visit, job) for job in jobs["jobs"] if not job["halted"]],
+        await _job_card(visit, row["id"]) if place.is_job else _command_card(visit, row)
+        for place, row in found[:PAGE_ROWS]
     ]
-    return await page(
-        request,
-        "approvals.html",
-        cards=sorted(cards, key=lambda card: card["created_at"]),
-        more=commands["next_cursor"] or jobs["next_cursor"],
-    )
+    next_cursor = "-".join(map(str, found[PAGE_ROWS - 1][0])) if found[PAGE_ROWS:] else None
+    return await page(request, "approvals.html", cards=cards, next_cursor=next_cursor)
+
+
+def _subject(request: Request) -> tuple[str, str]:
+    return "job" if request.scope["path"].startswith("/ui/jobs/") else "command", named(request, "id")
+
+
+async def confirm(request: Request) -> Response:
+    visit, (what, held_id) = visit_of(request), _subject(request)
+    node, caller = visit.node, visit.caller
+    asked = await (node.jobs.get if what == "job" else node.commands.get)(caller, held_id)
+    shown: Row = {"what": what, "held_one": asked, "cannot_decide": cannot_decide(caller, asked, what)}
+    if shown["cannot_decide"]:
+        return await page(request, "confirm.html", **shown)
+    if what == "job":
+        agents, next_cursor = one_page(request, asked["agents"])
+        varies = any(agent.get("values") for agent in agents)
+        shown |= {
+            "names": [agent["name"] for agent in asked["agents"]],
+            "exact": job_request(asked | {"agents": agents}),
+            "next_cursor": next_cursor if varies else None,
+            "absent": await node.database.read(presence.absent_for_job, held_id),
+            "queue_ms": asked["queue_ms"],
+        }
+    else:
+        shown |= {
+            "names": [asked["agent"]],
+            "exact": command_request(asked, caller),
+            "next_cursor": None,
+            "absent": await node.database.read(presence.absent_for_command, asked["agent_id"]),
+            "queue_ms": asked["options"].get("queue_ms"),
+        }
+    return await page(request, "confirm.html", **shown)
 
 
 async def reveal(request: Request) -> Response:
-    visit, held_id = visit_of(request), named(request, "id")
-    what = "job" if request.scope["path"].startswith("/ui/jobs/") else "command"
+    visit, (what, held_id) = visit_of(request), _subject(request)
     whole = await (visit.node.jobs if what == "job" else visit.node.commands).reveal(visit.caller, held_id)
     return await page(request, "revealed.html", what=what, id=held_id, whole=whole)
 
 
-def _approves(request: Request) -> bool:
-    return bool(request.scope["path"].endswith("/approve"))
-
-
-async def decide_command(request: Request) -> Response:
-    visit = visit_of(request)
-    await visit.node.commands.decide(visit.caller, named(request, "id"), approve=_approves(request))
-    return redirect(own_page(visit.form.get("next", "")))
-
-
-async def decide_job(request: Request) -> Response:
-    visit = visit_of(request)
-    await visit.node.jobs.decide(visit.caller, named(request, "id"), approve=_approves(request))
-    return redirect(own_page(visit.form.get("next", "")))
+async def decide(request: Request) -> Response:
+    visit, (what, held_id) = visit_of(request), _subject(request)
+    subjects = visit.node.jobs if what == "job" else visit.node.commands
+    approve = request.scope["path"].endswith("/approve")
+    try:
+        await subjects.decide(visit.caller, held_id, approve=approve)
+    except Refused as refusal:
+        if refusal.code != "conflict":
+            raise
+        # A form that is sent twice has had its way the first time.
+        now = await subjects.get(visit.caller, held_id)
+        if not (now["approved_by"] == visit.caller.name if approve else now["status"] == "denied"):
+            raise
+    return redirect(f"/ui/{what}s/{held_id}")

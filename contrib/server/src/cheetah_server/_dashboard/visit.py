@@ -16,6 +16,7 @@ from .._node import Node
 PAGE_ROWS = 50
 
 Q = TypeVar("Q", bound=BaseModel)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,13 @@ def filters(request: Request) -> dict[str, str]:
 
 def query(request: Request, model: type[Q]) -> Q:
     return validate(model, filters(request))
+
+
+def one_page(request: Request, items: list[T]) -> tuple[list[T], int | None]:
+    """The part of a whole list that the request asks for, and the cursor of the next."""
+    start = query(request, Paged).cursor or 0
+    end = start + PAGE_ROWS
+    return items[start:end], end if end < len(items) else None
 
 
 def link(request: Request, **changes: Any) -> str:

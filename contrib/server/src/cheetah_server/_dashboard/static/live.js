@@ -134,5 +134,11 @@ toggle.addEventListener("click", () => {
   paused = !paused;
   show(paused ? "Paused" : "Live");
 });
+// The second click of a double click lands on whatever the first has brought up.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target instanceof Element && event.target.closest("form[method=post] button")) {
+    event.preventDefault();
+  }
+});
 localizeTimes(document);
 follow();
