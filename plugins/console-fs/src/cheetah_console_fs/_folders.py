@@ -1,27 +1,36 @@
-"""``list_dir`` and ``delete_file``."""
+"""``list_dir``, ``make_dir`` and ``delete_file``."""
 
 import errno
 import os
 import posixpath
 import stat
-from datetime import UTC, datetime
-from typing import Any
+from contextlib import closing
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from cheetah_core import ActionContext, Files, PolicyDenied, StagedFile, action, path_from_text
 
 from ._changes import path_lock
 from ._errors import os_errors
-from ._params import PathParams
-from ._results import DeleteResult, Entry, ListResult
-
-_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+from ._globs import Glob, checked_glob
+from ._params import MODE, ChosenMode, PathParams, mode_bits
+from ._results import DeleteResult, Entry, ListResult, MakeDirResult
+from ._stat import outline
 
 
 class ListParams(PathParams):
+    glob: Annotated[str, Field(max_length=4096), AfterValidator(checked_glob)] | None = Field(
+        None, description="Only what matches, relative to path, as in **/*.log."
+    )
     limit: int = Field(1000, ge=1, le=100_000, description="The most entries on one page.")
     cursor: str | None = Field(None, description="The next_cursor of the page before.")
+
+
+class MakeDirParams(PathParams):
+    writes = True
+
+    mode: ChosenMode | None = Field(None, description=MODE)
 
 
 class DeleteParams(PathParams):
@@ -29,13 +38,26 @@ class DeleteParams(PathParams):
     follows_links = False
 
 
-@action(summary="List one folder, sorted by name.", read_only=True, target="flow_id", log_params=["path"])
+@action(
+    summary="List a folder, or what matches a glob in it, sorted by name.",
+    read_only=True,
+    target="flow_id",
+    log_params=["path"],
+)
 def list_dir(ctx: ActionContext, params: ListParams) -> ListResult:
     path = ctx.files.resolve(params.path)
     codes = {errno.ENOENT: "not_found", errno.ENOTDIR: "not_directory"}
     with os_errors(path, "list_error", codes), ctx.files.open_dir(path) as folder:
-        names, more = ctx.state.page(folder, params.cursor or "", params.limit)
-        entries = [Entry(name=name, **_inspect(folder, path_from_text(name))) for name in names]
+        if params.glob is None:
+            names, more = ctx.state.page(folder, params.cursor or "", params.limit)
+            entries, skipped = (
+                [Entry(name=name, **_inspect(folder, path_from_text(name))) for name in names],
+                [],
+            )
+        else:
+            glob = Glob(params.glob, ctx.files, path, lambda: ctx.cancelled)
+            entries, more = _page_of_matches(glob, folder, params)
+            skipped = glob.skipped
         mode = stat.S_IMODE(os.fstat(folder).st_mode)
     return ListResult(
         path=path,
@@ -44,20 +66,51 @@ def list_dir(ctx: ActionContext, params: ListParams) -> ListResult:
         entries=entries,
         has_more=more,
         next_cursor=entries[-1].name if more else None,
+        skipped=skipped or None,
     )
+
+
+def _page_of_matches(glob: Glob, top: int, params: ListParams) -> tuple[list[Entry], bool]:
+    entries: list[Entry] = []
+    with closing(glob.walk(top, params.cursor or "")) as matches:
+        for path, folder, name in matches:
+            if len(entries) == params.limit:
+                return entries, True
+            entries.append(Entry(name=path, **_inspect(folder, name)))
+    return entries, False
 
 
 def _inspect(folder: int, name: str) -> dict[str, Any]:
     try:
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        modified = datetime.fromtimestamp(status.st_mtime, UTC).isoformat(timespec="milliseconds")
-    except (OSError, ValueError, OverflowError):
+        return outline(os.stat(name, dir_fd=folder, follow_symlinks=False))
+    except OSError:
         return {"type": "other", "size": 0, "modified": ""}
-    return {
-        "type": _TYPES.get(stat.S_IFMT(status.st_mode), "other"),
-        "size": status.st_size,
-        "modified": modified.replace("+00:00", "Z"),
-    }
+
+
+@action(
+    summary="Make a folder and its parents, unless it is there.",
+    target="flow_id",
+    log_params=["path"],
+    traits={"covered_by": ["write_file", "receive_file"], "gist": ["path"]},
+)
+def make_dir(ctx: ActionContext, params: MakeDirParams) -> MakeDirResult:
+    path, mode = ctx.files.resolve(params.path, write=True), mode_bits(params.mode)
+    with (
+        path_lock(path),
+        os_errors(path, "write_error", {errno.ENOTDIR: "not_directory", errno.EEXIST: "not_directory"}),
+        ctx.files.open_parent(path, write=True, create=True) as (folder, name),
+    ):
+        try:
+            os.mkdir(name, 0o777 if mode is None else 0o700, dir_fd=folder)
+        except FileExistsError:
+            if not stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+                raise
+            return MakeDirResult(path=path, created=False)
+        if mode is not None:
+            with ctx.files.open_dir(path) as made:
+                os.fchmod(made, mode | os.fstat(made).st_mode & stat.S_ISGID)  # Its parent passed that on.
+        StagedFile.sync_folder(folder)
+    return MakeDirResult(path=path, created=True)
 
 
 @action(summary="Delete one file, link or empty folder.", target="flow_id", log_params=["path"])

@@ -30,7 +30,7 @@ class WriteResult(PathResult):
 
 
 class Entry(Model):
-    name: str = Field(description="Within the folder.")
+    name: str = Field(description="Within the folder. With a glob, a path from there.")
     type: Literal["file", "directory", "symlink", "other"] = Field(description="A link is not followed.")
     size: int = Field(description="In bytes.")
     modified: str = Field(description="An ISO 8601 time in UTC, or empty if it cannot be read.")
@@ -42,6 +42,32 @@ class ListResult(PathResult):
     entries: list[Entry] = Field(description="Sorted by name.")
     has_more: bool = Field(description="Whether another page follows.")
     next_cursor: str | None = Field(description="The `cursor` for that page.")
+    skipped: Omittable[list[str]] = Field(
+        default=None, description="Folders that the glob could not look into."
+    )
+
+
+class StatResult(PathResult):
+    exists: bool = Field(description="If it does not, the rest is left out.")
+    type: Omittable[Literal["file", "directory", "symlink", "other"]] = Field(
+        default=None, description="A link is not followed."
+    )
+    size: Omittable[int] = Field(default=None, description="In bytes.")
+    mode: Omittable[str] = Field(default=None, description='As octal text such as "0644".')
+    owner: Omittable[str] = Field(default=None, description="The user's name, or its number if it has none.")
+    group: Omittable[str] = Field(default=None, description="The group's name, or its number if it has none.")
+    modified: Omittable[str] = Field(default=None, description="An ISO 8601 time in UTC.")
+    target: Omittable[str] = Field(default=None, description="What a link holds.")
+    sha256: Omittable[str] = Field(default=None, description="A file's, if it was asked for.")
+
+
+class MakeDirResult(PathResult):
+    created: bool = Field(description="False if it was there, and then its mode stays.")
+
+
+class MoveResult(PathResult):
+    to: str = Field(description="Where it is now.")
+    atomic: bool = Field(description="False if it had to be copied to another file system.")
 
 
 class DeleteResult(PathResult):
