@@ -16,11 +16,12 @@ params = { command = "echo reloaded" }
 """
 
 
-def test_output_is_prefixed_equal_results_are_grouped_and_the_offline_are_listed(fleet, cli):
+def test_output_is_prefixed_and_printed_once_equal_results_are_grouped_and_the_offline_are_listed(fleet, cli):
     done = cli("exec", "--on", "web-*", "--shell", "--", "echo same; printf 'no end' >&2", status=1)
     assert sorted(done.out.splitlines()[:2]) == ["web-1 | same", "web-2 | same"]
     assert "web-2 | no end\n" in done.err
-    assert "\nweb-1, web-2: applied\n  same\n  no end\n" in done.out
+    assert "\nweb-1, web-2: applied\n\n" in done.out
+    assert (done.out.count("same"), done.out.count("no end")) == (2, 0)
     assert "\nweb-3: offline\n" in done.out
     assert "2 succeeded, 1 failed" in done.out
 
@@ -66,7 +67,8 @@ def test_ctrl_c_cancels_a_job_though_nobody_reads_the_output(fleet, start):
 @pytest.mark.parametrize("how", ["closed pipe", "hangup"])
 def test_a_caller_that_leaves_a_job_says_that_it_goes_on(fleet, cli, start, tmp_path, how):
     line = f"until [ -e {tmp_path}/go ]; do echo up; sleep .02; done"
-    with start("exec", "--on", "role=web", "--shell", "--", line) as process:
+    (tmp_path / "steps.toml").write_text(f'[[steps]]\naction = "exec"\nparams.command = "{line}"')
+    with start("jobs", "run", tmp_path / "steps.toml", "--on", "role=web") as process:
         process.stdout.readline()
         process.send_signal(signal.SIGHUP) if how == "hangup" else process.stdout.close()
         assert process.wait(30) == 1
@@ -74,6 +76,15 @@ def test_a_caller_that_leaves_a_job_says_that_it_goes_on(fleet, cli, start, tmp_
     (tmp_path / "go").touch()
     assert "Traceback" not in said
     assert "2 succeeded" in cli("jobs", "attach", re.search(r"job (\w+) goes on", said)[1]).out
+
+
+def test_programs_are_cancelled_once_nothing_reads_their_output(fleet, start):
+    with start("exec", "--on", "role=web", "--", "yes") as process:
+        assert process.stdout.readline().endswith(b" | y\n")
+        process.stdout.close()
+        assert process.wait(30) == 1
+        job = re.search(r"job (\w+) is cancelled", process.stderr.read().decode())[1]
+    until(lambda: fleet.request("GET", f"/v1/jobs/{job}")["status"] == "cancelled")
 
 
 def test_a_dry_run_gives_reasons_and_runs_nothing(fleet, cli):
@@ -87,8 +98,10 @@ def test_a_held_command_or_job_needs_someone_else(fleet, cli, monkeypatch):
         intern.setenv("CHEETAH_TOKEN", fleet.token("intern"))
         sent = cli("exec", "--on", "web-1", "--detach", "--", "true")
         command, job = sent.out.strip(), cli("exec", "--on", "role=web", "--detach", "--", "true").out.strip()
+        rejected = cli("exec", "--on", "role=web", "--detach", "--", "true").out.strip()
         assert f"cheetah approve {command}" in sent.err
         assert "someone else" in cli("approve", command, status=1).err
     assert cli("approve", command, "--reject").out == f"{command} is denied.\n"
+    assert cli("approve", rejected, "--reject").out == f"{rejected} is denied.\n"
     cli("approve", job)
     assert "2 succeeded" in cli("jobs", "attach", job).out

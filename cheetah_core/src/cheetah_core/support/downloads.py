@@ -48,7 +48,11 @@ class SaveFields(Model):
     """The params of any action that saves a download."""
 
     filename: _Name | None = Field(None, description="For one file. Only its last component is used.")
-    suggested_dir: str | None = Field(None, description="Default: downloads, in the agent's workdir.")
+    suggested_dir: str | None = Field(
+        None,
+        description="Default: downloads, in the agent's workdir.",
+        json_schema_extra={"x-syntax": "path"},
+    )
     max_bytes: Annotated[int, Field(ge=0)] | None = Field(None, description="The limit for each file.")
     overwrite: bool = Field(False, description="Replace a file that filename or the URL names.")
 

@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _CANCEL_WAIT_S = 10
 _ASKED = (
-    *("id", "status", "caller", "agent", "on", "agents", "action", "params", "steps"),
+    *("id", "status", "caller", "agent", "on", "agents", "action", "params", "steps", "on_failure"),
     *("also", "target", "capture", "timeout_ms", "blobs", "input", "pass_output", "batch", "max_failures"),
 )
 
@@ -236,7 +236,11 @@ async def approve(identifier: str, reject: bool, show: bool, reveal: bool, as_js
             return _report(await (found.reject() if reject else found.approve()), as_json)
         if isinstance(found, AsyncJob):
             whole = await found.get()
-            whole["agents"] = [agent["name"] for agent in whole["agents"]]
+            own = ("name", "values", "filled")
+            whole["agents"] = [
+                {key: agent[key] for key in own if key in agent} if agent["values"] else agent["name"]
+                for agent in whole["agents"]
+            ]
         else:
             whole = (await client.history.get(identifier)).to_json()
         asked = {key: whole[key] for key in _ASKED if whole.get(key)}

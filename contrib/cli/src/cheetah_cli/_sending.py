@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -87,17 +87,25 @@ class Sending:
         *,
         feed: Callable[[AsyncCommand], Awaitable[None]] | None = None,
         on_record: Callable[[Record], None] | None = None,
+        on_failure: Sequence[Step] = (),
+        vars: Mapping[str, str] | None = None,
     ) -> int:
         """Returns the exit status. ``follow`` presents a single command; without it, this is always a job.
 
         In a job, ``feed`` gives each command its input, and ``on_record`` hears how each ended.
         """
         if self.dry_run:
-            return self._show_dry_run(await client.dry_run(on, steps))
+            return self._show_dry_run(await client.dry_run(on, steps, on_failure=on_failure, vars=vars))
         shared: dict[str, Any] = {"queue_ms": self.queue_ms, "tags": self.tags, "sensitive": self.sensitive}
         if follow is None or not self.to_one_agent:
             job = await client.start_job(
-                on, steps, batch=self.batch, max_failures=self.max_failures, **shared
+                on,
+                steps,
+                on_failure=on_failure,
+                vars=vars,
+                batch=self.batch,
+                max_failures=self.max_failures,
+                **shared,
             )
             if not self.detach:
                 return await follow_job(
@@ -105,6 +113,7 @@ class Sending:
                     job,
                     as_json=self.as_json,
                     embedded=self.on is None,
+                    needs_reader=follow is not None,
                     feed=feed,
                     on_record=on_record,
                 )
@@ -137,7 +146,7 @@ class Sending:
             echo_json({"agents": agents})
         else:
             rows = [
-                (name, step["action"], step["central"]["decision"], step["local"]["decision"], _reasons(step))
+                (name, _title(step), step["central"]["decision"], step["local"]["decision"], _reasons(step))
                 for name, step in steps
             ]
             _show.table(("AGENT", "ACTION", "CENTRAL", "LOCAL", "WHY"), rows, empty="")
@@ -147,6 +156,11 @@ class Sending:
                 for _, step in steps
             )
         )
+
+
+def _title(step: dict[str, Any]) -> str:
+    notes = [step.get("name"), "on_failure" if step.get("on_failure") else None]
+    return str(step["action"]) + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
 
 
 def _reasons(step: dict[str, Any]) -> str:

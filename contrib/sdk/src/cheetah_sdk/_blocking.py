@@ -179,6 +179,8 @@ class Job(_Wrapper[AsyncJob]):
     get = _blocking(AsyncJob.get)
     changes = _iterating(AsyncJob.changes)
     records = _iterating(AsyncJob.records)
+    grid = _blocking(AsyncJob.grid)
+    groups = _blocking(AsyncJob.groups)
     wait = _blocking(AsyncJob.wait)
     cancel = _blocking(AsyncJob.cancel)
     approve = _blocking(AsyncJob.approve)

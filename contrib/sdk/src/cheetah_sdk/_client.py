@@ -18,7 +18,7 @@ from ._command import AsyncCommand, Gateway
 from ._events import Event, read_events
 from ._history import AsyncHistory
 from ._http import Server, path_segment
-from ._job import AsyncJob
+from ._job import AsyncJob, plan_json
 from ._lease import AsyncLease, open_lease
 from ._parsers import parser_request
 from ._streams import Spawn
@@ -282,14 +282,20 @@ class AsyncClient:
         on: str,
         steps: Sequence[Step],
         *,
+        on_failure: Sequence[Step] = (),
+        vars: Mapping[str, str] | None = None,
         batch: int | None = None,
         max_failures: int | None = None,
         queue_ms: int | None = None,
         tags: Sequence[str] = (),
         sensitive: bool = False,
     ) -> AsyncJob:
-        """Run ``steps`` in order on each agent that matches ``on``, stopping there at the first that fails."""
-        body = {"id": new_command_id(), "on": on, "steps": [step.to_json() for step in steps], "batch": batch}
+        """Run ``steps`` in order on each agent that matches ``on``, stopping there at the first that fails.
+
+        :param on_failure: Run on an agent whose step failed. It still counts as failed.
+        :param vars: If given, even empty, names in double braces in the steps' params are filled in.
+        """
+        body = {"id": new_command_id(), "on": on, **plan_json(steps, on_failure, vars), "batch": batch}
         rest = {"max_failures": max_failures, "queue_ms": queue_ms, "tags": tags, "sensitive": sensitive}
         return self.job(
             (await self._gateway.server.request("POST", "/v1/jobs", {**body, **rest}, repeatable=True))["id"]
@@ -327,9 +333,16 @@ class AsyncClient:
         async for record in job.records():
             yield record.raise_for_status() if self._check else record
 
-    async def dry_run(self, on: str, steps: Sequence[Step]) -> list[dict[str, Any]]:
+    async def dry_run(
+        self,
+        on: str,
+        steps: Sequence[Step],
+        *,
+        on_failure: Sequence[Step] = (),
+        vars: Mapping[str, str] | None = None,
+    ) -> list[dict[str, Any]]:
         """For each matching agent and each step, what central and local policy would decide. Nothing runs."""
-        body = {"on": on, "steps": [step.to_json() for step in steps]}
+        body = {"on": on, **plan_json(steps, on_failure, vars)}
         return list(
             (await self._gateway.server.request("POST", "/v1/dry-run", body, repeatable=True))["agents"]
         )

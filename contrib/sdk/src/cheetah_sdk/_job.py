@@ -1,6 +1,6 @@
 """A job that the server keeps."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Self
 
 import anyio
@@ -13,6 +13,15 @@ from ._types import Record, Step
 
 _POLL_MS = 30_000
 _RECORDS_AT_ONCE = 200
+_ROWS_AT_ONCE = 1000
+
+
+def plan_json(
+    steps: Sequence[Step], on_failure: Sequence[Step], vars: Mapping[str, str] | None
+) -> dict[str, Any]:
+    plan: dict[str, Any] = {"steps": [step.to_json() for step in steps]}
+    plan |= {"on_failure": [step.to_json() for step in on_failure]} if on_failure else {}
+    return plan if vars is None else {**plan, "vars": dict(vars)}
 
 
 class AsyncJob:
@@ -42,7 +51,7 @@ class AsyncJob:
         return await self.get()
 
     async def records(self) -> AsyncIterator[Record]:
-        """The record of each step on each agent, as they end. An agent never started has a ``cancelled`` one."""
+        """The record of each attempt on each agent, as they end. An agent never started has a ``cancelled`` one."""
         seen: set[str] = set()
         async for job in self.changes():
             ended = [
@@ -70,6 +79,25 @@ class AsyncJob:
                     tasks.start_soon(fetch, command_id)
         return [replies[command_id] for command_id in ids]
 
+    async def grid(self, state: str | None = None) -> dict[str, Any]:
+        """Its ``columns``, which are its steps, and ``rows`` of ``cells`` for its agents, or those in ``state``."""
+        return await self._whole("grid", "rows", {"state": state})
+
+    async def groups(self, step: int) -> list[dict[str, Any]]:
+        """One step's results, each with the ``agents`` that had it. Steps count from 0, on into ``on_failure``."""
+        return list((await self._whole("groups", "groups", {"step": step}))["groups"])
+
+    async def _whole(self, route: str, key: str, query: dict[str, Any]) -> dict[str, Any]:
+        page: dict[str, Any] = {"next_cursor": None}
+        items: list[Any] = []
+        while not items or page["next_cursor"]:
+            asked = {**query, "limit": _ROWS_AT_ONCE, "cursor": page["next_cursor"]}
+            page = await self._gateway.server.request("GET", f"{self._path}/{route}", query=asked)
+            if not page[key]:
+                break
+            items += page[key]
+        return {name: value for name, value in page.items() if name != "next_cursor"} | {key: items}
+
     async def cancel(self) -> dict[str, Any]:
         """Start no more of its commands, and ask those that run to stop."""
         return dict(await self._gateway.server.request("POST", f"{self._path}/cancel", repeatable=True))
@@ -86,12 +114,20 @@ class AsyncJob:
         """The unmasked ``steps`` of someone else's held job. The audit trail says who asked."""
         return dict(await self._gateway.server.request("POST", f"{self._path}/reveal"))
 
-    async def retry(self, *, skipped: bool = False, steps: Sequence[Step] | None = None) -> Self:
+    async def retry(
+        self,
+        *,
+        skipped: bool = False,
+        steps: Sequence[Step] | None = None,
+        on_failure: Sequence[Step] = (),
+        vars: Mapping[str, str] | None = None,
+    ) -> Self:
         """A new job for the agents that failed, and the ``skipped`` ones too if asked.
 
-        Secret params are erased when a job ends, so one that had any needs its ``steps`` again.
+        Secret params are erased when a job ends, so one that had any needs its ``steps`` again, and with
+        them its ``on_failure`` and ``vars``. So does one whose stored files are gone.
         """
-        body = {"skipped": skipped, "steps": [step.to_json() for step in steps] if steps else None}
+        body = {"skipped": skipped, **(plan_json(steps, on_failure, vars) if steps else {})}
         return type(self)(
             self._gateway, (await self._gateway.server.request("POST", f"{self._path}/retry", body))["id"]
         )

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from cheetah_core import protocol
@@ -50,10 +50,19 @@ class Step:
     action: str  # Its name.
     params: Mapping[str, Any] = field(default_factory=dict)  # The action's.
     options: SendOptions = SendOptions()
+    _: KW_ONLY
+    name: str | None = None  # What people call it.
+    retries: int = 0  # How many more attempts it gets, each after a known failure.
+    retry_delay_ms: int | None = None  # The pause before each of those. By default a second.
+    return_within_ms: int | None = None  # For an agent that it restarts to be back. By default five minutes.
 
     def to_json(self) -> dict[str, Any]:
         """As the server takes it."""
-        return {"action": self.action, "params": dict(self.params), **self.options.to_json()}
+        own = {key: getattr(self, key) for key in ("name", "retry_delay_ms", "return_within_ms")}
+        own = {
+            key: value for key, value in {**own, "retries": self.retries or None}.items() if value is not None
+        }
+        return {"action": self.action, "params": dict(self.params), **self.options.to_json(), **own}
 
 
 class Record(protocol.Record):

@@ -29,6 +29,15 @@ _TRAITS: Mapping[str, Traits] = {
     "restart_agent": {"restarts": True},
     "acquire_lease": {"private": ["payload.token"]},
 }
+_PATH = {"path": "path"}
+_SYNTAX = {
+    "exec": {"command": "shell", "argv": "argv", "cwd": "path", "stdin": "input"},
+    "download_files": {"suggested_dir": "path"},
+    "upload_files": {"paths": "path"},
+    **dict.fromkeys(
+        ("read_file", "write_file", "delete_file", "list_dir", "send_file", "receive_file"), _PATH
+    ),
+}
 
 
 def upgrade(message: dict[str, Any]) -> dict[str, Any]:
@@ -67,3 +76,8 @@ def traits_of(command: Mapping[str, Any]) -> Traits:
     """Those that a row or a job's step has or, if its descriptor gave none, those that its action had then."""
     stored: Traits | None = command.get("traits")
     return _TRAITS.get(command["action"], {}) if stored is None else stored
+
+
+def syntax_of(descriptor: Mapping[str, Any]) -> dict[str, str]:
+    """The ``x-syntax`` that its params would have today, if it is of that time."""
+    return {} if "traits" in descriptor else dict(_SYNTAX.get(descriptor["name"], {}))

@@ -24,13 +24,21 @@ class TerminalParams(Params):
 class ExecParams(Params):
     error_codes = {"timeout_ms": "invalid_timeout", "stdin_encoding": "invalid_encoding"}
 
-    command: _NoNul | None = Field(None, description="A line for /bin/sh. Give this or argv.")
-    argv: Annotated[list[_NoNul], Field(min_length=1)] | None = Field(
-        None, description="A program and its arguments, run with no shell."
+    command: _NoNul | None = Field(
+        None, description="A line for /bin/sh. Give this or argv.", json_schema_extra={"x-syntax": "shell"}
     )
-    cwd: _NoNul | None = Field(None, description="Default: the agent's workdir.")
+    argv: Annotated[list[_NoNul], Field(min_length=1)] | None = Field(
+        None,
+        description="A program and its arguments, run with no shell.",
+        json_schema_extra={"x-syntax": "argv"},
+    )
+    cwd: _NoNul | None = Field(
+        None, description="Default: the agent's workdir.", json_schema_extra={"x-syntax": "path"}
+    )
     env: Secret[dict[str, str]] | None = Field(None, description="Added to the agent's environment.")
-    stdin: Secret[str] | None = Field(None, description="The program's input, ahead of any stream.")
+    stdin: Secret[str] | None = Field(
+        None, description="The program's input, ahead of any stream.", json_schema_extra={"x-syntax": "input"}
+    )
     stdin_encoding: Literal["utf-8", "base64"] = Field("utf-8", description="How stdin is written.")
     terminal: TerminalParams | None = Field(None, description="Run it on a terminal, which is all stdout.")
     timeout_ms: Annotated[float, Field(gt=0)] | None = Field(30_000, description="Null for no limit.")

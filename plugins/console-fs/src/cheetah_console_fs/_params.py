@@ -15,7 +15,11 @@ class PathParams(Params):
     writes: ClassVar[bool] = False
     follows_links: ClassVar[bool] = True
 
-    path: str = Field(min_length=1, description="Absolute, or relative to the agent's workdir.")
+    path: str = Field(
+        min_length=1,
+        description="Absolute, or relative to the agent's workdir.",
+        json_schema_extra={"x-syntax": "path"},
+    )
 
 
 def _permission_bits(mode: int | str) -> int:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from cheetah_core.protocol import AGENT_NAME, Model
 
 from .._jobs.dry_run import dry_run
-from .._jobs.request import AgentState, JobRequest, JobStatus, JobStep
+from .._jobs.request import AgentState, JobRequest, JobStatus, JobStep, Variables
 from .requests import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, new_router
 from .responses import after_waiting, answers, json_response
 
@@ -20,6 +20,7 @@ class RetryRequest(Model):
     skipped: bool = Field(default=False, description="Also the agents that were never started.")
     steps: list[JobStep] | None = Field(default=None, description="Needed if the job had secret params.")
     on_failure: list[JobStep] = Field(default=[], description="With `steps`, in place of the job's own.")
+    vars: Variables = None
 
 
 @router.post("/v1/jobs", status_code=202)

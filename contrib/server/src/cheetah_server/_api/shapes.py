@@ -302,6 +302,10 @@ class ListedJob(TypedDict):
     sensitive: Annotated[bool, _is("As requested.")]
     steps: Annotated[list[JobStep], _is("With a mask for each secret.")]
     on_failure: Annotated[list[JobStep], _is("Likewise.")]
+    vars: Annotated[
+        dict[str, None] | None,
+        _is("Variables are filled in already. Not null if each agent's `values` are still to be."),
+    ]
     gists: Annotated[list[str], _is("Each step's params on one short line.")]
     on_failure_gists: Annotated[list[str], _is("Likewise.")]
     counts: Annotated[JobCounts, _is("Of all its agents.")]
@@ -319,6 +323,13 @@ class Reason(TypedDict):
     message: Annotated[str, _is("For people.")]
 
 
+class FilledStep(TypedDict):
+    """A step as one agent would get it."""
+
+    step: Annotated[int, _is("Its number, from 0.")]
+    params: Annotated[Object, _is("Filled in.")]
+
+
 class JobAgent(TypedDict):
     """Where one agent stands in a job."""
 
@@ -329,6 +340,14 @@ class JobAgent(TypedDict):
         list[int], _is("The step of each, from 0. Those of `on_failure` follow the job's `steps`.")
     ]
     reason: Annotated[Reason | None, _is("Set once it has failed, and so while `on_failure` runs.")]
+    values: Annotated[
+        dict[str, str] | None, _is("Its name and labels as the job began, those that steps use.")
+    ]
+    filled: NotRequired[
+        Annotated[
+            list[FilledStep], _is("While the job is held, the steps that use them, unless all pass 16 MiB.")
+        ]
+    ]
 
 
 class Job(ListedJob):
@@ -349,6 +368,7 @@ class RevealedJob(TypedDict):
 
     steps: Annotated[list[JobStep], _is("With their secrets.")]
     on_failure: NotRequired[Annotated[list[JobStep], _is("Likewise.")]]
+    agents: NotRequired[Annotated[list[JobAgent], _is("If the steps differ between them.")]]
 
 
 class GridColumn(TypedDict):
@@ -447,6 +467,8 @@ class DryRunStep(TypedDict):
     """What would become of one step on one agent."""
 
     action: Annotated[str, _is("The step's.")]
+    name: Annotated[str | None, _is("The step's, if it has one.")]
+    on_failure: Annotated[bool, _is("It would run only after a failure.")]
     central: Annotated[CentralVerdict, _is("It decides first.")]
     local: Annotated[LocalVerdict, _is("It has the last word.")]
 

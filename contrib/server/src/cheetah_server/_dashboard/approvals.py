@@ -51,7 +51,11 @@ def command_request(row: Row, caller: Caller) -> dict[str, Any]:
 
 
 def job_request(job: Row) -> dict[str, Any]:
-    return {key: job[key] for key in ("steps", "batch", "max_failures", "queue_ms") if job[key]}
+    asked = {
+        key: job[key] for key in ("steps", "on_failure", "batch", "max_failures", "queue_ms") if job[key]
+    }
+    own = {agent["name"]: agent.get("filled", agent["values"]) for agent in job["agents"] if agent["values"]}
+    return asked | ({"filled in": own} if own else {})
 
 
 def _card(visit: Visit, what: str, asked: Row, request: Row | None, **more: Any) -> Row:

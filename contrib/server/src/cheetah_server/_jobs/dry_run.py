@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from cheetah_core.protocol import CHECK_POLICY, CommandRequest, decode, encode
+from cheetah_core.protocol import CHECK_POLICY, CommandRequest, decode
 
 from .._access import policy
 from .._access.caller import Caller
@@ -11,6 +11,7 @@ from .._commands.commands import Commands
 from .._store import Row
 from .._store.commands import delete_ended
 from .claims import safe_from_claims
+from .plan import descriptors_of, draw_up
 from .request import JobRequest
 
 _ANSWER_S = 10
@@ -21,22 +22,28 @@ _BYTES_AT_ONCE = 4 * 1024 * 1024
 async def dry_run(commands: Commands, caller: Caller, request: JobRequest) -> list[dict[str, Any]]:
     caller.require("operator", "a dry run")
     request = await safe_from_claims(commands.agents, request)  # Each agent is shown the params.
-    largest = max(len(encode(step.params)) for step in request.steps)
-    limit = asyncio.Semaphore(min(_AT_ONCE, _BYTES_AT_ONCE // largest + 1))
+    members = await commands.agents.select(caller, request.on)
+    plan, members = draw_up(
+        request, members, await descriptors_of(request, members, commands.agents.descriptions)
+    )
+    if request.vars:  # One may have made a secret of a param.
+        await safe_from_claims(commands.agents, plan.request)
+    limit = asyncio.Semaphore(min(_AT_ONCE, _BYTES_AT_ONCE // plan.largest + 1))
 
     async def examine(agent: Row) -> dict[str, Any]:
         actions = (await commands.agents.descriptions.of(agent))["actions"]
         steps = []
-        for number in range(len(request.steps)):
-            command = request.command(number, agent["name"])
-            central = policy.decide(commands.config, caller, agent, command, actions)
+        for number, step in enumerate(request.all_steps):
             async with limit:
+                command = plan.command(number, agent)
+                central = policy.decide(commands.config, caller, agent, command, actions)
                 local = await _ask(commands, caller, command)
             verdict = {"decision": central.effect, "rule": central.rule, "reason": central.reason}
-            steps.append({"action": command.action, "central": verdict, "local": local})
+            which = {"action": step.action, "name": step.name, "on_failure": number >= len(request.steps)}
+            steps.append({**which, "central": verdict, "local": local})
         return {"name": agent["name"], "online": agent["node"] is not None, "steps": steps}
 
-    return await asyncio.gather(*map(examine, await commands.agents.select(caller, request.on)))
+    return await asyncio.gather(*map(examine, members))
 
 
 async def _ask(commands: Commands, caller: Caller, command: CommandRequest) -> dict[str, Any]:

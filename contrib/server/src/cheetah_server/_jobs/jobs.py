@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cheetah_core.protocol import MASK, Refused, decode, encode, new_command_id, validate
+from cheetah_core.protocol import Refused, new_command_id, validate
 
 from .._access import policy
 from .._access.caller import Caller
@@ -21,9 +21,10 @@ from .._streams.inputs import Inputs
 from . import grid
 from .claims import safe_from_claims
 from .late import take_late_outcomes
+from .plan import Plan, descriptors_of, draw_up, from_bytes
 from .request import JobRequest
+from .views import is_whole, masked_step, member_view, view, with_filled
 from .views import load as load
-from .views import masked_step, member_view, view
 
 _POLL_S = 2
 
@@ -59,22 +60,11 @@ class Jobs:
         members = await self.agents.select(caller, "*" if only else request.on)
         if only and not (members := [agent for agent in members if agent["name"] in only]):
             raise Refused("agent_not_found", "none of the job's failed agents is still enrolled")
-        holds, described = [], []
-        for step in request.all_steps:
-            check_request_size(step)
-            for digest in step.blobs:
-                await self.blobs.find(("caller", caller.name), digest)
-            await self.inputs.require(caller, step.input)
-            descriptors = {}
-            for agent in members:
-                actions = (await self.agents.descriptions.of(agent))["actions"]
-                if step.action in actions:
-                    descriptors[agent["description"]] = policy.descriptor_for(
-                        actions, step.action, step.target
-                    )
-                decision = policy.decide(self.config, caller, agent, step, actions)
-                holds += [decision.hold_ms] if decision.effect == "hold" else []
-            described.append(list(descriptors.values()))
+        described = await descriptors_of(request, members, self.agents.descriptions)
+        given, (plan, members) = request, draw_up(request, members, described)
+        if given.vars:  # One may have made a secret of a param.
+            await safe_from_claims(self.agents, plan.request)
+        request, holds = plan.request, await self._holds(caller, plan, members)
         shown = [
             masked_step(*each, held=bool(holds)) for each in zip(request.all_steps, described, strict=True)
         ]
@@ -89,8 +79,8 @@ class Jobs:
                 "steps": shown[: len(request.steps)],
                 "on_failure": shown[len(request.steps) :],
             },
-            "sealed": self.vault.seal(encode(request.model_dump(exclude_defaults=True))),
-            "request_mac": self.intake.request_mac(caller, request),
+            "sealed": self.vault.seal(plan.to_bytes()),
+            "request_mac": self.intake.request_mac(caller, given),
             "version": 1,
             "deadline": now + min(holds) if holds else None,
             "created_at": now,
@@ -121,15 +111,35 @@ class Jobs:
         self.signals.fire_here("job_due", job_id)
         return job_id
 
+    async def _holds(self, caller: Caller, plan: Plan, members: list[Row]) -> set[int]:
+        """Check all that the steps name. Returns for how long each approval rule that applies would hold them."""
+        holds = set()
+        for number, step in enumerate(plan.request.all_steps):
+            check_request_size(step)
+            for digest in step.blobs:
+                await self.blobs.find(("caller", caller.name), digest)
+            await self.inputs.require(caller, step.input)
+            for agent in members:
+                work = plan.command(number, agent) if plan.varies(number) else step
+                if work is not step:
+                    check_request_size(work)
+                actions = (await self.agents.descriptions.of(agent))["actions"]
+                if (decision := policy.decide(self.config, caller, agent, work, actions)).effect == "hold":
+                    holds.add(decision.hold_ms)
+        return holds
+
     async def get(
         self, caller: Caller, job_id: str, *, since: int = 0, timeout_s: float = 0
     ) -> dict[str, Any]:
         """The job, with the agents that changed after version ``since``. Waits a while for a newer version."""
 
         def read(connection: Connection) -> dict[str, Any]:
-            shown = _view(connection, caller, load(connection, caller, job_id))
-            changed = jobs.changed_members(connection, job_id, since)
-            return {**shown, "agents": sorted(map(member_view, changed), key=lambda agent: agent["name"])}
+            job = load(connection, caller, job_id)
+            shown, changed = _view(connection, caller, job), jobs.changed_members(connection, job_id, since)
+            agents = sorted(map(member_view, changed), key=lambda agent: agent["name"])
+            if job["status"] == "pending_approval" and agents and agents[0]["values"]:
+                agents = with_filled(agents, from_bytes(self.vault.unseal(job["sealed"])), shown)
+            return {**shown, "agents": agents}
 
         clock = asyncio.get_running_loop().time
         deadline = clock() + timeout_s
@@ -212,15 +222,18 @@ class Jobs:
         job = await self.database.read(load, caller, job_id)
         policy.check_approver(caller, job, "job")
         await self.database.write(audit.note, self.database.now(), caller.name, "job.reveal", job_id)
-        request = decode(self.vault.unseal(job["sealed"]))
-        return {key: request[key] for key in ("steps", "on_failure") if key in request}
+        plan = from_bytes(self.vault.unseal(job["sealed"]))
+        whole = plan.request.model_dump(include={"steps", "on_failure"}, exclude_defaults=True)
+        if plan.names:
+            whole["agents"] = with_filled((await self.get(caller, job_id))["agents"], plan, whole)
+        return whole
 
     async def retry(self, caller: Caller, job_id: str, *, skipped: bool, again: Row) -> str:
         """A new job, from the first step, for the agents that failed and perhaps those never started.
 
         ``again`` has the steps and what goes with them, if they are to replace the job's own.
         """
-        await self.database.read(load, caller, job_id)
+        stored = await self.database.read(load, caller, job_id)
         await self.database.write(take_late_outcomes, job_id)
         job = await self.get(caller, job_id)
         if job["finished_at"] is None:
@@ -232,13 +245,19 @@ class Jobs:
         }
         if not names:
             raise Refused("conflict", "no agent of the job failed")
-        if not again and (job["sensitive"] or MASK.encode() in encode([job["steps"], job["on_failure"]])):
+        if not again and not is_whole(stored, job):
             raise Refused(
                 "conflict", "the job's secret params were erased when it ended; give its steps again"
             )
         plan = {key: job[key] for key in JobRequest.model_fields if key != "id"}
+        request = validate(JobRequest, plan | again)
+        for step in () if again else request.all_steps:
+            try:
+                await self.inputs.require(caller, step.input)
+            except Refused:
+                raise Refused(
+                    "conflict", "the job's files or input are no longer stored; give its steps again"
+                ) from None
         return await self.create(
-            caller,
-            validate(JobRequest, plan | again),
-            only=await self.database.read(jobs.names_now, job_id, names),
+            caller, request, only=await self.database.read(jobs.names_now, job_id, names)
         )

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core.protocol import WHOLE, ChosenId, CommandRequest, Handling, Step
+from cheetah_core.protocol import WHOLE, ChosenId, CommandRequest, Handling, Step, templates
 
 from .._selector import SelectorText
 
@@ -15,6 +15,14 @@ _DAY_MS = 86_400_000
 
 _Count = Annotated[int, Field(ge=1, le=1_000_000), WHOLE]
 _Wait = Annotated[int, Field(ge=0, le=_DAY_MS), WHOLE]
+Variables = Annotated[
+    dict[Annotated[str, Field(pattern=templates.VARIABLE)], str] | None,
+    Field(
+        max_length=256,
+        description="If given, even empty, `{{ NAME }}`, `{{ agent.name }}` and `{{ agent.labels.KEY }}` in params "
+        "are filled in. Otherwise braces are plain text.",
+    ),
+]
 
 
 class JobStep(Step):
@@ -41,6 +49,7 @@ class JobRequest(Handling):
     on_failure: list[JobStep] = Field(
         default=[], max_length=32, description="For an agent whose step failed. It still counts as failed."
     )
+    vars: Variables = None
     batch: _Count | None = Field(default=None, description="Start this many agents, and wait for them all.")
     max_failures: _Count | None = Field(
         default=None, description="Start no more agents after this many fail."
@@ -64,9 +73,10 @@ class JobRequest(Handling):
         count = len(self.steps)
         return f"steps.{number}" if number < count else f"on_failure.{number - count}"
 
-    def command(self, number: int, agent: str) -> CommandRequest:
+    def command(self, number: int) -> CommandRequest:
+        """A step as it is written, for no agent yet."""
         step = self.all_steps[number]
         handling = {name: getattr(self, name) for name in Handling.model_fields}
         return CommandRequest(
-            agent=agent, **{name: getattr(step, name) for name in Step.model_fields}, **handling
+            agent="-", **{name: getattr(step, name) for name in Step.model_fields}, **handling
         )

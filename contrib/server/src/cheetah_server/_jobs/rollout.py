@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from cheetah_core.protocol import FINAL, CommandRequest, Refused, Unreachable, decode, encode, validate
+from cheetah_core.protocol import FINAL, CommandRequest, Refused, Unreachable
 
 from .._access import policy
 from .._access.caller import Caller
@@ -25,7 +25,7 @@ from .._store import Connection, Database, Row, agents, commands, delivery, jobs
 from .._store.space import Space
 from .course import Turn, conclusion, next_turn
 from .late import member_change, take_late_outcomes
-from .request import JobRequest
+from .plan import Plan, from_bytes
 
 _COMMANDS_PER_MOVE = 200
 _STARTING_BYTES = 8 * 1024 * 1024
@@ -33,15 +33,6 @@ _STARTING_MS = 2000  # An agent that takes longer to start holds no others back.
 _CACHED_PLANS = 32
 
 log = logging.getLogger("cheetah.server")
-
-
-class _Plan:
-    """A job's request, which never changes, and so is unsealed once and not at each move."""
-
-    def __init__(self, request: bytes) -> None:
-        self.request = validate(JobRequest, decode(request))
-        self.commands = [self.request.command(number, "-") for number in range(len(self.request.all_steps))]
-        self.largest = max(len(encode(step.model_dump())) for step in self.request.all_steps)
 
 
 @dataclass(frozen=True)
@@ -52,7 +43,7 @@ class Rollout:
     signals: Signals
     vault: Vault
     intake: Intake
-    plans: dict[str, _Plan] = field(default_factory=dict)
+    plans: dict[str, Plan] = field(default_factory=dict)  # One never changes, so it is unsealed once.
 
     async def serve(self) -> None:
         due: set[str] = set()
@@ -111,7 +102,7 @@ class _Move:
     connection: Connection
     job_id: str
     job: Row = field(init=False)
-    plan: _Plan = field(init=False)
+    plan: Plan = field(init=False)
     caller: Caller = field(init=False)
     counts: dict[str, int] = field(init=False)
     allowance: int = field(init=False)  # How many commands this move may store.
@@ -119,7 +110,8 @@ class _Move:
     members: list[Row] = field(default_factory=list)
     stored: list[Row] = field(default_factory=list)
     _actions: dict[str | None, Mapping[str, Any]] = field(default_factory=dict)
-    _definitions: dict[str, Mapping[str, str]] = field(default_factory=dict)  # Of the steps known stored.
+    _definitions: dict[int, Mapping[str, str]] = field(default_factory=dict)  # The registry's, for each step.
+    _stored_steps: set[str] = field(default_factory=set)
 
     def make(self) -> "_Move | None":
         """Returns None if nothing changed."""
@@ -134,7 +126,7 @@ class _Move:
                 return None
             self._halt("expired", "approval_expired", "nobody approved the job in time")
         if self.job_id not in plans:
-            plans[self.job_id] = _Plan(self.rollout.vault.unseal(self._stored("sealed")))
+            plans[self.job_id] = from_bytes(self.rollout.vault.unseal(self._stored("sealed")))
         self.plan = plans[self.job_id]
         try:
             self.caller = caller_by_id(self.connection, job["token_id"], now)
@@ -212,17 +204,23 @@ class _Move:
 
     def _next_command(self, agent: Row, number: int, halted: Row | None) -> str:
         """Store one of the agent's steps. In a halted job that is a record of its not being started."""
-        request = self.plan.commands[number].model_copy(update={"agent": agent["name"]})
+        request = self.plan.command(number, agent)
         actions = self._actions_of(agent)
         decision = policy.decide(self.rollout.config, self.caller, agent, request, actions)
         if decision.effect == "hold" and self.job["approved_by"]:
             decision = policy.ALLOW
         held = decision.effect == "hold"  # Its labels have changed since the job was made.
-        # What is masked depends on the last two.
-        key = f"{self.job_id}:{number}:{agent['description']}:{held:d}"
-        definitions = self._store_step(key, request, actions, held=held)
+        content, key = Content(), None
+        if self.plan.varies(number):
+            content = self.rollout.intake.content_of(request, actions, held=held)
+        else:  # What is masked depends on the last two.
+            key = f"{self.job_id}:{number}:{agent['description']}:{held:d}"
+            self._store_step(key, request, actions, held=held)
+        if number not in self._definitions:
+            self._definitions[number] = parsers.digests(self.connection, request.capture)
+        definitions = self._definitions[number]
         row = self.rollout.intake.new_row(
-            self.caller, request, Content(), agent, actions, decision, definitions
+            self.caller, request, content, agent, actions, decision, definitions
         )
         row |= {"job_id": self.job_id, "step_key": key, "approved_by": self.job["approved_by"]}
         if halted:
@@ -232,20 +230,24 @@ class _Move:
             row |= transitions.ending(
                 "cancelled", "agent_revoked", f"{agent['name']} was revoked", row["created_at"]
             )
+        elif self.plan.is_misread(number, agent["description"], actions):
+            message = (
+                f"{agent['name']} no longer reads the step's params as they were quoted; start the job again"
+            )
+            row |= transitions.ending(
+                "denied", "policy_denied", message, row["created_at"], by="central_policy"
+            )
         blobs = {*request.blobs, *definitions.values()} if row["unsettled"] else ()
         self.arrivals.append(delivery.Arrival(row, blobs))
         return str(row["id"])
 
     def _store_step(
         self, key: str, request: CommandRequest, actions: Mapping[str, Any], *, held: bool
-    ) -> Mapping[str, str]:
-        """Returns the registry's definitions for it."""
-        if key not in self._definitions:
-            self._definitions[key] = parsers.digests(self.connection, request.capture)
-            if not steps.exists(self.connection, key):
-                content = self.rollout.intake.content_of(request, actions, held=held)
-                steps.add(self.connection, key, self.job_id, vars(content))
-        return self._definitions[key]
+    ) -> None:
+        if key not in self._stored_steps and not steps.exists(self.connection, key):
+            content = self.rollout.intake.content_of(request, actions, held=held)
+            steps.add(self.connection, key, self.job_id, vars(content))
+        self._stored_steps.add(key)
 
     def _refuse_the_overloaded(self, now: int) -> None:
         most = self.rollout.config.max_queued

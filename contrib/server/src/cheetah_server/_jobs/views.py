@@ -8,6 +8,9 @@ from .._access import visibility
 from .._access.caller import Caller
 from .._protocol1 import traits_of
 from .._store import Connection, Row, jobs
+from .plan import Plan
+
+_FILLED_BYTES = 16 * 1024 * 1024
 
 # A job's `counts` and `agents` have five states. Its grid tells these two apart from them.
 _COUNTED_AS = {"recovering": "running", "cancelled": "failed"}
@@ -25,10 +28,12 @@ def masked_step(step: Step, descriptors: list[Any], *, held: bool) -> Row:
     versions = [mask_params(step.params, each, step.target, outline=held) for each in descriptors or [None]]
     given = [each["traits"] for each in descriptors if "traits" in each]
     traits = {key: value for each in given for key, value in each.items()} if given else None
+    params = _most_masked(step.params, versions)
     return {
         **step.model_dump(exclude_defaults=True),
-        "params": _most_masked(step.params, versions),
+        "params": params,
         "traits": traits,
+        "masked": params != step.params,
     }
 
 
@@ -44,10 +49,13 @@ def view(job: Row, counts: dict[str, int], caller: Caller) -> dict[str, Any]:
         command = {**job, **step, "options": job["plan"], "params": encode(step["params"])}
         is_withheld = visibility.is_withheld(command, caller)
         params = {} if is_withheld else decode(visibility.shown_part("params", command, caller) or b"{}")
-        return {**{key: value for key, value in step.items() if key != "traits"}, "params": params}
+        return {
+            **{key: value for key, value in step.items() if key not in ("traits", "masked")},
+            "params": params,
+        }
 
     keys = ("id", "caller", "status", "version", "halted", "approved_by", "created_at", "finished_at")
-    shown = {**{key: job[key] for key in keys}, **job["plan"]}
+    shown = {**{key: job[key] for key in keys}, "vars": None, **job["plan"]}
     for key, gists in (("steps", "gists"), ("on_failure", "on_failure_gists")):
         stored = job["plan"].get(key, [])
         shown[key] = [shown_step(step) for step in stored]
@@ -62,4 +70,34 @@ def view(job: Row, counts: dict[str, int], caller: Caller) -> dict[str, Any]:
 
 def member_view(member: Row) -> Row:
     shown = {key: member[key] for key in ("name", "commands", "steps", "reason")}
-    return {**shown, "state": _COUNTED_AS.get(member["state"], member["state"])}
+    return {**shown, "state": _COUNTED_AS.get(member["state"], member["state"]), "values": member["fillings"]}
+
+
+def _all_steps(plan: Row) -> list[Row]:
+    return [*plan["steps"], *plan.get("on_failure", ())]
+
+
+def with_filled(agents: list[Row], plan: Plan, shown: Row) -> list[Row]:
+    """The agents, each with the steps that are its own. A param that is masked in ``shown`` stays so."""
+    if plan.largest * len(agents) > _FILLED_BYTES:
+        return agents
+    written, seen = plan.request.all_steps, [step.get("params", {}) for step in _all_steps(shown)]
+
+    def as_seen(step: int, params: Row) -> Row:
+        whole = written[step].params
+        return {key: params[key] if value == whole[key] else value for key, value in seen[step].items()}
+
+    def filled(agent: Row) -> list[Row]:
+        return [
+            each | {"params": as_seen(**each)} for each in plan.filled({**agent, "fillings": agent["values"]})
+        ]
+
+    return [{**agent, "filled": filled(agent)} for agent in agents]
+
+
+def is_whole(job: Row, shown: Row) -> bool:
+    """Whether the steps that a reader is ``shown`` are those that were sent. Format 1 did not record masking."""
+    return not job["plan"]["sensitive"] and all(
+        seen["params"] == step["params"] and not step.get("masked", MASK.encode() in encode(step["params"]))
+        for step, seen in zip(_all_steps(job["plan"]), _all_steps(shown), strict=True)
+    )

@@ -23,7 +23,12 @@ _CHOOSER_S = 2
 
 
 class UploadParams(ReachParams):
-    paths: list[str] = Field(min_length=1, max_length=100, description="Files in the agent's roots.")
+    paths: list[str] = Field(
+        min_length=1,
+        max_length=100,
+        description="Files in the agent's roots.",
+        json_schema_extra={"x-syntax": "path"},
+    )
 
 
 class UploadedFile(Model):
