@@ -1,5 +1,8 @@
 """Other people's subcommands, when they go wrong. tests/test_installs.py installs one that works."""
 
+import subprocess
+import sys
+
 import pytest
 from support.deployment import cheetah
 
@@ -32,3 +35,18 @@ def test_a_broken_one_says_whose_it_is(run, name, words):
 
 def test_none_can_take_one_of_the_cores_names(run):
     assert "Enrol this machine" in run("enroll", "--help").stdout
+
+
+@pytest.mark.parametrize("error", ["RuntimeError(token)", "Refused('no', token)"])
+def test_no_way_out_shows_a_secret_setting(error):
+    script = f"""
+from cheetah_core import Refused, cli, support
+import cheetah_core.cli._script as script
+def fail(**options):
+    support.keep_secret(token := "open" + "-sesame")
+    raise {error}
+script.cheetah = fail
+cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.splitlines()[-1].partition(": ")[2]) == (1, "********")

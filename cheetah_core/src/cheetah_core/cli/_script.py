@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from .. import support
 from ..protocol import CheetahError, ConfigError, leaves
 from ..support import did_you_mean, printable
 
@@ -97,7 +98,9 @@ def run() -> None:
     except Exception as raised:
         errors = leaves(raised)
         if not all(isinstance(error, CheetahError | OSError) for error in errors):
-            raise
+            import traceback
+
+            sys.exit(support.without_secrets(traceback.format_exc().rstrip()))
         for error in errors:
             _report(error)
         sys.exit(2 if any(isinstance(error, ConfigError) for error in errors) else 1)
@@ -109,7 +112,7 @@ def _report(error: BaseException) -> None:
         where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         words = f"{where}{error.strerror or error}"
     for line in (words, *getattr(error, "__notes__", ())):
-        click.echo(f"cheetah: {printable(line)}", err=True)
+        click.echo(f"cheetah: {printable(support.without_secrets(line))}", err=True)
 
 
 def echo_json(value: Any) -> None:
