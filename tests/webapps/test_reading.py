@@ -1,6 +1,7 @@
 """What we say of the applications' pages, as the tasks leave them at each step, beside Chromium and Playwright."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -12,7 +13,7 @@ from .inspector import open_inspector
 from .tab import open_tab
 from .tasks import TASKS
 
-pytestmark = pytest.mark.webapps
+pytestmark = [pytest.mark.webapps, pytest.mark.timeout(1800)]  # The first test does every task.
 
 ACTS = ("click", "drag", "hover", "set_checked", "type")
 
@@ -30,15 +31,21 @@ def agent_config(port):
 @pytest.fixture(scope="module")
 def seen(applications, client, port):
     """Each distinct element's role and name on both sides, the words that snapshots lack, and their sizes."""
-    elements, lacking, sizes = set(), set(), {}
+    elements, lacking, shapes, sizes = set(), set(), set(), {}
 
     def look(tab, action):
-        if action in ACTS and inspector.pages == 1:
-            tab.wait_settled(quiet_ms=30, timeout_ms=1000)
-            elements.update((task.application.__name__, *each) for each in inspector.roles_and_names())
-            before, snapshot = inspector.words(), tab.get_snapshot(max_chars=1_000_000)["snapshot"].lower()
-            stayed = {*before} & {*inspector.words()}
-            lacking.update((task.name, word) for word in stayed if word.lower() not in snapshot)
+        if action not in ACTS or inspector.pages > 1:
+            return
+        # Most steps leave a page much as another has.
+        snapshot = tab.get_snapshot(max_chars=1_000_000)["snapshot"]
+        if (shape := re.sub(r'@e\d+|"(\\.|[^"])*"|[a-z_]+=|filled| ', "", snapshot)) in shapes:
+            return
+        shapes.add(shape)
+        tab.wait_settled(quiet_ms=30, timeout_ms=1000)
+        elements.update((task.application.__name__, *each) for each in inspector.roles_and_names())
+        before, snapshot = inspector.words(), tab.get_snapshot(max_chars=1_000_000)["snapshot"].lower()
+        if missing := {word for word in before if word.lower() not in snapshot}:
+            lacking.update((task.name, word) for word in missing & {*inspector.words()})
 
     with sync_playwright() as playwright:
         for task in TASKS.values():
@@ -57,7 +64,7 @@ def test_roles_and_names_are_those_of_chromiums_accessibility_tree(seen):
     elements, *_ = seen
     differing = sorted(each for each in elements if each[2] != each[3])
     print(*map(json.dumps, differing), f"{len(differing)} of {len(elements)} differ", sep="\n")
-    assert min(Counter(application for application, *_ in elements).values()) > 100
+    assert min(Counter(application for application, *_ in elements).values()) > 50
     assert len(differing) <= 0.02 * len(elements)
 
 

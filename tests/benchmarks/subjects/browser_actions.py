@@ -12,7 +12,7 @@ from ..report import Goal, Row
 from .browser import CARDS, Site, serve_site
 
 _FORM = """<!doctype html><title>Order</title><link rel="icon" href="data:,"><link rel="stylesheet" href="/site.css">
-<h1 title=Today>Order</h1><output></output>
+<h1 title=Today>Order</h1><output>Nothing yet</output>
 <p><label>Customer <input oninput=note(value) onkeydown="event.key == 'Escape' && note(++keys)"></label>
 <label>Size <select onchange=note(value)><option>0<option>1</select></label>
 <label><input type=checkbox onchange=note(checked)>Wrapped</label>
@@ -67,15 +67,16 @@ def _actions(root):
         "get_snapshot": (lambda tab, n: tab.get_snapshot(max_chars=1_000_000)["snapshot"], None),
         "screenshot, element": (lambda tab, n: tab.screenshot("h1"), None),
         "screenshot, full page": (lambda tab, n: tab.screenshot(), None),
-        "reload": (lambda tab, n: tab.reload(), lambda n: ""),
-        "go_back, go_forward": (lambda tab, n: tab.go_back() if n % 2 else tab.go_forward(), lambda n: ""),
+        "reload": (lambda tab, n: tab.reload(), None),
+        "go_back, go_forward": (lambda tab, n: tab.go_back() if n % 2 else tab.go_forward(), None),
     }
 
 
 def _trial(steps, noted, turns, tab):
     turn = next(turns[tab])
     seconds, _ = clocked(steps, tab, turn)
-    assert noted is None or tab.get_text("output")["text"] == noted(turn)
+    if noted:  # A call may return before the page has handled its input.
+        tab.wait_for_element(f'output >> text="{noted(turn)}"')
     return seconds
 
 
@@ -86,6 +87,6 @@ async def run(options, folder):
                 for tab in filter(None, tabs):
                     await sides.call(partial(tab.navigate, url=f"{site}/{number}"))
                 trial = partial(_trial, steps, noted, {tab: itertools.count(1) for tab in tabs})
-                rounds = 1 if options.quick else 2 if "full page" in work else 6
-                ours, theirs = await sides.compare(trial, tabs, rounds=rounds, each=5, warm_up=2)
+                rounds = 1 if options.quick else 4 if "full page" in work else 10
+                ours, theirs = await sides.compare(trial, tabs, rounds=rounds, each=3)
                 yield Row(work, "ms", ours, "Playwright", theirs, Goal("at most", 1), sides.note)

@@ -45,6 +45,13 @@ def test_a_press_that_would_miss_is_kept_from_the_page_and_made_again(tabbed, si
     assert tabbed.text("#log") == "button;"
 
 
+def test_a_double_click_whose_element_moves_away_does_not_hit_what_takes_its_place(tabbed, site):
+    html = f"<p id=p hidden onclick=say('stray')>other</p><p onclick=\"say('once'); p.hidden = false\">row</p>{LOG}"
+    tabbed.do("navigate", url=site.serve(html))
+    assert "the first click was made" in tabbed.run("click", selector="text=row", count=2).error.message
+    assert tabbed.text("#log") == "once;"
+
+
 def test_a_cover_is_named(show):
     page = show(
         "<button>b</button><p role=dialog aria-label=Cookies><b class=veil style='position:fixed;inset:0'>Hi"

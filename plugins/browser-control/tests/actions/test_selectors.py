@@ -9,6 +9,7 @@ SHOP = """<h1 id=h1>Tools</h1><div id=h2 role=heading aria-level=2>On sale</div>
     <table><tr id=r1><td>Bolt<td><button id=b1>Add</button><tr id=r2><td>Nut<td><button id=b2>Add</button></table>
     <button id=save>Save</button> <button id=all aria-expanded=true>Save  all</button> <button hidden>Save</button>
     <input id=send type=submit value=Send style=text-transform:uppercase>
+    <a id=loud href=#><b style=text-transform:uppercase>Log</b> out</a>
     <p id=marked><mark>Cas</mark>ablanca</p><p id=split>Don't <i hidden>not</i> <b>stop</b> "me"</p>
     <div id=blocks><div>one</div><div>two</div></div>
     <label>Email <input id=mail placeholder="you@example.com"></label><input id=alt aria-label="Other email">
@@ -39,6 +40,9 @@ def test_each_form_finds_what_it_says(show):
         "role=button[name=SAVE]": "save all",
         'role=button[name="Send"]': "send",
         'role=button[name="Slotted"]': "inner",
+        'role=link[name="LOG out"]': "loud",
+        'role=link[name="Log out"]': "loud",
+        'role=link[name="log out"]': "",
         "role=button[expanded]": "all",
         "role=heading[level=2]": "h2",
         "role=checkbox[checked][name=tools]": "yes",

@@ -126,7 +126,7 @@ async def click_on(
     box: bool = False,
     once_aimed: Callable[[], Awaitable[None]] | None = None,
 ) -> Payload:
-    """One try, which returns the count of matches. If it fails for the element's sake, the page has had no click."""
+    """One try, which returns the count of matches. Unless the tab is then touched, the page has had no click."""
     spot = await aim(tab, params, to_press=True, position=position, box=box)
     if once_aimed:
         await once_aimed()
@@ -143,6 +143,9 @@ async def click_on(
     if real and afterwards.get("missed"):
         tab.touched = touched
         raise missed(params, afterwards["missed"])
+    if real and afterwards.get("strayed"):
+        why = f"the first click was made, but {params.selector!r} then moved from under the pointer"
+        raise ActionError("element_not_interactable", why)
     return spot.counted
 
 

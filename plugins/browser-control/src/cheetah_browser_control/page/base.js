@@ -139,6 +139,12 @@ export function cut(text, limit) {
   return text.length <= limit ? text : [...text.slice(0, 2 * limit)].slice(0, limit).join("");
 }
 
+/** A text as a style sheet has it drawn. @param {string} text @param {CSSStyleDeclaration} style */
+export function transformed(text, { textTransform }) {
+  if (textTransform === "capitalize") return text.replace(/(^|\s)\p{L}/gu, (start) => start.toUpperCase());
+  return textTransform === "uppercase" ? text.toUpperCase() : textTransform === "lowercase" ? text.toLowerCase() : text;
+}
+
 /** @param {string | null | undefined} text */
 export function oneLine(text) {
   return text ? text.replace(/[\u200b\u00ad]/g, "").replace(/\s+/g, " ").trim() : "";

@@ -1,7 +1,7 @@
 // Finding the elements that a selector names, through open shadow roots.
 // Plain CSS finds any element. Every other selector finds visible ones, and is strict: an action needs exactly one.
 
-import { Fault, drawnParent, is, lineage, rootOf, shadowRoots, walk } from "./base.js";
+import { Fault, drawnParent, is, lineage, rootOf, shadowRoots, transformed, walk } from "./base.js";
 import { dereference, isClickable } from "./controls.js";
 import { NAMED_BY_CONTENT, labelsFor, nameOf, placeholderOf } from "./names.js";
 import { WIDGETS, candidatesFor, checkedOf, expandedOf, levelOf, roleOf } from "./roles.js";
@@ -55,18 +55,20 @@ export function fits(text, wanted, element) {
   if (!wanted.exact) return text.toLowerCase().includes(wanted.text.toLowerCase());
   if (text === wanted.text) return true;
   if (text.toLowerCase() !== wanted.text.toLowerCase()) return false;
-  const styled = {
-    uppercase: text.toUpperCase(),
-    lowercase: text.toLowerCase(),
-    capitalize: text.replace(/(^|\s)\p{L}/gu, (start) => start.toUpperCase()),
-  };
-  return [element, ...element.querySelectorAll("*")].some((each) => Reflect.get(styled, getComputedStyle(each).textTransform) === wanted.text);
+  return [element, ...element.querySelectorAll("*")].some((each) => transformed(text, getComputedStyle(each)) === wanted.text);
 }
 
 /** A row has no name of its own, and is known by what it says. @param {Element} element */
-export function knownAs(element) {
+export function knownAs(element, styled = true) {
   const role = roleOf(element);
-  return nameOf(element, !role || role === "row" || NAMED_BY_CONTENT.has(role));
+  return nameOf(element, !role || role === "row" || NAMED_BY_CONTENT.has(role), styled);
+}
+
+/** By its name as it is drawn, or as it is written. @param {Element} element @param {Wanted} wanted */
+function isCalled(element, { text, exact }) {
+  const name = knownAs(element);
+  if (!exact) return name.toLowerCase().includes(text.toLowerCase());
+  return name === text || (name.toUpperCase() === text.toUpperCase() && knownAs(element, false) === text);
 }
 
 /** For each form, CSS for what it could find, and the texts that it compares. @type {Record<string, [string, (element: Element) => string[]]>} */
@@ -108,7 +110,7 @@ function stepInto(scope, { kind, css = [], role = "", states = [], wanted }) {
   }
   if (!wanted || kind === "role") {
     const stated = withRole(scope, role).filter((element) => states.every(([key, value]) => String(STATE_OF[key](element)) === value));
-    return wanted ? stated.filter((element) => fits(knownAs(element), wanted, element)) : stated;
+    return wanted ? stated.filter((element) => isCalled(element, wanted)) : stated;
   }
   if (kind === "text") {
     const top = scope instanceof Element ? scope : scope.documentElement;

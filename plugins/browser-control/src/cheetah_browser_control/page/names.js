@@ -1,11 +1,11 @@
 // An element's accessible name, by the W3C's computation as Chromium does it. No name holds a secret field's value.
 
-import { drawnChildren, is, labelsOf, oneLine, rootOf } from "./base.js";
+import { drawnChildren, is, labelsOf, oneLine, rootOf, transformed } from "./base.js";
 import { roleOf, setOf } from "./roles.js";
 import { isSecret } from "./secret.js";
 
 /** `seen` stops circles. `referred` is set under `aria-labelledby`, and `unhide` where that names hidden content. */
-/** @typedef {{seen: Set<Element>, referred: boolean, unhide: boolean, depth: number}} Trail */
+/** @typedef {{seen: Set<Element>, referred: boolean, unhide: boolean, styled: boolean, depth: number}} Trail */
 
 const MAX_NAME_DEPTH = 200;
 export const NAMED_BY_CONTENT = setOf(`button cell checkbox columnheader gridcell heading link menuitem menuitemcheckbox
@@ -35,10 +35,11 @@ export function generatedText(element, where) {
 function contentOf(element, trail) {
   if (trail.depth > MAX_NAME_DEPTH || (element.hasAttribute("contenteditable") && isSecret(element))) return "";
   const inner = { ...trail, depth: trail.depth + 1 };
-  const shown = trail.unhide || getComputedStyle(element).visibility === "visible";
+  const style = getComputedStyle(element);
+  const shown = trail.unhide || style.visibility === "visible";
   let text = generatedText(element, "::before");
   for (const child of drawnChildren(element)) {
-    if (child instanceof Text && shown) text += child.data;
+    if (child instanceof Text && shown) text += trail.styled ? transformed(child.data, style) : child.data;
     else if (child instanceof Element) text += contribution(child, inner);
   }
   return text + generatedText(element, "::after");
@@ -102,14 +103,17 @@ function givenName(element, trail) {
   return caption ? oneLine(contribution(caption, { ...trail, depth: trail.depth + 1 })) : "";
 }
 
-/** @param {Element} element @returns {Trail} */
-function trailFrom(element) {
-  return { seen: new Set([element]), referred: false, unhide: false, depth: 0 };
+/** @param {Element} element @param {boolean} styled @returns {Trail} */
+function trailFrom(element, styled) {
+  return { seen: new Set([element]), referred: false, unhide: false, styled, depth: 0 };
 }
 
-/** @param {Element} element @param {boolean} [byContent] Whether its content may name it. Its role says, by default. */
-export function nameOf(element, byContent = NAMED_BY_CONTENT.has(roleOf(element))) {
-  const trail = trailFrom(element);
+/**
+ * @param {Element} element @param {boolean} [byContent] Whether its content may name it. Its role says, by default.
+ * @param {boolean} [styled] Whether a style sheet's capitals count, as they do for Chromium.
+ */
+export function nameOf(element, byContent = NAMED_BY_CONTENT.has(roleOf(element)), styled = true) {
+  const trail = trailFrom(element, styled);
   const name = givenName(element, trail) || (byContent && oneLine(contentOf(element, trail)));
   return name || oneLine(element.getAttribute("title")) || placeholderOf(element);
 }
@@ -121,7 +125,7 @@ export function placeholderOf(element) {
 
 /** Each text that labels a control, and all of them together. @param {Element} element */
 export function labelsFor(element) {
-  const trail = trailFrom(element);
+  const trail = trailFrom(element, false);
   const referred = referredTexts(element, trail);
   return [...referred, referred.join(" "), element.getAttribute("aria-label"), ...labelTexts(element, trail)].map(oneLine).filter(Boolean);
 }

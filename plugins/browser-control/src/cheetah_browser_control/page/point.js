@@ -17,7 +17,7 @@ const YOUNG_MS = 50;
 
 /** The last aim, and what was there before the pointer came. @type {{element: Element, point: Point, path: Element[], exact: boolean} | null} */
 export let aimed = null;
-/** What the page has been seen to do with the gesture in hand. @type {{missed?: string | null, lifted?: DragEvent, dropped?: boolean, place?: string}} */
+/** What the page has been seen to do with the gesture in hand. @type {{missed?: string | null, strayed?: boolean, lifted?: DragEvent, dropped?: boolean, place?: string}} */
 let gesture = {};
 let guarding = new AbortController();
 let following = new AbortController();
@@ -42,10 +42,14 @@ async function isStill(element) {
 /** The page can change between the last look and the press. One that would then miss is kept from the page. @param {Element} element @param {Point} point */
 function guardPress(element, point) {
   const controller = (guarding = new AbortController());
+  const place = () => JSON.stringify(boxesOf(element)[0]);
+  const first = place();
   const judge = (/** @type {Event} */ event) => {
     if (!event.isTrusted) return;
     if (gesture.missed === undefined) gesture.missed = obstacle(element, point);
-    if (!gesture.missed) return controller.abort();
+    // The first click of two may redraw the element or cover it, but if it moves it away the second is for something else.
+    else if (event.type === "pointerdown" && isVisible(element) && place() !== first && obstacle(element, point)) gesture.strayed = true;
+    if (!gesture.missed && !gesture.strayed) return;
     event.preventDefault();
     event.stopImmediatePropagation();
   };
@@ -149,12 +153,12 @@ export const pointing = {
     await pause(0);
     guarding.abort();
     following.abort();
-    const { missed, lifted, dropped, place } = gesture;
+    const { missed, strayed, lifted, dropped, place } = gesture;
     gesture = {};
     // Some pages move the element as it passes, and never look at the drop.
     const spurned = lifted && !lifted.defaultPrevented && !dropped && aimed?.element.isConnected && placeInTree(aimed.element) === place;
     const verdict = await finishWatching();
-    return { secret: typedInSecret(), ...(missed && { missed }), ...(spurned && { spurned }), ...verdict };
+    return { secret: typedInSecret(), ...(missed && { missed }), ...(strayed && { strayed }), ...(spurned && { spurned }), ...verdict };
   },
 
   /** @param {{selector: string}} params */
