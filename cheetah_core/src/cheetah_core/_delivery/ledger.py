@@ -191,8 +191,7 @@ class Ledger:
             verdict = await self._dispatcher.dispatch(admitted)
         else:
             verdict = Verdict(execution.id, False, admitted)
-        with trio.CancelScope(shield=True):
-            verdict, result = await seal(verdict, execution.blobs)
+        verdict, result = await seal(verdict, execution.blobs)
         execution.result = result
         code = f" ({verdict.error.code})" if verdict.error else ""
         log.log(

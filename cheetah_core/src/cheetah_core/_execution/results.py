@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import trio
+
 from .._api.blobs import Blobs
 from ..protocol import (
     MAX_DEPTH,
@@ -93,7 +95,9 @@ async def seal(verdict: Verdict, blobs: Blobs) -> tuple[Verdict, bytes]:
     try:
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise OSError(f"it is over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
-        return verdict, result.model_copy(update={"payload_blob": await blobs.put(payload)}).line()
+        with trio.CancelScope(shield=True):
+            blob = await blobs.put(payload)
+        return verdict, result.model_copy(update={"payload_blob": blob}).line()
     except OSError as error:
         log.error("command %s: its payload of %d bytes is lost: %s", verdict.id, len(payload), error)
         reason = f"the agent could not store it: {error.strerror or error}"

@@ -1,6 +1,7 @@
 """JSON as every side of Cheetah reads and writes it, and the limits on it."""
 
 import json
+from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any
 
 from jiter import from_json
@@ -10,13 +11,16 @@ from ._errors import Refused, Unreachable
 MAX_MESSAGE_BYTES = 1024 * 1024
 MAX_DEPTH = 100
 
-_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False)
+# Made once. `JSONEncoder.encode` makes one for each call, which takes longer than a small message does.
+_encoder = c_make_encoder(
+    None, json.JSONEncoder().default, encode_basestring, None, ":", ",", False, False, False
+)
 
 
 def encode(value: Any, *, max_depth: int | None = None) -> bytes:
     """Compact UTF-8 JSON on one line. Raises `Refused` for whatever JSON cannot hold exactly."""
     try:
-        data = _encoder.encode(value).encode()
+        data = "".join(_encoder(value, 0)).encode()
     except RecursionError:
         raise _too_deep(max_depth or MAX_DEPTH) from None
     except UnicodeEncodeError:
@@ -44,7 +48,7 @@ def splice(head: dict[str, Any], **encoded: bytes) -> bytes:
     """``head``, which is not empty, as JSON with more members that are JSON already."""
     if not encoded:
         return encode(head)
-    members = b",".join(b'"%s":%s' % (key.encode(), value) for key, value in encoded.items())
+    members = b",".join([b'"%s":%s' % (key.encode(), value) for key, value in encoded.items()])
     return b"%s,%s}" % (encode(head)[:-1], members)
 
 

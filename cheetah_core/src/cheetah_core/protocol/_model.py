@@ -36,6 +36,11 @@ class Model(BaseModel):
     )
 
 
+def empty(kind: type[list[Any] | dict[str, Any]], **field: Any) -> Any:
+    """A field that is empty by default. Given as a value, that would be deep-copied for each message."""
+    return Field(default_factory=kind, json_schema_extra={"default": kind()}, **field)
+
+
 class Tolerant(Model):
     """For what another version of Cheetah may have written: a key that this one does not know is ignored."""
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ._capture import MAX_MS, Capture
-from ._model import WHOLE, ActionName, CommandId, Model, Sha256
+from ._model import WHOLE, ActionName, CommandId, Model, Sha256, empty
 
 TargetId = Annotated[int, WHOLE] | Annotated[str, Field(max_length=256)]  # Which one of its kind.
 Target = Annotated[dict[ActionName, TargetId], Field(max_length=1)]
@@ -26,7 +26,7 @@ class Work(Model):
     """What is to be done. A command and a job's step both say this much."""
 
     action: ActionName = Field(description="Its name, as the agent advertises it.")
-    params: dict[str, Any] = Field(default={}, description="They must fit the action's schema.")
+    params: dict[str, Any] = empty(dict, description="They must fit the action's schema.")
     target: Target | None = Field(default=None, description="One kind of target and its id.")
     capture: Capture | None = Field(default=None, description="The evidence to take afterwards.")
     timeout_ms: Annotated[int, Field(gt=0, le=MAX_MS), WHOLE] | None = Field(
@@ -36,8 +36,8 @@ class Work(Model):
         default=False,
         description="True if the caller will write input, or the id of input that it has stored.",
     )
-    also: list[ActionName] = Field(
-        default=[], max_length=8, description="Further actions whose effect it has. Each must be allowed too."
+    also: list[ActionName] = empty(
+        list, max_length=8, description="Further actions whose effect it has. Each must be allowed too."
     )
 
 
@@ -52,9 +52,7 @@ class Order(Work):
 class Step(Work):
     """One step of a job."""
 
-    blobs: list[Sha256] = Field(
-        default=[], max_length=64, description="Uploaded blobs that the agent may read."
-    )
+    blobs: list[Sha256] = empty(list, max_length=64, description="Uploaded blobs that the agent may read.")
     input_optional: bool = Field(default=False, description="An agent too old for input runs it without.")
 
 
@@ -64,7 +62,7 @@ class Handling(Model):
     queue_ms: Annotated[int, Field(ge=0, le=MAX_MS), WHOLE] | None = Field(
         default=None, description="How long to wait for an agent that is offline."
     )
-    tags: list[Tag] = Field(default=[], max_length=16, description="To find it by in history.")
+    tags: list[Tag] = empty(list, max_length=16, description="To find it by in history.")
     sensitive: _Sensitive = False
 
 

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field
 from ._descriptors import Capabilities, Descriptor
 from ._errors import Refused
 from ._json import check_size, decode, splice
-from ._model import ActionName, CommandId, Model, Sha256, Tolerant, validate
+from ._model import ActionName, CommandId, Model, Sha256, Tolerant, empty, validate
 from ._outcomes import Blob, Error, Loss, Outcome, Payload, Record, StreamSummary
 from ._requests import CommandRequest, Order
 from ._status import FinalStatus
@@ -83,7 +83,7 @@ class Inventory(Frame):
     commands: dict[ActionName, list[CommandId]] = Field(
         description="The ids of all that it holds, running or finished, by action."
     )
-    sensitive: list[CommandId] = Field(default=[], description="Those of them that are sensitive, or may be.")
+    sensitive: list[CommandId] = empty(list, description="Those of them that are sensitive, or may be.")
 
 
 class Waiting(AboutCommand):
@@ -116,12 +116,12 @@ class Result(AboutCommand):
     cancel_requested: bool = Field(default=False, description="A cancel reached it, also if too late.")
     lease_lost: bool = Field(default=False, description="Its target's lease ended while it ran.")
     payload_lost: bool = Field(default=False, description="It had a payload, which the agent could not keep.")
-    lost: list[Loss] = Field(default=[], description="What the command made that could not be kept, and why.")
+    lost: list[Loss] = empty(list, description="What the command made that could not be kept, and why.")
     exit_code: int | None = Field(default=None, description="The program's, if the action ran one.")
     payload: Payload | None = Field(default=None, description="If it takes at most 256 KiB.")
     payload_blob: Blob | None = Field(default=None, description="In place of a larger payload.")
     has_blobs: bool = Field(default=False, description="Whether the handler stored any.")
-    streams: dict[_Short, StreamSummary] = Field(default={}, max_length=16, description="By name.")
+    streams: dict[_Short, StreamSummary] = empty(dict, max_length=16, description="By name.")
     output_tail: str = Field(
         default="", description="Unacknowledged output of up to 32 KiB, as stored, in base64."
     )
@@ -206,7 +206,7 @@ class Command(AboutCommand, Order):
     type = "command"
     caller: str = Field(default="", description="The name of the token that sent it.")
     deliver_by_ms: int | None = Field(default=None, description="On the agent's clock. Later, it is refused.")
-    definitions: dict[str, Sha256] = Field(default={}, description="The registry's parsers, by output key.")
+    definitions: dict[str, Sha256] = empty(dict, description="The registry's parsers, by output key.")
 
 
 class Cancel(AboutCommand):
@@ -376,7 +376,7 @@ class Reply(Tolerant):
     error: Failure | None = Field(default=None, description="In place of all the rest.")
     outcome: Outcome | None = Field(default=None, description="Where the command stands.")
     record: Record | None = Field(default=None, description="Of a command that has ended.")
-    events: list[Any] = Field(default=[], description="Progress, in order.")
+    events: list[Any] = empty(list, description="Progress, in order.")
     after: int = Field(default=-1, description="To ask for the next events with.")
     done: bool = Field(default=False, description="There will be no more events.")
 

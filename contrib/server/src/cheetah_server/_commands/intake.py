@@ -27,6 +27,7 @@ from .._store.transitions import ending
 
 DEFAULT_WINDOW_MS = 30_000  # How long a command with no queue_ms may take to reach an agent that is online.
 
+_SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
 _ENVELOPE_BYTES = 2048  # Room in a message for what the server adds.
 # All the fields of a request that have no column of their own.
 _OPTIONS = [
@@ -65,7 +66,7 @@ class Intake:
     def request_mac(self, caller: Caller, request: Model) -> bytes:
         """Tells whether two requests are the same, without keeping either's secrets."""
         body = request.model_dump(exclude={"id"}, exclude_defaults=True)
-        return self.vault.mac(json.dumps([caller.name, body], sort_keys=True).encode())
+        return self.vault.mac(_SORTED.encode([caller.name, body]).encode())
 
     def idempotency_mac(self, caller: Caller, key: str | None) -> bytes | None:
         return self.vault.mac(encode([caller.name, key])) if key else None

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import os
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,9 @@ from .sql.database import Database
 _MIB = 1024 * 1024
 _RESERVE_BYTES = 512 * _MIB
 _BALLAST_BYTES = 16 * _MIB
+_GIB = 1024 * _MIB
 _EVERY_S = 1
+_AMPLE_S = 0.1  # How long a reading holds on a disk with far more room than could be filled meanwhile.
 
 log = logging.getLogger("cheetah.server")
 
@@ -75,6 +78,7 @@ class Space:
         self._blobs = disk(blob_folder, "blobs")
         self._disks = [each for each in (self._database, self._blobs) if each]
         self._ballast = Path(f"{database_file}.ballast")
+        self._due = 0.0
         self._look()  # On a full disk, starting needs the ballast's room too.
 
     @property
@@ -88,8 +92,10 @@ class Space:
         return not (self._database and self._database.is_short(for_new_work=False))
 
     def require_for_new_work(self) -> None:
-        if self._database:  # That one is local, and so answers at once.
+        if self._database and time.monotonic() >= self._due:  # That one is local, and so answers at once.
             self._database.measure()
+            is_ample = self._database.free > 2 * self._database.reserve + _GIB
+            self._due = time.monotonic() + _AMPLE_S * is_ample
         for disk in self._disks:
             disk.require(for_new_work=True)
 

@@ -46,9 +46,10 @@ class Prepared:
         order = compiled.positiontup
 
         def bind(row: Row) -> Any:
-            values = {**constants, **row}
+            values = constants | row
             for name, kind in as_json:
-                values[name] = kind.process_bind_param(values[name], dialect)
-            return values if order is None else [values[name] for name in order]
+                if (value := values[name]) is not None:
+                    values[name] = kind.process_bind_param(value, dialect)
+            return values if order is None else [*map(values.__getitem__, order)]
 
         return str(compiled), bind

@@ -21,6 +21,7 @@ from cheetah_core.support import open_lock
 
 _LOCK_WAIT_S = 10
 _OLDEST = (3, 35)  # The first with RETURNING.
+_LOOK_EVERY = 8
 _LOG_BYTES = 16 * 1024 * 1024
 
 
@@ -95,10 +96,13 @@ class Log:
         self.scrub_asked = False
         self.write_failed = False
         self._path = Path(f"{engine.url.database}-wal")
-        self._stuck_at_bytes = 0
+        self._stuck_at_bytes = self._turns = 0
 
     def tend(self, connection: sa.Connection) -> None:
         """For the writer, before each transaction."""
+        self._turns += 1
+        if self._turns % _LOOK_EVERY and not (self.scrub_asked or self.write_failed):
+            return
         size = self._size()
         self._stuck_at_bytes = min(self._stuck_at_bytes, size)
         if self.scrub_asked:
