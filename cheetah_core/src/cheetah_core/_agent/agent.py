@@ -126,6 +126,7 @@ class Agent:
                 runtime.files.track_staging(self._state_dir / "staging")
                 await ledger.recover()
                 nursery.start_soon(journal.serve)
+                nursery.start_soon(ledger.serve)
                 nursery.start_soon(events.serve)
                 self._link = Link(runtime, ledger, events, endpoint, journal.id)
                 nursery.start_soon(self._link.serve, task_status.started)

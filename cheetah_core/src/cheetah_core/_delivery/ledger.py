@@ -5,9 +5,9 @@ remembered after that, so a handler never starts twice.
 """
 
 import logging
+import math
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -39,6 +39,7 @@ _READ_ONLY_JOURNAL_DELAY_S = 0.1
 # A query's answer is worth nothing after a crash, and a busy server must not make a whole fleet sync its disks.
 _QUERY_JOURNAL_DELAY_S = 10
 _OUTPUT_JOURNAL_DELAY_S = 1  # Output that is on its way would have to go to disk with it.
+_KEEPING_PAUSE_S = 0.002  # So that many results are gone through once, and not once for each.
 _RECOVERY_LIMIT_S = 30
 
 log = logging.getLogger("cheetah.agent")
@@ -78,6 +79,8 @@ class Ledger:
         self._dispatcher = Dispatcher(runtime, self._record_start)
         self._acknowledged: dict[str, None] = {}
         self._waited: set[Execution] = set()
+        self._unkept: dict[Execution, float] | None = {}  # Results, and when each is due in the journal.
+        self._nap = trio.CancelScope()
 
     async def recover(self) -> None:
         """Take up what the last run left: results not yet acknowledged, and handlers that it died in."""
@@ -149,6 +152,8 @@ class Ledger:
             return
         del self.table[command_id]
         self._waited.discard(execution)
+        if self._unkept:
+            self._unkept.pop(execution, None)
         execution.acknowledged.set()
         execution.close()
         if execution.is_spooled:
@@ -203,22 +208,40 @@ class Ledger:
             extra={**about, "status": verdict.status},
         )
         execution.kept = None
-        verdict = replace(verdict, payload=None)
         execution.offer()
         self.changed.notify()
         delay_s = _QUERY_JOURNAL_DELAY_S if execution.action in QUERIES else _READ_ONLY_JOURNAL_DELAY_S
         due = trio.current_time() + (SHARING_S if execution.journalled else delay_s)
         if execution.streams and not execution.streams.is_settled:
             due += _OUTPUT_JOURNAL_DELAY_S
-        try:
-            with trio.move_on_at(due):
-                await execution.acknowledged.wait()
-        finally:
-            if not execution.acknowledged.is_set():
-                await self._keep(execution, result, verdict)
+        if self._unkept is None:  # The agent is being cancelled.
+            await self._keep(execution)
+        else:
+            self._unkept[execution] = due
+            if due < self._nap.deadline:
+                self._nap.deadline = due
         if command.sensitive:
             await execution.acknowledged.wait()
             await self._journal.scrub()
+
+    async def serve(self) -> None:
+        """Journal the results that the server does not take in time, and when cancelled all that are left."""
+        assert self._unkept is not None
+        try:
+            while True:
+                self._nap = trio.CancelScope(deadline=min(self._unkept.values(), default=math.inf))
+                with self._nap:
+                    await trio.sleep_forever()
+                await trio.sleep(_KEEPING_PAUSE_S)
+                now = trio.current_time()
+                for execution in [each for each, due in self._unkept.items() if due <= now]:
+                    del self._unkept[execution]
+                    self._nursery.start_soon(self._keep, execution)
+        finally:
+            left, self._unkept = self._unkept, None
+            async with trio.open_nursery() as nursery:
+                for execution in left:
+                    nursery.start_soon(self._keep, execution)
 
     async def _record_start(self, execution: Execution) -> None:
         execution.journalled = True
@@ -227,7 +250,9 @@ class Ledger:
         except JournalError as error:
             raise ActionError("journal_error", f"the agent cannot write its journal: {error}") from None
 
-    async def _keep(self, execution: Execution, result: bytes, verdict: Verdict) -> None:
+    async def _keep(self, execution: Execution) -> None:
+        if (result := execution.result) is None or execution.acknowledged.is_set():
+            return
         execution.journalled = True
         if execution.streams:
             try:
@@ -242,7 +267,7 @@ class Ledger:
                 await self._journal.finish(execution.id, execution.action, result)
             except JournalError as error:
                 log.error("command %s: cannot journal its result: %s", execution.id, error)
-                result = with_loss(verdict.result().line(), f"the agent could not journal it: {error}")
+                result = with_loss(result, f"the agent could not journal it: {error}")
             else:
                 break
         if execution.acknowledged.is_set():

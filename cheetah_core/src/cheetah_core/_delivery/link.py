@@ -112,6 +112,8 @@ class _Conversation:
         self._reporting: set[Execution] = set()
         self._carried: set[Execution] = set()
         self._silence_s: float = _HANDSHAKE_S
+        self._heard_at = trio.current_time()
+        self._is_welcome = trio.Event()
         self._quick_s = 0.0
         self._state_due = trio.Event()
         self._starting: list[Execution] = []
@@ -148,13 +150,12 @@ class _Conversation:
 
     async def serve(self, waiting_for_ready: list[Callable[[], None]]) -> None:
         self._nursery.start_soon(self._write)
+        self._nursery.start_soon(self._notice_silence)
         self.send(self._link.hello.model_copy(update={"clock_ms": clock_ms()}))
         try:
             while True:
-                with trio.move_on_after(self._silence_s) as silence:
-                    frame = await self._connection.receive()
-                if silence.cancelled_caught:
-                    raise Unreachable(f"the server has been silent for {self._silence_s:g} s")
+                frame = await self._connection.receive()
+                self._heard_at = trio.current_time()
                 for line in frames.lines(frame):
                     message = self._read(line)
                     self._obey(message, line)
@@ -209,6 +210,7 @@ class _Conversation:
 
     def _begin(self, heartbeat_s: float) -> None:
         self._silence_s = heartbeat_s * _MISSED_HEARTBEATS
+        self._is_welcome.set()
         self._nursery.start_soon(self._beat, heartbeat_s)
         if self._ledger.draining:
             self.send(frames.Draining())
@@ -230,6 +232,13 @@ class _Conversation:
     async def _propose_credential(self) -> None:
         self.send(frames.NextCredential(sha256=await self._link.endpoint.propose()))
 
+    async def _notice_silence(self) -> None:
+        with trio.move_on_after(self._silence_s):
+            await self._is_welcome.wait()  # Which may shorten the limit.
+        while trio.current_time() < (limit := self._heard_at + self._silence_s):
+            await trio.sleep_until(limit)
+        raise Unreachable(f"the server has been silent for {self._silence_s:g} s")
+
     async def _beat(self, interval_s: float) -> None:
         while True:
             await trio.sleep(interval_s)
@@ -239,8 +248,14 @@ class _Conversation:
         while True:
             while not self._outbox:
                 await self._outbox_filled.wait()
-            async with self._sending:
+            try:
+                self._sending.acquire_nowait()
+            except trio.WouldBlock:
+                await self._sending.acquire()
+            try:
                 await self._connection.send(take_frame(self._outbox))
+            finally:
+                self._sending.release()
 
     async def _report_starts(self) -> None:
         """A quick command's result says that it started, so only the others need word of starting or waiting."""

@@ -102,3 +102,10 @@ def count_held(connection: sa.Connection, caller: str | None) -> int:
 
 def delete_ended(connection: sa.Connection, command_id: str) -> None:
     connection.execute(commands.delete().where(c.id == command_id, ~c.unsettled))
+
+
+def any_waiting_since(connection: sa.Connection, since: int) -> bool:
+    # "+ 0" keeps the planner from walking all of history by time.
+    return (
+        connection.scalar(sa.select(c.seq).where(c.unsettled, c.created_at + 0 <= since).limit(1)) is not None
+    )

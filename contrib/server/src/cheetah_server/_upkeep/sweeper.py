@@ -16,6 +16,7 @@ from .._delivery.link import AgentLink
 from .._store import Connection, Database, Row, agents, commands, jobs, nodes, settings, transitions
 
 _TICK_S = 1
+_YOUNG_MS = 100  # A command that is younger is probably about to end by itself.
 _NODE_LOST_MS = 10_000
 
 log = logging.getLogger("cheetah.server")
@@ -72,6 +73,8 @@ class Sweeper:
         listening_ms = (time.monotonic() - self._healthy_since) * 1000
         if listening_ms > _NODE_LOST_MS:
             nodes.remove_silent(connection, now - _NODE_LOST_MS)
+        if not commands.any_waiting_since(connection, now - _YOUNG_MS):
+            return was_alive, []
         ended = [
             *transitions.deny_unauthorized(connection, now),
             *transitions.expire_overdue(connection, now),
