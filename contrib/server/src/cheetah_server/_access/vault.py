@@ -16,7 +16,8 @@ class Vault:
 
     def __init__(self, connection: Connection) -> None:
         self._cipher = AESGCM(settings.get_or_create(connection, "seal_key", lambda: os.urandom(32)))
-        self._mac_key = settings.get_or_create(connection, "mac_key", lambda: os.urandom(32))
+        mac_key = settings.get_or_create(connection, "mac_key", lambda: os.urandom(32))
+        self._mac = hmac.new(mac_key, digestmod="sha256")
 
     def seal(self, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
@@ -34,4 +35,5 @@ class Vault:
         return Cipher(algorithms.AES(self.mac(b"stored input")), modes.CTR(nonce)).encryptor()
 
     def mac(self, data: bytes) -> bytes:
-        return hmac.digest(self._mac_key, data, "sha256")
+        (mac := self._mac.copy()).update(data)
+        return mac.digest()

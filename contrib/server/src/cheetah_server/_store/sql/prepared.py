@@ -4,6 +4,8 @@ SQLAlchemy's work around an execution takes longer than SQLite takes to do it.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,45 +13,56 @@ import sqlalchemy as sa
 from .tables import Json, Row
 
 _Binder = Callable[[Row], Any]
+_MOST_VARIANTS = 256
+
+
+def _given(row: Row) -> tuple[str, ...]:
+    return tuple([key for key, value in row.items() if value is not None])
 
 
 class Prepared:
-    """Every row given to it has the same keys, and results come back as the driver's own tuples."""
+    """Every row given to it has the same keys, and results come back as the driver's own tuples.
 
-    def __init__(self, statement: sa.ClauseElement) -> None:
+    It is compiled for each set of keys that are null, since a driver binds a null more slowly than a value.
+    """
+
+    def __init__(self, statement: Any) -> None:
         self._statement = statement
-        self._compiled: dict[str, tuple[str, _Binder]] = {}
+        self._compiled = lru_cache(_MOST_VARIANTS)(self._compile)
 
     def run(self, connection: sa.Connection, rows: Sequence[Row]) -> Any:
-        dialect = connection.dialect
-        if dialect.name not in self._compiled:
-            self._compiled[dialect.name] = self._compile(dialect, list(rows[0]))
-        text, bind = self._compiled[dialect.name]
-        cursor = connection.connection.cursor()
+        dialect, cursor, keys = connection.dialect, connection.connection.cursor(), tuple(rows[0])
         try:
-            if len(rows) == 1:
-                cursor.execute(text, bind(rows[0]))
-            else:
-                cursor.executemany(text, [bind(row) for row in rows])
+            for given, alike in groupby(rows, _given):
+                text, bind = self._compiled(dialect, keys, given)
+                if len(values := [*map(bind, alike)]) == 1:
+                    cursor.execute(text, values[0])
+                else:
+                    cursor.executemany(text, values)
         except dialect.loaded_dbapi.Error as error:
             raise sa.exc.DBAPIError.instance(
                 None, None, error, dialect.loaded_dbapi.Error, dialect=dialect
             ) from error
         return cursor
 
-    def _compile(self, dialect: sa.Dialect, keys: list[str]) -> tuple[str, _Binder]:
-        compiled: Any = self._statement.compile(dialect=dialect, column_keys=keys)
-        constants = {name: bind.value for bind, name in compiled.bind_names.items() if name not in keys}
-        as_json = [
-            (name, bind.type) for bind, name in compiled.bind_names.items() if isinstance(bind.type, Json)
-        ]
+    def _compile(self, dialect: sa.Dialect, keys: Sequence[str], given: Sequence[str]) -> tuple[str, _Binder]:
+        nulls = {key: sa.null() for key in keys if key not in given}
+        statement = self._statement.values(nulls) if nulls else self._statement
+        compiled = statement.compile(dialect=dialect, column_keys=list(given))
+        names: dict[sa.BindParameter[Any], str] = compiled.bind_names
+        constants = {name: bind.value for bind, name in names.items() if name not in keys}
         order = compiled.positiontup
+        converted: list[tuple[str, Callable[[Any], Any]]] = []
+        for parameter, name in names.items():
+            if isinstance(parameter.type, Json):
+                converted.append((name, partial(parameter.type.process_bind_param, dialect=dialect)))
+            elif isinstance(parameter.type, sa.Boolean) and not dialect.supports_native_boolean:
+                converted.append((name, int))
 
         def bind(row: Row) -> Any:
             values = constants | row
-            for name, kind in as_json:
-                if (value := values[name]) is not None:
-                    values[name] = kind.process_bind_param(value, dialect)
+            for name, convert in converted:
+                values[name] = convert(values[name])
             return values if order is None else [*map(values.__getitem__, order)]
 
         return str(compiled), bind
