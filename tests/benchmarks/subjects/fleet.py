@@ -26,7 +26,7 @@ PER_PROCESS = 250
 _SWARM = (sys.executable, Path(__file__).parents[1] / "swarm.py")
 
 
-def _start_agents(deployment, stack, names):
+def start_agents(deployment, stack, names):
     groups = [names[first : first + PER_PROCESS] for first in range(0, len(names), PER_PROCESS)]
     at_once = len(os.sched_getaffinity(0))
     for first in range(0, len(groups), at_once):
@@ -61,9 +61,9 @@ async def run(options, folder):
     with Deployment(folder) as deployment, ExitStack() as stack:
         server = deployment.start_server().process.pid
         empty = resident(server)
-        _start_agents(deployment, stack, names[:few])
+        start_agents(deployment, stack, names[:few])
         small = await _time_pings(deployment, names[:few], rounds)
-        _start_agents(deployment, stack, names[few:])
+        start_agents(deployment, stack, names[few:])
         large = await _time_pings(deployment, names, rounds)
         each = (resident(server) - empty) / many
     yield Row(

@@ -44,7 +44,7 @@ class Offers:
             if name not in known:
                 return (
                     key,
-                    f"none of the agents has the action {name!r}{did_you_mean(name, known, cutoff=0.4)}",
+                    f"none of the agents has the action {name!r}{did_you_mean(name.lower(), known, cutoff=0.4)}",
                 )
         descriptors = [actions[action] for actions in self.agents if action in actions]
         kind = next(iter(target or ()), None)

@@ -79,7 +79,8 @@ def next_turn(request: JobRequest, member: Row, halted: Row | None, now: int) ->
             return Turn("failed" if is_recovering else "cancelled", number + 1, reason=reason or stopped)
         return Turn(state, number + 1, reason=reason)
 
-    if halted and not is_recovering and (member["cancel_requested"] or member["due_at"]):
+    was_cut_short = member["status"] == "cancelled" or member["cancel_requested"] or member["due_at"]
+    if halted and was_cut_short and not is_recovering:
         return Turn("cancelled", reason=stopped, in_doubt=member["unsettled"] or None)
     attempts = member["steps"].count(number)
     if _is_known_failure(member) and attempts <= step.retries and not halted:

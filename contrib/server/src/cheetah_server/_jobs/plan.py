@@ -102,7 +102,7 @@ def draw_up(request: JobRequest, members: list[Row], descriptors: list[list[Any]
         for step, template in zip(request.all_steps, templates, strict=True)
     ]
     count = len(request.steps)
-    filled = {"steps": steps[:count], "on_failure": steps[count:], "vars": {} if varies else None}
+    filled: Row = {"steps": steps[:count], "on_failure": steps[count:], "vars": {} if varies else None}
     used = [  # An empty kind stands for a param that is filled in as plain text.
         {param: each.get(param, "") for param in template.params}
         for each, template in zip(syntax, templates, strict=True)

@@ -17,13 +17,16 @@ from .._access import policy
 from .._access.caller import Caller
 from .._access.tokens import caller_by_id
 from .._access.vault import Vault
+from .._agents.connected import Connected
 from .._agents.descriptions import indexed
 from .._cluster.signals import Signals
 from .._commands.intake import Content, Intake
 from .._config import ServerConfig
+from .._delivery.link import AgentLink
 from .._store import Connection, Database, Row, agents, commands, delivery, jobs, parsers, steps, transitions
 from .._store.space import Space
 from .course import Turn, conclusion, next_turn
+from .dispatch import dispatch
 from .late import member_change, take_late_outcomes
 from .plan import Plan, from_bytes
 
@@ -43,6 +46,7 @@ class Rollout:
     signals: Signals
     vault: Vault
     intake: Intake
+    connected: Connected[AgentLink]
     plans: dict[str, Plan] = field(default_factory=dict)  # One never changes, so it is unsealed once.
 
     async def serve(self) -> None:
@@ -75,17 +79,15 @@ class Rollout:
             self.signals.fire("job", job_id)
             return
         if move is not None:
-            ended = [row for row in move.stored if row["status"] in FINAL]
-            self.signals.announce(
-                ended, {row["agent_id"] for row in move.stored if row["status"] == "queued"}
-            )
+            self.signals.announce(row for row in move.stored if row["status"] in FINAL)
+            queued = [row for row in move.stored if row["status"] == "queued"]
+            dispatch(self.database, self.signals, self.connected, queued)
             self.signals.fire("job", job_id)
             if len(move.members) >= _COMMANDS_PER_MOVE:
                 self.signals.fire_here("job_due", job_id)
             for due_at in {member["due_at"] for member in move.members} - {None}:
-                pause_s = (
-                    due_at + 1 - self.database.now()
-                ) / 1000  # The sweeper would be up to a second late.
+                # The sweeper would be up to a second late.
+                pause_s = (due_at + 1 - self.database.now()) / 1000
                 asyncio.get_running_loop().call_later(pause_s, self.signals.fire_here, "job_due", job_id)
 
 

@@ -95,6 +95,10 @@ class _Reader:
     def _peek(self, count: int = 1) -> str:
         return self.text[self.at : self.at + count]
 
+    def _up_to(self, char: str) -> str:
+        end = self.text.find(char, self.at)
+        return self.text[self.at : end if end >= 0 else None]
+
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if match := pattern.match(self.text, self.at):
             self.at = match.end()
@@ -111,7 +115,7 @@ class _Reader:
         depth = 0
         while self._take(_BLANKS) and (char := self._peek()):
             if char == "#":
-                comment = self.text[self.at :].partition("\n")[0]
+                comment = self._up_to("\n")
                 self.line.quotes += [_in_comment] * comment.count(HOLE)
                 self.at += len(comment)
             elif self._peek(2) == "((":
@@ -160,7 +164,7 @@ class _Reader:
             raise _unread("a `$(...)` of several lines before a here-document")
         for end, is_expanded, is_indented in documents:
             while self._peek():
-                line = self.text[self.at :].partition("\n")[0]
+                line = self._up_to("\n")
                 self.at += len(line) + 1
                 if (line := line.lstrip("\t") if is_indented else line) == end:
                     break
@@ -195,8 +199,8 @@ class _Reader:
         if char == '"':
             return self._double_quotes(in_braces=False)
         if char == "'":
-            inside, is_closed, _ = self.text[self.at :].partition("'")
-            if not is_closed:
+            inside = self._up_to("'")
+            if self.at + len(inside) == len(self.text):
                 raise _unread("a quote that is not closed")
             self.line.quotes += [_in_single_quotes] * inside.count(HOLE)
             self.at += len(inside) + 1

@@ -99,7 +99,7 @@ async def open_node(
         cleaner = Cleaner(config.retention, database, blobs, space, erasure, metrics)
 
         tasks.keep_running(lambda: space.serve(database))
-        tasks.keep_running(Rollout(config, database, space, signals, vault, intake).serve)
+        tasks.keep_running(Rollout(config, database, space, signals, vault, intake, connected).serve)
         tasks.keep_running(
             Sweeper(identity, config.agent_lost_after, database, signals, tasks, metrics, connected).serve
         )

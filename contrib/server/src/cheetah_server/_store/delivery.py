@@ -26,6 +26,7 @@ UNKNOWN_CALLER = "(unknown)"  # No token can have this name.
 
 _INSERT = Prepared(commands.insert().inline())
 _FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT))
+_SEND = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), QUEUED))
 _START = commands.update().where(c.id == sa.bindparam("command_id"), c.status == "sent")
 _EPOCHS = sa.select(agents.c.id, agents.c.epoch).order_by(agents.c.id).with_for_update(read=True)
 _EPOCH_OF_ONE = Prepared(_EPOCHS.where(agents.c.id == sa.bindparam("id")))
@@ -129,6 +130,17 @@ def claim(
     if renewals := [row["id"] for row in urgent if row["status"] == "queued"][:spare]:
         claimed += send(c.id.in_(renewals))
     return with_content(connection, claimed), [row["id"] for row in urgent if row["cancel_requested"]]
+
+
+def send_chosen(connection: sa.Connection, chosen: list[tuple[Epoch, Row]], now: int) -> dict[str, Row]:
+    """Mark commands as sent, those that are still queued. Returns them by id, with their content."""
+    current, sent = _current(connection, (epoch for epoch, _ in chosen)), []
+    for epoch, row in chosen:
+        change = epoch.sent(now)
+        is_current = (epoch.agent_id, epoch.number) in current
+        if is_current and _SEND.run(connection, [{"command_id": row["id"], **change}]).rowcount:
+            sent.append(row | change)
+    return {row["id"]: row for row in with_content(connection, sent)}
 
 
 def reconcile(
