@@ -29,6 +29,7 @@ def test_a_deploy_ships_a_file_fills_in_names_and_is_shown_as_a_grid(fleet, cli,
     assert "exec (on_failure)" in cli(*run, "--dry-run").out
     assert not (fleet.root / "web-1").exists()
     done = cli(*run, status=1)
+    assert done.err.count("web-2: step 2 (health) failed 2 times; on_failure follows") == 1
     assert "web-2 | undo 2 {{b}}; c\n" in done.out
     assert "web-2: step 2 of 2, health: applied, exit code 1, at attempt 2; on_failure ran\n" in done.out
 

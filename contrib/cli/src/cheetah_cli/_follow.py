@@ -117,6 +117,8 @@ async def follow_job(
                     _introduce(view)
                 update(view["counts"])
                 for agent in view["agents"]:
+                    if not as_json and _begins_on_failure(view, agent, followed):
+                        _show.say(f"{agent['name']}: {agent['reason']['message']}; on_failure follows")
                     for command_id in agent["commands"]:
                         if command_id not in followed:
                             followed.add(command_id)
@@ -150,6 +152,11 @@ def _introduce(view: dict[str, Any]) -> None:
     _show.say(f"job {view['id']} on {_show.count(sum(view['counts'].values()), 'agent')}")
     if view["status"] == "pending_approval":
         _show.say(f"waiting for someone else to run `cheetah approve {view['id']}`")
+
+
+def _begins_on_failure(view: dict[str, Any], agent: dict[str, Any], followed: set[str]) -> bool:
+    first = len(view["steps"])
+    return first in agent["steps"] and agent["commands"][agent["steps"].index(first)] not in followed
 
 
 def _whole_output(record: Record) -> list[tuple[str, bytes]] | None:
@@ -240,12 +247,14 @@ def _result(view: dict[str, Any], agent: dict[str, Any], records: dict[str, Reco
     record, last = records[attempts[-1]], records[agent["commands"][-1]]
     if record.error and record.error.code == "agent_offline" and not number:
         return "offline", record
+    if agent["state"] == "skipped" and record.error:
+        return f"never started ({record.error.code}): {record.error.message}", record
     if reason and reason["code"] in ("agent_not_back", "step_late"):
         return reason["message"], record
     name = view["steps"][number].get("name")
     words = f"step {number + 1} of {total}, {name or record.action}: " if total > 1 or name else ""
     words += verdict(record).replace(f": {agent['name']} ", ": the agent ")
-    words += f", at attempt {len(attempts)}" if len(attempts) > 1 else ""
+    words += f", at attempt {len(attempts)}" if reason and len(attempts) > 1 else ""
     if record.runs_program and (record.payload or {}).get("output_open"):
         words += "; it left children whose output is not shown"
     if agent["steps"][-1] >= total:
@@ -270,7 +279,7 @@ def _summarize(view: dict[str, Any], records: dict[str, Record], relayed: set[st
     ):
         click.echo(
             "\n"
-            + heading(listed(names, _NAMES_IN_SUMMARY if state == "succeeded" else len(names)), state, words)
+            + heading(listed(names, len(names) if state == "failed" else _NAMES_IN_SUMMARY), state, words)
         )
         for line in body.splitlines():
             click.echo(f"  {line}")

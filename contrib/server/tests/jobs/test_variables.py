@@ -43,6 +43,17 @@ def test_an_approver_sees_what_will_run_and_a_later_label_changes_nothing(api):
     assert (command["params"], api.record(command)["params"]) == (real, {**real, "password": MASK})
 
 
+def test_a_scope_judges_the_params_as_they_are_filled_in(api, fleet):
+    (inside, outside), start = fleet(
+        2, steps=[{"action": "change", "params": {"text": "{{ v }} {{ agent.name }}"}}]
+    )
+    user = api.user(actions=["change"], params={"change": {"text": f"reload {inside.name}"}})
+    job = start(user, vars={"v": "reload"})
+    assert inside.serve()["params"] == {"text": f"reload {inside.name}"}
+    until(lambda: api("GET", f"/v1/jobs/{job['id']}")["finished_at"])
+    assert api("GET", "/v1/history", agent=outside.name)["commands"][0]["status"] == "denied"
+
+
 def test_a_retry_fills_in_the_labels_of_its_own_time_and_minds_no_stars(api):
     agent = api.agent(zone="a")
     job = api(
