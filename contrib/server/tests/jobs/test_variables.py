@@ -47,7 +47,7 @@ def test_a_scope_judges_the_params_as_they_are_filled_in(api, fleet):
     (inside, outside), start = fleet(
         2, steps=[{"action": "change", "params": {"text": "{{ v }} {{ agent.name }}"}}]
     )
-    user = api.user(actions=["change"], params={"change": {"text": f"reload {inside.name}"}})
+    user = api.user(actions=["change"], params={"change": {"text": [f"reload {inside.name}"]}})
     job = start(user, vars={"v": "reload"})
     assert inside.serve()["params"] == {"text": f"reload {inside.name}"}
     until(lambda: api("GET", f"/v1/jobs/{job['id']}")["finished_at"])

@@ -34,7 +34,11 @@ class MoveParams(PathParams):
     writes = True
     follows_links = False
 
-    to: str = Field(min_length=1, description="Its whole new path. Missing folders are made.")
+    to: str = Field(
+        min_length=1,
+        description="Its whole new path. Missing folders are made.",
+        json_schema_extra={"x-syntax": "path"},
+    )
     overwrite: bool = Field(False, description="Replace a file, link or empty folder that is there.")
 
 
