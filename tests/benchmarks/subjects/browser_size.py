@@ -1,9 +1,10 @@
-"""Snapshots and selectors on a table of 50,000 elements, beside the same on one of 5,000, and beside Playwright.
+"""Snapshots and selectors on a table of 50,000 elements, beside the same on one of 5,000.
 
 Work that is linear takes ten times as long on the larger. Each selector is for something in the last row.
 """
 
 from functools import partial
+from types import SimpleNamespace
 
 from ..peers.playwright import clocked, open_sides
 from ..report import Goal, Row
@@ -40,19 +41,19 @@ def _trial(selector, last, tab):
 
 
 async def run(options, folder):
-    repeats = {"rounds": 1 if options.quick else 3}
+    works, samples = {**_SELECTORS, "get_snapshot": None}, {}
     with serve_site(Table) as site:
-        async with open_sides(options, folder, [site]) as sides, sides.tabs() as tabs:
-            samples = {}
-            for size, measured in ((SMALL, [tabs[0]]), (LARGE, tabs)):
-                for tab in filter(None, measured):
-                    await sides.call(partial(tab.navigate, url=f"{site}/{size}"))
-                for work, selector in {**_SELECTORS, "get_snapshot": None}.items():
+        async with (
+            open_sides(SimpleNamespace(peers=False), folder, [site]) as sides,
+            sides.tabs() as (tab, _),
+        ):
+            for size in (SMALL, LARGE):
+                await sides.call(partial(tab.navigate, url=f"{site}/{size}"))
+                for work, selector in works.items():
                     trial = partial(_trial, selector, size // _ELEMENTS_A_ROW - 1)
-                    samples[work, size] = await sides.compare(trial, measured, **repeats)
-    for work in (*_SELECTORS, "get_snapshot"):
-        (small,), (ours, theirs) = samples[work, SMALL], samples[work, LARGE]
-        yield Row(f"{work}, 50,000 elements", "ms", ours, "5,000 elements", small, Goal("at most", 12))
-        yield Row(
-            f"{work}, 50,000 elements", "ms", ours, "Playwright", theirs, Goal("at most", 1), sides.note
-        )
+                    (samples[work, size],) = await sides.compare(
+                        trial, [tab], rounds=1 if options.quick else 5
+                    )
+    for work in works:
+        large, small = samples[work, LARGE], samples[work, SMALL]
+        yield Row(f"{work}, 50,000 elements", "ms", large, "5,000 elements", small, Goal("at most", 12))

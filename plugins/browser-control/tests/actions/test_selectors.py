@@ -10,6 +10,8 @@ SHOP = """<h1 id=h1>Tools</h1><div id=h2 role=heading aria-level=2>On sale</div>
     <button id=save>Save</button> <button id=all aria-expanded=true>Save  all</button> <button hidden>Save</button>
     <input id=send type=submit value=Send style=text-transform:uppercase>
     <a id=loud href=#><b style=text-transform:uppercase>Log</b> out</a>
+    <details><summary>More</summary>folded</details><textarea>drafted</textarea><script>"scripted"</script>
+    <p contenteditable style=-webkit-text-security:disc><b>dotted</b></p>
     <p id=marked><mark>Cas</mark>ablanca</p><p id=split>Don't <i hidden>not</i> <b>stop</b> "me"</p>
     <div id=blocks><div>one</div><div>two</div></div>
     <label>Email <input id=mail placeholder="you@example.com"></label><input id=alt aria-label="Other email">
@@ -31,7 +33,7 @@ def test_each_form_finds_what_it_says(show):
         "text=casablanca": "marked",
         "text=Don't stop >> nth=0": "split",
         r'text="Don\'t stop \"me\""': "split",
-        "text=not": "",
+        **dict.fromkeys(("text=not", "text=folded", "text=drafted", "text=scripted", "text=dotted"), ""),
         "text=one two": "blocks",
         "text=onetwo": "",
         'text="SEND"': "send",

@@ -147,5 +147,6 @@ export function transformed(text, { textTransform }) {
 
 /** @param {string | null | undefined} text */
 export function oneLine(text) {
-  return text ? text.replace(/[\u200b\u00ad]/g, "").replace(/\s+/g, " ").trim() : "";
+  if (!text || !/\s\s|[^\S ]|[\u200b\u00ad]/.test(text)) return text?.trim() ?? "";
+  return text.replace(/[\u200b\u00ad]/g, "").replace(/\s+/g, " ").trim();
 }

@@ -5,8 +5,8 @@ import { countReferences, referenceTo } from "./controls.js";
 import { SAID_BY, advance, drawnIn, findAll, fits, isPlain, knownAs, narrowed, outermost, withRole } from "./find.js";
 import { WIDGETS, roleOf } from "./roles.js";
 import { parseSelector } from "./selector.js";
-import { piecesIn, visibleText } from "./text.js";
-import { isDrawn, isVisible } from "./visible.js";
+import { pieceShows, piecesIn, visibleText } from "./text.js";
+import { isVisible } from "./visible.js";
 
 /** What a selector could have asked for in place of what it did. @typedef {{form: string, text: string, node: Element | Text}} Offer */
 
@@ -49,7 +49,7 @@ function nearest(scopes, step) {
   for (const { form, text, node, likeness } of ranked) {
     // Among a page's few controls, even an unlike name tells what there is.
     if (chosen.size === MAX_NEAREST || (likeness < MIN_LIKENESS && form.endsWith("text"))) break;
-    if (text && (node instanceof Text ? isDrawn(node) : isVisible(node))) chosen.set(`${form} ${text}`, { form, text: cut(text, MAX_QUOTED) });
+    if (text && (node instanceof Text ? pieceShows(node) : isVisible(node))) chosen.set(`${form} ${text}`, { form, text: cut(text, MAX_QUOTED) });
   }
   return [...chosen.values()];
 }

@@ -83,8 +83,7 @@ function referredTexts(element, trail) {
 /** @param {Element} element @param {Trail} trail */
 function labelTexts(element, trail) {
   if (!is(element, "button, input, meter, output, progress, select, textarea")) return [];
-  const inner = { ...trail, seen: new Set([...trail.seen, element]) };
-  return labelsOf(element).map((label) => oneLine(label.ariaLabel || contentOf(label, inner)));
+  return labelsOf(element).map((label) => oneLine(label.ariaLabel || contentOf(label, { ...trail, seen: new Set([...trail.seen, element]) })));
 }
 
 /** The name that the page gives an element, as against one from its content. @param {Element} element @param {Trail} trail @returns {string} */
@@ -125,6 +124,7 @@ export function placeholderOf(element) {
 
 /** Each text that labels a control, and all of them together. @param {Element} element */
 export function labelsFor(element) {
+  if (!labelsOf(element).length && !is(element, "[aria-label], [aria-labelledby]")) return [];
   const trail = trailFrom(element, false);
   const referred = referredTexts(element, trail);
   return [...referred, referred.join(" "), element.getAttribute("aria-label"), ...labelTexts(element, trail)].map(oneLine).filter(Boolean);

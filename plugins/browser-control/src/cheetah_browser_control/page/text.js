@@ -1,12 +1,12 @@
 // The text that a person sees, and the elements that hold a piece of it.
 
-import { drawnParent, is, lineage, oneLine, remembered, walk } from "./base.js";
+import { drawnParent, is, lineage, oneLine, remembered, rootOf, shadowRoots, walk } from "./base.js";
 import { isSecret } from "./secret.js";
 import { isDrawn, rangeOf } from "./visible.js";
 
 /** A text node, or a button whose text is its value. @typedef {Text | HTMLInputElement} Piece */
 
-const WORDLESS = new Set(["head", "iframe", "noscript", "script", "style", "template", "textarea", "title"]);
+const BUTTONS = "input:is([type=button], [type=reset], [type=submit])";
 
 /** @param {Piece} piece */
 function wordsOf(piece) {
@@ -17,12 +17,16 @@ function wordsOf(piece) {
 export function piecesIn(scope) {
   /** @type {Piece[]} */
   const pieces = [];
-  walk(scope, (node) => {
-    if (node instanceof Text) return /\S/.test(node.data) && pieces.push(node);
-    if (!(node instanceof Element)) return false;
-    if (node instanceof HTMLInputElement && ["button", "reset", "submit"].includes(node.type)) pieces.push(node);
-    return !WORDLESS.has(node.localName) && !(node.hasAttribute("contenteditable") && isSecret(node));
-  });
+  const take = (/** @type {Node} */ node) => {
+    if (node instanceof Text ? /\S/.test(node.data) : node instanceof HTMLInputElement && is(node, BUTTONS)) pieces.push(/** @type {Piece} */ (node));
+    return true;
+  };
+  if (rootOf(scope) !== document || shadowRoots(scope).length) walk(scope, take);
+  else {
+    // With no slots to follow, the browser's own walk does, and is several times as fast.
+    const walker = document.createTreeWalker(scope, NodeFilter.SHOW_TEXT | (scope.querySelector(BUTTONS) ? NodeFilter.SHOW_ELEMENT : 0));
+    for (let /** @type {Node | null} */ node = scope; node; node = walker.nextNode()) take(node);
+  }
   return pieces;
 }
 
@@ -35,7 +39,12 @@ export function runsOn(one, next) {
   return Math.min(Math.abs(first.left - last.right), Math.abs(last.left - first.right)) < 1;
 }
 
-const pieceShows = remembered((/** @type {Piece} */ piece) => isDrawn(piece));
+/** What a field holds is its value, and no text of the page. */
+export const pieceShows = remembered((/** @type {Piece} */ piece) => {
+  const parent = drawnParent(piece);
+  const folded = parent && is(parent, "textarea, details:not([open])");
+  return !folded && isDrawn(piece) && !(parent && is(parent, ":read-write") && lineage(parent).some(isSecret));
+});
 
 /** @type {(element: Element) => string} */
 export const visibleText = remembered((element) =>
@@ -77,11 +86,15 @@ export function holdersOf(scope, wanted) {
     return null;
   };
 
+  /** The last piece that could carry on with `rest`. @type {(rest: string) => number} */
+  const lastToFit = remembered((rest) => words.findLastIndex((text) => text && (text.startsWith(rest) || rest.startsWith(text))));
+
   words.forEach((text, index) => {
     const piece = pieces[index];
     if (text.includes(needle)) return pieceShows(piece) && holders.add(holderOf(piece));
     for (let at = text.indexOf(needle[0], text.length - needle.length + 1); at >= 0; at = text.indexOf(needle[0], at + 1)) {
-      const last = needle.startsWith(text.slice(at)) && pieceShows(piece) && follow(index, needle.slice(text.length - at));
+      const rest = needle.slice(text.length - at);
+      const last = needle.startsWith(text.slice(at)) && lastToFit(rest.trimStart()) > index && pieceShows(piece) && follow(index, rest);
       if (!last) continue;
       const around = new Set(lineage(holderOf(last)));
       holders.add(lineage(holderOf(piece)).find((each) => around.has(each)) ?? scope);
