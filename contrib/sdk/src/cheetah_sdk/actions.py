@@ -561,6 +561,8 @@ class ListDirResult(_typed.Result):
     """Whether another page follows."""
     next_cursor: str | None
     """The `cursor` for that page."""
+    skipped: list[str] | None
+    """Folders that the glob could not look into."""
 
 
 class ListFlowsResult(_typed.Result):
@@ -579,6 +581,22 @@ class ListTabsResult(_typed.Result):
     """How many there are."""
     extension: str | None
     """With that driver: connected, paused or offline."""
+
+
+class MakeDirResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    created: bool
+    """False if it was there, and then its mode stays."""
+
+
+class MovePathResult(_typed.Result):
+    path: str | None
+    """Absolute, with the links that were followed resolved."""
+    to: str | None
+    """Where it is now."""
+    atomic: bool | None
+    """False if it had to be copied to another file system."""
 
 
 class NavigateResult(_typed.Result):
@@ -787,6 +805,29 @@ class SetWorkerWindowResult(_typed.Result):
     """The tab's id."""
     window_id: int | None
     """Its window's. Null for a cooperative page."""
+
+
+class StatPathResult(_typed.Result):
+    path: str
+    """Absolute, with the links that were followed resolved."""
+    exists: bool
+    """If it does not, the rest is left out."""
+    type: Literal['file', 'directory', 'symlink', 'other'] | None
+    """A link is not followed."""
+    size: int | None
+    """In bytes."""
+    mode: str | None
+    """As octal text such as \"0644\"."""
+    owner: str | None
+    """The user's name, or its number if it has none."""
+    group: str | None
+    """The group's name, or its number if it has none."""
+    modified: str | None
+    """An ISO 8601 time in UTC."""
+    target: str | None
+    """What a link holds."""
+    sha256: str | None
+    """A file's, if it was asked for."""
 
 
 class TypeResult(_typed.Result):
@@ -1196,7 +1237,7 @@ class Dialog18(_typed.Fields):
 
 class Entry(_typed.Fields):
     name: str
-    """Within the folder."""
+    """Within the folder. With a glob, a path from there."""
     type: Literal['file', 'directory', 'symlink', 'other']
     """A link is not followed."""
     size: int
@@ -1914,8 +1955,8 @@ class _Anywhere:
             ...
 
         def restart_agent(self) -> RestartAgentResult:
-            """Answer, let running commands finish, and exit so that the service manager starts the agent
-            anew.
+            """Check that the agent would start again, drain it, and exit for the service manager to
+            restart it.
             """
             ...
 
@@ -2204,10 +2245,18 @@ class Actions(_Anywhere, _typed.ActionsBase):
             """
             ...
 
-        def list_dir(self, path: str, *, limit: int = ..., cursor: str | None = ...) -> ListDirResult:
-            """List one folder, sorted by name.
+        def list_dir(
+            self,
+            path: str,
+            *,
+            glob: str | None = ...,
+            limit: int = ...,
+            cursor: str | None = ...,
+        ) -> ListDirResult:
+            """List a folder, or what matches a glob in it, sorted by name.
 
             :param path: Absolute, or relative to the agent's workdir.
+            :param glob: Only what matches, relative to path, as in **/*.log.
             :param limit: The most entries on one page. Default: 1000.
             :param cursor: The next_cursor of the page before.
             """
@@ -2215,6 +2264,23 @@ class Actions(_Anywhere, _typed.ActionsBase):
 
         def list_flows(self) -> ListFlowsResult:
             """List the active flows and the latest closed ones."""
+            ...
+
+        def make_dir(self, path: str, *, mode: str | int | None = ...) -> MakeDirResult:
+            """Make a folder and its parents, unless it is there.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param mode: Permission bits, as octal text such as \"0644\".
+            """
+            ...
+
+        def move_path(self, path: str, to: str, *, overwrite: bool = ...) -> MovePathResult:
+            """Move or rename a file, link or folder.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param to: Its whole new path. Missing folders are made.
+            :param overwrite: Replace a file, link or empty folder that is there. Default: False.
+            """
             ...
 
         def read_file(
@@ -2286,6 +2352,14 @@ class Actions(_Anywhere, _typed.ActionsBase):
             :param dry_run: With stream: only find what would change. Default: False.
             :param follow_links: With stream: also follow links that lead out of the folder. Default:
                 False.
+            """
+            ...
+
+        def stat_path(self, path: str, *, sha256: bool = ...) -> StatPathResult:
+            """Say whether a path exists, and what it is.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param sha256: Also give a file's digest. Default: False.
             """
             ...
 
@@ -2850,8 +2924,8 @@ class _AsyncAnywhere:
             ...
 
         async def restart_agent(self) -> RestartAgentResult:
-            """Answer, let running commands finish, and exit so that the service manager starts the agent
-            anew.
+            """Check that the agent would start again, drain it, and exit for the service manager to
+            restart it.
             """
             ...
 
@@ -3140,10 +3214,18 @@ class AsyncActions(_AsyncAnywhere, _typed.AsyncActionsBase):
             """
             ...
 
-        async def list_dir(self, path: str, *, limit: int = ..., cursor: str | None = ...) -> ListDirResult:
-            """List one folder, sorted by name.
+        async def list_dir(
+            self,
+            path: str,
+            *,
+            glob: str | None = ...,
+            limit: int = ...,
+            cursor: str | None = ...,
+        ) -> ListDirResult:
+            """List a folder, or what matches a glob in it, sorted by name.
 
             :param path: Absolute, or relative to the agent's workdir.
+            :param glob: Only what matches, relative to path, as in **/*.log.
             :param limit: The most entries on one page. Default: 1000.
             :param cursor: The next_cursor of the page before.
             """
@@ -3151,6 +3233,23 @@ class AsyncActions(_AsyncAnywhere, _typed.AsyncActionsBase):
 
         async def list_flows(self) -> ListFlowsResult:
             """List the active flows and the latest closed ones."""
+            ...
+
+        async def make_dir(self, path: str, *, mode: str | int | None = ...) -> MakeDirResult:
+            """Make a folder and its parents, unless it is there.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param mode: Permission bits, as octal text such as \"0644\".
+            """
+            ...
+
+        async def move_path(self, path: str, to: str, *, overwrite: bool = ...) -> MovePathResult:
+            """Move or rename a file, link or folder.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param to: Its whole new path. Missing folders are made.
+            :param overwrite: Replace a file, link or empty folder that is there. Default: False.
+            """
             ...
 
         async def read_file(
@@ -3222,6 +3321,14 @@ class AsyncActions(_AsyncAnywhere, _typed.AsyncActionsBase):
             :param dry_run: With stream: only find what would change. Default: False.
             :param follow_links: With stream: also follow links that lead out of the folder. Default:
                 False.
+            """
+            ...
+
+        async def stat_path(self, path: str, *, sha256: bool = ...) -> StatPathResult:
+            """Say whether a path exists, and what it is.
+
+            :param path: Absolute, or relative to the agent's workdir.
+            :param sha256: Also give a file's digest. Default: False.
             """
             ...
 
