@@ -112,6 +112,16 @@ async def test_a_fleet_has_one_tool_for_each_allowed_action(fleet, home):
         assert f"cheetah history {big['id']}" in big["cut"]
 
 
+async def test_the_file_actions_reach_an_assistant_and_the_sdk_by_their_descriptors(fleet, home):
+    web = fleet.client().on("web-1")
+    assert web.make_dir(path="made/in").created
+    async with assistant(home, "--allow", "plugin:console-fs", env=fleet.env) as client:
+        assert (await tools_of(client))["stat_path"].annotations.read_only_hint
+        await call(client, "move_path", agent="web-1", path="made", to="moved")
+    assert not web.stat_path(path="made").exists
+    assert [entry.name for entry in web.list_dir(path=".", glob="**/in").entries] == ["moved/in"]
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_progress_arrives_and_a_cancel_stops_the_program(fleet, home, mode):
     async with assistant(home, "--allow", "exec", env=fleet.env, mode=mode) as client:

@@ -1,10 +1,14 @@
 """Negation and facts, and what is said of a mistake."""
 
+import json
+
 import pytest
+import sqlalchemy as sa
 
 from cheetah_core import ConfigError
 from cheetah_server import ServerConfig
 from cheetah_server._selector import parse_selector
+from cheetah_server._store.sql.migrations.versions.format_2 import _keep_scopes
 
 AGENTS = [
     {
@@ -113,3 +117,18 @@ def test_a_job_that_carries_something_needs_more_than_facts(api):
     assert "input" not in agent.serve()
     api("POST", "/v1/jobs", {"on": "@os=beos,kind=claimant", "steps": [idle]})
     assert agent.serve()["input"]
+
+
+def test_a_stored_scope_does_not_widen_now_that_its_mark_means_negation():
+    with sa.create_engine("sqlite://").connect() as database:
+        database.exec_driver_sql("CREATE TABLE tokens (id TEXT, terms BLOB)")
+        for on in ("!web-3", "role=web, !web-3", "web-[!1],!web-3"):
+            database.exec_driver_sql(
+                "INSERT INTO tokens VALUES (?, ?)", (on, json.dumps({"on": on}).encode())
+            )
+        _keep_scopes(database)
+        scopes = [
+            json.loads(terms)["on"] for (terms,) in database.exec_driver_sql("SELECT terms FROM tokens")
+        ]
+    matched = [[agent["name"] for agent in AGENTS if parse_selector(on).matches(agent)] for on in scopes]
+    assert matched == [[], [], ["web-2", "web-3"]]

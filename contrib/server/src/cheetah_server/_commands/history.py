@@ -22,7 +22,7 @@ _Time = Annotated[int, Field(ge=0, lt=2**53)]
 _PATIENCE_S = 0.12
 _BULKY_AT_LEAST = 16
 _LONGEST_STRETCH = 8192
-_LONGEST_SEARCHED = 1024
+_LONGEST_SEARCHED = 768
 _AS_STORED = re.compile(
     r"[ !#-\[\]-~]+"
 )  # What is the same in JSON, and has its case folded by any database.
@@ -65,25 +65,39 @@ def _listed(row: Row, caller: Caller) -> Row:
     return {**records.summary(row, caller), "params": params, "gist": gist(params, traits_of(row))}
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
+def _has_all(words: list[str], *parts: Any) -> bool:
+    """In the values of ``parts``, and not in their keys or their evidence."""
+    texts, left = [], list(parts)
+    while left:
+        if isinstance(part := left.pop(), dict):
+            left += [value for key, value in part.items() if key != "_capture"]
+        elif isinstance(part, list):
+            left += part
+        elif part is not None and not isinstance(part, bool):
+            texts.append(str(part))
+    text = "\n".join(texts).lower()
+    return all(word in text for word in words)
 
 
 def _shows(row: Row, caller: Caller, words: list[str]) -> bool:
-    """The database has found the words in what is stored. This looks only at what ``caller`` would be shown."""
-    error = records.outcome(row, caller)["error"] or {}
-    parts = [row["action"], error.get("code"), error.get("message")]
+    parts = [row["action"], records.outcome(row, caller)["error"]]
     if not visibility.is_withheld(row, caller):
-        params, payload = (
-            decode(visibility.shown_part(part, row, caller) or b"{}") for part in ("params", "payload")
-        )
-        parts += [params, payload | {"_capture": None}]
-    text = "\n".join(_texts(parts)).lower()
-    return all(word in text for word in words)
+        parts += [decode(visibility.shown_part(part, row, caller) or b"{}") for part in ("params", "payload")]
+    return _has_all(words, *parts)
+
+
+def _found(connection: Connection, caller: Caller, hits: list[Hit], words: list[str]) -> list[Row]:
+    """The database has sifted bytes. Words must be in what is stored and, which costs more, in what is shown."""
+    seqs = [hit.place.seq for hit in hits]
+    if not words:
+        return history.listed(connection, seqs, whole=False)
+    likely = {
+        seq
+        for seq, action, error, params, payload in history.stored_texts(connection, seqs)
+        if _has_all(words, action, error, decode(params or b"{}"), decode(payload or b"{}"))
+    }
+    whole = history.listed(connection, [seq for seq in seqs if seq in likely], whole=True)
+    return [history.as_listed(row) for row in whole if _shows(row, caller, words)]
 
 
 def _batches(hits: list[Hit], most: int) -> Iterator[list[Hit]]:
@@ -119,11 +133,10 @@ def _read(connection: Connection, caller: Caller, query: HistoryQuery) -> tuple[
     bulky, longest = 0, _LONGEST_SEARCHED if words else _LONGEST_STRETCH
     while walk.place:
         for batch in _batches(walk.stretch(entries), query.limit + 1):
-            for row in history.listed(connection, [hit.place.seq for hit in batch], whole=bool(words)):
-                if not words or _shows(row, caller, words):
-                    if len(page) == query.limit:
-                        return page, Place(page[-1]["created_at"], page[-1]["seq"])
-                    page.append(history.as_listed(row) | {"payload": None})
+            page += _found(connection, caller, batch, words)
+            if len(page) > query.limit:
+                last = page[query.limit - 1]
+                return page[: query.limit], Place(last["created_at"], last["seq"])
             bulky += batch[-1].is_bulky
             if batch[-1].is_bulky and bulky >= _BULKY_AT_LEAST and time.monotonic() > deadline:
                 return page, batch[-1].place

@@ -17,6 +17,7 @@ from .sql.engine import is_sqlite
 from .sql.tables import HAS_FAILED, Row, agents, commands, former_names, job_steps, tags
 
 _LISTED_PARAMS_BYTES = 4096
+_ANY_SIZE = 2**31 - 1
 _SIFTED_BYTES = 16 * 1024
 _ONLY_INDEXES = (
     "SET LOCAL enable_sort = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; "
@@ -183,9 +184,15 @@ class Walk:
         return sorted((Hit(Place(at, seq), bool(is_bulky)) for at, seq, is_bulky in found), reverse=True)
 
 
+def stored_texts(connection: sa.Connection, seqs: Sequence[int]) -> list[sa.Row[Any]]:
+    """Each one's ``seq``, ``action``, ``error``, ``params`` and ``payload``, with nothing masked for any reader."""
+    query = sa.select(c.seq, c.action, c.error, _params_up_to(_ANY_SIZE), c.payload)
+    return [row for batch in in_batches(seqs) for row in connection.execute(query.where(c.seq.in_(batch)))]
+
+
 def listed(connection: sa.Connection, seqs: Sequence[int], *, whole: bool) -> list[Row]:
     """Summaries in the order given, with their params if those are short. ``whole`` adds all that can be searched."""
-    params = _params_up_to(2**31 - 1 if whole else _LISTED_PARAMS_BYTES).label("params")
+    params = _params_up_to(_ANY_SIZE if whole else _LISTED_PARAMS_BYTES).label("params")
     query = sa.select(*SUMMARY, params, *([c.payload] if whole else []))
     found = {
         row["seq"]: row
@@ -197,4 +204,5 @@ def listed(connection: sa.Connection, seqs: Sequence[int], *, whole: bool) -> li
 
 def as_listed(row: Row) -> Row:
     """One that was read ``whole``, as if it had not been."""
-    return row if len(row["params"] or b"") <= _LISTED_PARAMS_BYTES else row | {"params": None}
+    is_short = len(row["params"] or b"") <= _LISTED_PARAMS_BYTES
+    return row | {"params": row["params"] if is_short else None, "payload": None}
