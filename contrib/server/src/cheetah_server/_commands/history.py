@@ -18,10 +18,11 @@ from . import records
 
 _Time = Annotated[int, Field(ge=0, lt=2**53)]
 
-# After this long a page ends where it has got to, once it has had a longest stretch or so many bulky commands.
+# After this long a page ends where it has got to, though not before it has done the least that follows.
 _PATIENCE_S = 0.12
+_STRETCH_AT_LEAST = 768
 _BULKY_AT_LEAST = 16
-_LONGEST_STRETCH = 8192
+_LONGEST_STRETCH = 4096
 _LONGEST_SEARCHED = 768
 _AS_STORED = re.compile(
     r"[ !#-\[\]-~]+"
@@ -140,7 +141,7 @@ def _read(connection: Connection, caller: Caller, query: HistoryQuery) -> tuple[
             bulky += batch[-1].is_bulky
             if batch[-1].is_bulky and bulky >= _BULKY_AT_LEAST and time.monotonic() > deadline:
                 return page, batch[-1].place
-        if entries == longest and time.monotonic() > deadline:
+        if entries >= _STRETCH_AT_LEAST and time.monotonic() > deadline:
             break
         entries = min(entries * 4, longest)
     return page, walk.place
