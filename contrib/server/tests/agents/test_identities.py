@@ -146,3 +146,18 @@ def test_an_agent_was_last_seen_before_its_server_crashed(deployment, start):
     server.start()
     found = api("GET", f"/v1/agents/{agent.name}")
     assert not found["online"] and found["seen_at"] <= crashed_at
+
+
+def test_a_rename_and_a_rotation_reach_an_agent_on_another_node(deployment, start, postgres):
+    database = ("--database", postgres.new_database(), "--blobs", deployment.folder / "blobs")
+    near, far = start(*database), start(*database)
+    agent = far.agent()
+    _rename(near, agent, "elsewhere")
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(near, "POST", "/v1/agents/elsewhere/rotate")
+        agent.expect("rotate")
+        agent.say("next_credential", sha256="b" * 64)
+        assert asking.result() == {"rotated": True}
+    agent.expect("rotated")
+    assert far("GET", "/v1/audit", event="agent.rotated")["events"][0]["subject"] == "elsewhere"
+    agent.assert_idle()

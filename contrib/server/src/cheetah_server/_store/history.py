@@ -184,7 +184,7 @@ class Walk:
         return sorted((Hit(Place(at, seq), bool(is_bulky)) for at, seq, is_bulky in found), reverse=True)
 
 
-def stored_texts(connection: sa.Connection, seqs: Sequence[int]) -> list[sa.Row[Any]]:
+def stored_texts(connection: sa.Connection, seqs: Sequence[int]) -> list[Any]:
     """Each one's ``seq``, ``action``, ``error``, ``params`` and ``payload``, with nothing masked for any reader."""
     query = sa.select(c.seq, c.action, c.error, _params_up_to(_ANY_SIZE), c.payload)
     return [row for batch in in_batches(seqs) for row in connection.execute(query.where(c.seq.in_(batch)))]
