@@ -17,7 +17,23 @@ PIECES = [
     "; touch hit;",
     "\ntouch hit\n",
 ]
-PIECES += ["'\\''", "$x", "${x}", "\\\n", "{{", "{{ v }}", "}}", "esac", "EOF", "\\'", '\\"', "$'", "a b"]
+PIECES += [
+    "'\\''",
+    "$x",
+    "${x}",
+    "\\\n",
+    "{{",
+    "{{ v }}",
+    "}}",
+    "esac",
+    "EOF",
+    "\\'",
+    '\\"',
+    "$'",
+    "a b",
+    "<(",
+    ">(touch hit)",
+]
 
 
 def fill(params, **values):

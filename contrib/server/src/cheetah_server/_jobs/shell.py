@@ -47,7 +47,12 @@ def _in_double_quotes(value: str) -> str:
 
 
 def _escaped(value: str) -> str:
-    return re.sub(r'[$`"\\]', r"\\\g<0>", value)
+    """Inside "${...}" bash acts on some punctuation however it is quoted, so there none is written as itself."""
+
+    def printed(run: re.Match[str]) -> str:
+        return "$(printf " + "".join(f"\\\\{ord(char):03o}" for char in run[0]) + ")"
+
+    return re.sub(r"""[$`"'\\(){}<>]+""", printed, value)
 
 
 def _in_quoted_braces(value: str) -> str:
@@ -210,6 +215,8 @@ class _Reader:
     def _double_quotes(self, *, in_braces: bool) -> str:
         word = ""
         while self._peek() != '"':
+            if in_braces and self._peek(2) in ("<(", ">("):
+                raise _unread("a `${...}` that shells may end at different places")
             word += self._quoted(_escaped if in_braces else _in_double_quotes, in_braces=in_braces)
         self.at += 1
         return word
