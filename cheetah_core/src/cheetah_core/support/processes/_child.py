@@ -1,6 +1,7 @@
 """A started program, from trio's side."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -120,7 +121,9 @@ async def kept_from_outliving(
         try:
             yield lambda child: pipe.write(b"%d\n" % child.pid)
         finally:
-            await keeper.end()
+            os.kill(keeper.pid, signal.SIGKILL)  # It has no children. Nor can it then be left stopped.
+            with trio.CancelScope(shield=True):
+                await keeper.wait()
 
 
 async def _outcome(survivors: Future[list[int]]) -> list[int]:

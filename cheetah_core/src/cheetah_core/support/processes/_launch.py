@@ -13,13 +13,14 @@ import re
 import resource
 import shutil
 import signal
+import stat
 import struct
 import subprocess
 import termios
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from . import _own
@@ -97,11 +98,16 @@ def _loads_like_prlimit(program: str, cwd: str, env: Mapping[str, str]) -> bool:
     """Whether it needs no more than prlimit does, whose own start will prove that much."""
     for folder in [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep):
         path = os.path.join(cwd, folder, program)
-        if os.access(path, os.X_OK) and os.path.isfile(path):
-            needs, native = _needs(path), _native()
-            settled = abs(time.time() - os.path.getmtime(path)) > _SETTLED_S
-            return settled and native is not None and needs in (native, (native[0], None))
+        if os.access(path, os.X_OK) and stat.S_ISREG((status := os.stat(path)).st_mode):
+            settled = abs(time.time() - status.st_mtime) > _SETTLED_S
+            needs = _known_needs(path, status.st_ino, status.st_ctime_ns) if settled else _needs(path)
+            return settled and (native := _native()) is not None and needs in (native, (native[0], None))
     return False
+
+
+@lru_cache(maxsize=256)
+def _known_needs(path: str, *_version: int) -> tuple[int, bytes | None] | None:
+    return _needs(path)
 
 
 def _needs(path: str) -> tuple[int, bytes | None] | None:

@@ -27,7 +27,7 @@ UNKNOWN_CALLER = "(unknown)"  # No token can have this name.
 _INSERT = Prepared(commands.insert().inline())
 _FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT))
 _SEND = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), QUEUED))
-_START = commands.update().where(c.id == sa.bindparam("command_id"), c.status == "sent")
+_START = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), c.status == sa.literal("sent")))
 _EPOCHS = sa.select(agents.c.id, agents.c.epoch).order_by(agents.c.id).with_for_update(read=True)
 _EPOCH_OF_ONE = Prepared(_EPOCHS.where(agents.c.id == sa.bindparam("id")))
 _EPOCH_OF_MANY = _EPOCHS.where(agents.c.id.in_(sa.bindparam("ids", expanding=True)))
@@ -241,7 +241,7 @@ def start(connection: sa.Connection, starts: list[tuple[Epoch, str, int]]) -> li
         if (epoch.agent_id, epoch.number) in current
     ]
     if changes:
-        connection.execute(_START, changes)
+        _START.run(connection, changes)
     return [None] * len(starts)
 
 
