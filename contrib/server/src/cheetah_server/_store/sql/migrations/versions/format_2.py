@@ -203,7 +203,7 @@ def _add_events() -> None:
         "UPDATE OF finished_at ON jobs",
         (
             "job.ended",
-            "NEW.finished_at IS NOT NULL AND OLD.finished_at IS NULL",
+            "NEW.finished_at IS NOT NULL AND (OLD.finished_at IS NULL OR NEW.status <> OLD.status)",
             {**job, "at": "NEW.finished_at", "status": "NEW.status"},
         ),
     )
