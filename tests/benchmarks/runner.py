@@ -12,7 +12,8 @@ import trio
 SUBJECTS = (
     *("ping", "typed", "exec", "download", "idle", "start"),
     *("browser", "browser_actions", "browser_tasks", "browser_size", "imprint"),
-    *("fleet", "job", "soak", "large_file", "history", "command_line", "nodes", "streams", "events"),
+    *("fleet", "job", "soak", "large_file", "history", "dashboard"),
+    *("command_line", "nodes", "streams", "events"),
 )
 ON_REQUEST = ("streams_large",)  # They need much time or disk.
 

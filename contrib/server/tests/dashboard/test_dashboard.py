@@ -26,7 +26,16 @@ on = "guarded=yes"
 """
 MARKUP = "</pre></title>\"'><img id=planted src=x onerror=alert(1)>"
 HOSTILE = f"{MARKUP}\x1b[2J\u202e"
-PAGES = ("/", "/ui/history", "/ui/jobs", "/ui/approvals", "/ui/events", "/ui/audit")
+PAGES = (
+    "/",
+    "/ui/history",
+    "/ui/jobs",
+    "/ui/approvals",
+    "/ui/events",
+    "/ui/audit",
+    "/ui/tokens",
+    "/ui/parsers",
+)
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +119,10 @@ def test_the_cookie_is_confined_and_is_not_the_token(api):
     assert "Secure" not in cookie.split("; ") and api.token not in cookie
     proxied = api.http.post("/ui/login", data={"token": api.token}, headers={"Host": "cheetah.test"})
     assert re.match("__Host-.*; Secure", proxied.headers["set-cookie"])
+    renamed = api.http.post(
+        "/ui/login", data={"token": api.token}, headers={"Origin": "https://cheetah.test"}
+    )
+    assert "Secure" in renamed.headers["set-cookie"].split("; ")
 
 
 def test_under_tls_the_cookie_is_secure_and_a_session_runs_out(tmp_path):
@@ -202,7 +215,12 @@ def test_roles_and_scopes_hold(api):
     for path in PAGES[:4]:
         assert guarded.name in viewer.text(path) and guarded.name not in scoped.text(path)
     assert viewer.page("/").css(".count") and not scoped.page("/").css(".count")
-    assert viewer.status("/ui/audit") == own.status("/ui/audit") == 403
+    assert {each.status(path) for each in (viewer, own) for path in ("/ui/audit", "/ui/tokens")} == {403}
+    assert (
+        scoped.status(f"/ui/jobs/{job['id']}/steps/1")
+        == scoped.status(f"/ui/jobs/{job['id']}/approve")
+        == 404
+    )
     assert job["id"] in Session(api).text("/ui/audit")
 
 
@@ -219,7 +237,14 @@ def test_a_sensitive_command_is_for_its_caller_and_looking_does_not_erase_it(api
     for address in (path, f"{path}/record", "/ui/history", f"/ui/agents/{agent.name}"):
         assert "private-" not in admin.http.get(address).text
     assert "private-result" in own.http.get(f"{path}/record").text
-    for part in ("screenshot", "dom", f"blobs/{blob['sha256']}"):
+    for part in (
+        "screenshot",
+        "dom",
+        f"blobs/{blob['sha256']}",
+        "output",
+        "output?lane=progress",
+        "streams/stdout",
+    ):
         assert (admin.status(f"{path}/{part}"), own.status(f"{path}/{part}")) == (403, 200)
     assert len(set(re.findall("private-(param|output|result|dom)", own.text(path)))) == 4
     sender("POST", f"/v1/commands/{command['id']}/received", with_blobs=True)
@@ -228,7 +253,8 @@ def test_a_sensitive_command_is_for_its_caller_and_looking_does_not_erase_it(api
 
 def test_what_agents_and_callers_write_is_shown_as_text(api):
     plugins = {"plugins": [{"name": HOSTILE, "distribution": "x", "version": "1"}]}
-    agent = api.agent(connected=False, guarded="yes").connect(capabilities=plugins, platform=HOSTILE)
+    agent = api.agent(connected=False, guarded="yes")
+    agent.connect(capabilities=plugins, platform=HOSTILE, facts={"os": HOSTILE})
     agent.say("state", targets={"tab_id": [{"title": HOSTILE, "url": "javascript:alert(1)"}], HOSTILE: [{}]})
     step = {"action": "change", "params": {"text": HOSTILE}}
     sender = api.user()
@@ -240,12 +266,20 @@ def test_what_agents_and_callers_write_is_shown_as_text(api):
     parsers = {HOSTILE: {"success": True, "data": [{HOSTILE: HOSTILE}]}}
     payload = {HOSTILE: HOSTILE, "_capture": {"url": HOSTILE, "dom_content": HOSTILE, "parsers": parsers}}
     agent.finish(held[0], "failed", error={"code": MARKUP, "message": HOSTILE}, payload=payload)
+    named = {"action": "change", "name": MARKUP}
+    failed = api("POST", "/v1/jobs", {"on": (other := api.agent()).name, "steps": [named]})
+    other.serve("failed", error={"code": MARKUP, "message": HOSTILE}, payload={"stdout": HOSTILE})
+    api("GET", f"/v1/jobs/{failed['id']}", since=10**9, wait_ms=30_000)
     session = Session(api)
     for path in (
         *PAGES[:4],
         *(f"/ui/commands/{command['id']}" for command in held),
         f"/ui/agents/{agent.name}",
         f"/ui/jobs/{job['id']}",
+        f"/ui/jobs/{job['id']}/approve",
+        f"/ui/commands/{held[0]['id']}/output?lane=progress",
+        *(f"/ui/jobs/{failed['id']}{view}" for view in ("", "/steps/1")),
+        httpx.URL("/ui/history", params={"search": HOSTILE}),
         httpx.URL("/", params={"on": HOSTILE}),
     ):
         source = session.http.get(path).text
@@ -299,8 +333,16 @@ def test_a_large_result_makes_a_small_page_that_says_what_it_left_out(api):
         assert "too large to show" in session.text(path) and session.status(f"{path}/screenshot") == 413
 
 
-@pytest.mark.parametrize(("events", "size"), [(2500, 10), (30, 100_000)])
-def test_long_output_shows_its_end(api, events, size):
+def _read_on(session, address, link):
+    """The output on each page, from one on through the links that match."""
+    while address:
+        page = session.page(address)
+        yield "".join(span.text() for span in page.css(".terminal span"))
+        address = (found := page.css_first(link)) and found.attributes["href"]
+
+
+@pytest.mark.parametrize(("events", "size"), [(2000, 10), (8, 100_000)])
+def test_long_progress_shows_its_end_and_leads_to_the_rest(api, events, size):
     agent = api.agent()
     command = api.send(agent)
     agent.expect("command")
@@ -308,10 +350,52 @@ def test_long_output_shows_its_end(api, events, size):
     for number, line in enumerate(lines):
         agent.say("progress", id=command["id"], seq=number * size, event={"stream": "stdout", "text": line})
     agent.finish(command)
-    output = Session(api).page(f"/ui/commands/{command['id']}").css_first("#output")
-    shown = output.css_first("pre").text()
-    assert "".join(lines).endswith(shown) and 5000 < len(shown) <= 65_536
-    assert "Earlier output is not shown" in output.text()
+    session, path = Session(api), f"/ui/commands/{command['id']}"
+    backwards = list(_read_on(session, path, ".gap"))
+    forwards = list(_read_on(session, f"{path}/output?lane=progress", "[rel=next]"))
+    assert len(backwards) > 2 and len(forwards) > 2
+    assert "".join(reversed(backwards)) == "".join(forwards) == "".join(lines)
+
+
+def test_whole_output_is_read_either_way_with_no_character_cut_and_no_secret_shown(api, shared):
+    shared.start_agent("printer", "--allow", "exec", "--server", api.url)
+    line = "€𝄞é" * 45 + " https://a.test/?token=hunter2\r\n"
+    (shared.root / "printed").write_bytes(line.encode() * 1500)
+    body = {"agent": "printer", "action": "exec", "params": {"command": "cat printed"}}
+    command = api("POST", "/v1/commands", body)
+    assert api.final(command) == ("applied", None)
+    path, expected = f"/ui/commands/{command['id']}", line.replace("\r", "") * 1500
+    for session, secret in ((Session(api), "hunter2"), (Session(api.user("viewer")), "*******")):
+        backwards = list(_read_on(session, path, ".gap"))
+        forwards = list(_read_on(session, f"{path}/output", "[rel=next]"))
+        assert len(backwards) > 2 and len(forwards) > 2
+        is_whole = "".join(reversed(backwards)) == "".join(forwards) == expected.replace("hunter2", secret)
+        assert is_whole
+        assert session.http.get(f"{path}/streams/stdout").text.count(secret) == 1500
+
+
+def test_a_files_name_is_an_agents_text_and_its_digest_is_not_for_a_viewer(api):
+    agent = api.agent()
+    command = api.send(agent)
+    agent.expect("command")
+    blob = agent.upload(command, b"content")
+    agent.finish(command, payload={"files": [{"path": '/a/"\r\n<i>\u202e.txt', **blob}]}, has_blobs=True)
+    path, session = f"/ui/commands/{command['id']}", Session(api)
+    link = session.page(path).css_first("#files a")
+    header = session.http.get(link.attributes["href"]).headers["content-disposition"]
+    assert header == "attachment; filename*=UTF-8''%22%5Cr%5Cn%3Ci%3E%5Cu202e.txt" and not link.css("i")
+    seen = Session(api.user("viewer")).page(path).css_first("#files")
+    assert not seen.css("a") and blob["sha256"][:16] not in seen.html
+
+
+def test_tokens_and_parsers_are_listed(api):
+    user = api.user(actions=["look"], on="team=a")
+    api("POST", "/v1/parsers", {"engine": "imprint", "parser_id": "shop", "version": "7", "definition": {}})
+    session = Session(api)
+    newest = session.page("/ui/tokens").css_first("tbody tr").text()
+    assert all(part in newest for part in (user.name, "on=team=a", 'actions=["look"]'))
+    assert user.token not in session.http.get("/ui/tokens").text
+    assert session.page("/ui/parsers").css_first("tbody tr").text().split()[:3] == ["shop", "7", "imprint"]
 
 
 def test_a_long_request_is_approved_only_where_all_of_it_shows(api):
@@ -321,6 +405,17 @@ def test_a_long_request_is_approved_only_where_all_of_it_shows(api):
     assert not session.page("/ui/approvals").css_first(f"#command-{command['id']}").css("form")
     approval = session.page(f"/ui/commands/{command['id']}").css_first("#approval")
     assert text in approval.text() and "hunter2" not in approval.text() and approval.css("form")
+
+
+def test_an_approver_sees_a_job_as_it_is_filled_in_for_each_agent(api):
+    agents = [api.agent(guarded="yes", port=port, fleet="filled") for port in ("81", "82")]
+    params = {"text": "port {{ agent.labels.port }}", "password": "hunter2"}
+    steps = {"steps": [{"action": "look"}], "on_failure": [{"action": "change", "params": params}]}
+    job = api.user()("POST", "/v1/jobs", {"on": "fleet=filled", "vars": {}, **steps})
+    session = Session(api)
+    for path in ("/ui/approvals", f"/ui/jobs/{job['id']}", f"/ui/jobs/{job['id']}/approve"):
+        text = session.text(path)
+        assert f'on_failure 1 on {agents[1].name}{{"text": "port 82"' in text and "hunter2" not in text
 
 
 def test_a_decision_that_is_sent_twice_is_made_once(api):
@@ -341,6 +436,9 @@ def test_history_pages_through_a_filter_and_names_bad_input(api):
     assert [row.id for page in (first, second) for row in page.css("tbody tr")] == sent[::-1]
     assert not second.css("[rel=next]")
     assert "status" in session.page("/ui/history?status=done", 400).css_first("main").text().lower()
+    for period in ("since=soon", "since=2030-01-02T00:00&until=2030-01-01T00:00"):
+        assert session.status(f"/ui/history?{period}") == session.status(f"/ui/audit?{period}") == 400
+    assert session.status("/ui/history?since=0001-01-01T00:00%2B14:00&until=9999-12-31T23:59-12:00") == 200
     assert f"did you mean '{agent.name}'" in session.text(f"/?on={agent.name}x")
     assert [session.status(f"/ui/{kind}/%00") for kind in ("agents", "commands", "jobs", "static")] == [
         404

@@ -9,15 +9,17 @@ from cheetah_core.protocol import Refused
 
 from .._commands.history import HistoryQuery, page_of_history
 from .._selector import SelectorText
+from .._store import presence
 from .preview import Preview, Shown
 from .render import page
 from .text import brief
-from .visit import PAGE_ROWS, Paged, named, query, visit_of
+from .visit import Paged, filters, named, one_page, query, visit_of
 
 _TARGET_NOUNS = {"tab_id": "tab", "flow_id": "flow"}
 _TARGET_KINDS = 8
 _PLUGINS = 50
 _ACTIONS = 300
+_LATEST_JOBS = 3
 
 
 class _Fleet(Paged):
@@ -31,8 +33,8 @@ def _shown(view: dict[str, Any]) -> dict[str, Any]:
     targets = list(view["targets"].items())[:_TARGET_KINDS]
     return {
         **view,
-        **{key: brief(view[key] or "", 60) for key in ("version", "platform")},
-        "plugins": [{key: brief(p.get(key) or "", 60) for key in ("name", "version")} for p in plugins],
+        **{key: brief(view[key] or "", 256) for key in ("version", "platform")},
+        "plugins": [{key: brief(p.get(key) or "", 256) for key in ("name", "version")} for p in plugins],
         "targets": [
             (_TARGET_NOUNS.get(kind) or brief(kind.removesuffix("_id"), 40), each) for kind, each in targets
         ],
@@ -49,21 +51,28 @@ async def listing(request: Request) -> Response:
     wanted, found, problem = _Fleet(), [], None
     try:
         wanted = query(request, _Fleet)
-        found = await visit.node.agents.select(visit.caller, wanted.on, with_targets=True)
+        found = await visit.node.agents.select(visit.caller, wanted.on)
     except Refused as refusal:
         problem = refusal.message
     online = [agent for agent in found if agent["node"]]
     offline = [agent for agent in found if not agent["node"]]
     chosen = {"online": online, "offline": offline, None: found}[wanted.state]
-    start = wanted.cursor or 0
-    end = start + PAGE_ROWS
+    shown, next_cursor = ([], None) if problem else one_page(request, chosen)
+    node = visit.node
+    targets = await node.database.read(presence.targets, [agent["id"] for agent in shown])
+    jobs = []
+    if not filters(request):
+        jobs = (await node.jobs.listing(visit.caller, status=None, limit=_LATEST_JOBS, before=None))["jobs"]
     return await page(
         request,
         "agents.html",
-        agents=[_shown(await visit.node.agents.view(agent)) for agent in chosen[start:end]],
+        agents=[
+            _shown(await node.agents.view(each | {"targets": targets.get(each["id"])})) for each in shown
+        ],
         counts={"online": len(online), "offline": len(offline)},
         problem=problem,
-        next_cursor=end if end < len(chosen) else None,
+        next_cursor=next_cursor,
+        jobs=jobs,
     )
 
 

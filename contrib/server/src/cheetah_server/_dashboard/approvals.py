@@ -15,6 +15,7 @@ from cheetah_core.protocol import Refused, decode
 from .._access import policy, visibility
 from .._access.caller import Caller
 from .._jobs import views
+from .._jobs.plan import from_bytes
 from .._store import Connection, Row, held, jobs, presence
 from .render import page, redirect
 from .text import compact
@@ -50,11 +51,15 @@ def command_request(row: Row, caller: Caller) -> dict[str, Any]:
     return {key: value for key, value in parts.items() if value}
 
 
-def job_request(job: Row) -> dict[str, Any]:
+def job_request(connection: Connection, visit: Visit, job: Row, names: list[str]) -> dict[str, Any]:
+    """What a held job asks for, with its steps as they are filled in for the agents of these names."""
     asked = {
         key: job[key] for key in ("steps", "on_failure", "batch", "max_failures", "queue_ms") if job[key]
     }
-    own = {agent["name"]: agent.get("filled", agent["values"]) for agent in job["agents"] if agent["values"]}
+    agents = [agent for agent in held.member_values(connection, job["id"], names) if agent["values"]]
+    if agents and (sealed := views.load(connection, visit.caller, job["id"])["sealed"]):
+        agents = views.with_filled(agents, from_bytes(visit.node.vault.unseal(sealed)), job)
+    own = {agent["name"]: agent.get("filled", agent["values"]) for agent in agents}
     return asked | ({"filled in": own} if own else {})
 
 
@@ -74,26 +79,27 @@ def _command_card(visit: Visit, row: Row) -> Row:
     return _card(visit, "command", row, request, steps=[row], agents=[row["agent"]], on=None)
 
 
-def _stored_and_shown(connection: Connection, caller: Caller, job_id: str) -> tuple[Row, Row]:
+def _job(connection: Connection, caller: Caller, job_id: str) -> Row:
     row = views.load(connection, caller, job_id)
-    return row, views.view(row, jobs.count_states(connection, job_id), caller)
+    return views.view(row, jobs.count_states(connection, job_id), caller) | {"deadline": row["deadline"]}
 
 
-async def _job_card(visit: Visit, job_id: str) -> Row:
-    row, job = await visit.node.database.read(_stored_and_shown, visit.caller, job_id)
-    request, agents = None, []
-    is_withheld = visibility.is_withheld({**row, "options": job}, visit.caller)
+def _job_card(connection: Connection, visit: Visit, job_id: str) -> Row:
+    job, request, names = _job(connection, visit.caller, job_id), None, []
+    is_withheld = visibility.is_withheld({**job, "options": job}, visit.caller)
     if sum(job["counts"].values()) <= _LISTED_AGENTS and not is_withheld:
-        job = await visit.node.jobs.get(visit.caller, job_id)
-        request, agents = job_request(job), [agent["name"] for agent in job["agents"]]
-    return _card(visit, "job", row, request, steps=job["steps"], agents=agents, on=job["on"])
+        names = held.member_names(connection, job_id)
+        request = job_request(connection, visit, job, names)
+    return _card(visit, "job", job, request, steps=job["steps"], agents=names, on=job["on"])
 
 
 async def listing(request: Request) -> Response:
     visit, after = visit_of(request), held.Place(*map(int, query(request, _After).cursor.split("-")))
     found = await visit.node.database.read(held.page, visit.caller.confined_to, after, PAGE_ROWS + 1)
     cards = [
-        await _job_card(visit, row["id"]) if place.is_job else _command_card(visit, row)
+        await visit.node.database.read(_job_card, visit, row["id"])
+        if place.is_job
+        else _command_card(visit, row)
         for place, row in found[:PAGE_ROWS]
     ]
     next_cursor = "-".join(map(str, found[PAGE_ROWS - 1][0])) if found[PAGE_ROWS:] else None
@@ -104,20 +110,27 @@ def _subject(request: Request) -> tuple[str, str]:
     return "job" if request.scope["path"].startswith("/ui/jobs/") else "command", named(request, "id")
 
 
+async def _look_up(visit: Visit, what: str, held_id: str) -> Row:
+    if what == "job":
+        return await visit.node.database.read(_job, visit.caller, held_id)
+    return await visit.node.commands.get(visit.caller, held_id)
+
+
 async def confirm(request: Request) -> Response:
     visit, (what, held_id) = visit_of(request), _subject(request)
     node, caller = visit.node, visit.caller
-    asked = await (node.jobs.get if what == "job" else node.commands.get)(caller, held_id)
+    asked = await _look_up(visit, what, held_id)
     shown: Row = {"what": what, "held_one": asked, "cannot_decide": cannot_decide(caller, asked, what)}
     if shown["cannot_decide"]:
         return await page(request, "confirm.html", **shown)
     if what == "job":
-        agents, next_cursor = one_page(request, asked["agents"])
-        varies = any(agent.get("values") for agent in agents)
+        names = await node.database.read(held.member_names, held_id)
+        some, next_cursor = one_page(request, names)
+        exact = await node.database.read(job_request, visit, asked, some)
         shown |= {
-            "names": [agent["name"] for agent in asked["agents"]],
-            "exact": job_request(asked | {"agents": agents}),
-            "next_cursor": next_cursor if varies else None,
+            "names": names,
+            "exact": exact,
+            "next_cursor": next_cursor if "filled in" in exact else None,
             "absent": await node.database.read(presence.absent_for_job, held_id),
             "queue_ms": asked["queue_ms"],
         }
@@ -148,7 +161,7 @@ async def decide(request: Request) -> Response:
         if refusal.code != "conflict":
             raise
         # A form that is sent twice has had its way the first time.
-        now = await subjects.get(visit.caller, held_id)
+        now = await _look_up(visit, what, held_id)
         if not (now["approved_by"] == visit.caller.name if approve else now["status"] == "denied"):
             raise
     return redirect(f"/ui/{what}s/{held_id}")

@@ -3,17 +3,20 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from .._store import audit
+from cheetah_core.protocol import validate
+
+from .._access.trail import AuditQuery, page_of_audit
+from .._store import commands
+from .period import Period
 from .render import page
-from .visit import PAGE_ROWS, Paged, query, visit_of
+from .visit import PAGE_ROWS, fields_of, query, visit_of
 
 
 async def listing(request: Request) -> Response:
-    visit = visit_of(request)
-    visit.caller.require("admin", "reading the audit trail")
-    found = await visit.node.database.read(
-        audit.page, limit=PAGE_ROWS + 1, before=query(request, Paged).cursor
-    )
-    events = found[:PAGE_ROWS]
-    next_cursor = events[-1]["seq"] if len(found) > PAGE_ROWS else None
-    return await page(request, "audit.html", events=events, next_cursor=next_cursor)
+    visit, period = visit_of(request), query(request, Period)
+    database = visit.node.database
+    asked = fields_of(request, AuditQuery) | period.bounds(database.now()) | {"limit": PAGE_ROWS}
+    found = await page_of_audit(database, visit.caller, validate(AuditQuery, asked))
+    ids = [entry["subject"] for entry in found["events"] if entry["event"].startswith("command.")]
+    about = {row["id"]: row for row in await database.read(commands.summaries, ids)}
+    return await page(request, "audit.html", **found, commands=about, period=period.fields())

@@ -1,50 +1,30 @@
-"""History, a command's page, and the evidence behind it."""
+"""A command's page, and the evidence behind it."""
 
 import base64
-from typing import Any, Literal, get_args
+from typing import Any
 
-from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cheetah_core.protocol import FINAL, Refused, Status, validate
+from cheetah_core.protocol import FINAL, Refused
 
 from .._access import visibility
-from .._api.commands import get_blob, get_record
+from .._api.commands import get_record
 from .._commands import records
-from .._commands.history import HistoryQuery, page_of_history
 from .._store import Row
+from . import files, output
 from .approvals import cannot_decide, command_request
-from .output import STREAMS, read_output
 from .preview import Preview, as_dict, as_list, open_payload
 from .render import download, image, page, redirect
 from .text import brief
-from .visit import Visit, filters, named, query, visit_of
+from .visit import Visit, named, query, visit_of
 
-_STATUSES = [status for part in get_args(Status) for status in get_args(part)]
-_PERIODS = {"hour": 3_600_000, "day": 86_400_000, "week": 7 * 86_400_000, "month": 30 * 86_400_000}
 _PARSERS = 8
 _CAPTURE_ERRORS = 20
-_BLOBS = 100
 _DOM_CHARS = 20_000
 
 
-class _Period(BaseModel):
-    past: Literal["hour", "day", "week", "month"] | None = None
-
-
-async def history(request: Request) -> Response:
-    visit = visit_of(request)
-    given = filters(request)
-    asked: Row = {key: given[key] for key in given.keys() & HistoryQuery.model_fields.keys()}
-    asked.pop("limit", None)
-    if past := query(request, _Period).past:
-        asked["since"] = visit.node.database.now() - _PERIODS[past]
-    found = await page_of_history(visit.node.database, visit.caller, validate(HistoryQuery, asked))
-    return await page(request, "history.html", **found, statuses=_STATUSES, periods=_PERIODS)
-
-
-async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
+async def _evidence(visit: Visit, row: Row, seen: output.Seen) -> dict[str, Any]:
     """What the command returned, cut to size."""
     try:
         payload, unread = await open_payload(visit, row), "The result is too large to show here."
@@ -55,9 +35,10 @@ async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
     else:
         unread = ""
     capture = as_dict(payload.pop("_capture", None))
-    output = await read_output(visit, row, payload)
-    if any(stream in STREAMS for stream, _ in output.runs):
-        payload = {key: value for key, value in payload.items() if key not in STREAMS}
+    windows, unread_output = await output.newest(visit, row, payload, seen)
+    listed = await files.listed(visit, row, payload)
+    if any(output.title(row, window.lane) == "Output" for window in windows):
+        payload = {key: value for key, value in payload.items() if key not in output.STREAMS}
     preview, parsed = Preview(), Preview()
     parsers = [
         {
@@ -74,7 +55,9 @@ async def _evidence(visit: Visit, row: Row) -> dict[str, Any]:
     markup = capture.get("dom_content")
     return {
         "unread": unread,
-        "output": output,
+        "windows": [(output.title(row, window.lane), window) for window in windows],
+        "unread_output": unread_output,
+        "files": listed,
         "parsers": parsers,
         "capture_errors": [
             {key: brief(error.get(key, ""), 500) for key in ("phase", "code", "message")}
@@ -93,7 +76,6 @@ async def detail(request: Request) -> Response:
     row = await visit.node.commands.get(visit.caller, named(request, "id"))
     withheld = visibility.is_withheld(row, visit.caller)
     readable = not withheld and not row["erased"]
-    blobs = await visit.node.blobs.list_held(("command", row["id"])) if readable else []
     waiting = row["status"] == "pending_approval"
     params = readable and command_request(row, visit.caller).get("params")
     return await page(
@@ -108,10 +90,8 @@ async def detail(request: Request) -> Response:
         # An approver has to see all of it. Afterwards a preview will do.
         exact=command_request(row, visit.caller) if readable and waiting else None,
         params=Preview().show(params) if params else None,
-        may_open_files=visibility.may_open_files(row, visit.caller),
         cannot_decide=cannot_decide(visit.caller, row, "command"),
-        evidence=await _evidence(visit, row) if readable else None,
-        blobs=[blob for blob in blobs if blob["sha256"] != row["payload_blob"]][:_BLOBS],
+        evidence=await _evidence(visit, row, query(request, output.Seen)) if readable else None,
     )
 
 
@@ -144,11 +124,6 @@ async def record(request: Request) -> Response:
     visit, command_id = visit_of(request), named(request, "id")
     # Looking at a sensitive command here must not erase it before the program that sent it has its result.
     return download(await get_record(visit.node, visit.caller, command_id, keep=True), f"{command_id}.json")
-
-
-async def blob(request: Request) -> Response:
-    visit, sha256 = visit_of(request), named(request, "sha256")
-    return download(await get_blob(visit.node, visit.caller, named(request, "id"), sha256), f"{sha256}.bin")
 
 
 async def cancel(request: Request) -> Response:

@@ -31,9 +31,7 @@ def _shown(row: Row) -> Row:
 
 async def listing(request: Request) -> Response:
     visit, wanted = visit_of(request), query(request, _Events)
-    found = await visit.node.events.latest(
-        visit.caller, wanted.type, PAGE_ROWS + 1, agent=wanted.agent, before=wanted.cursor
+    found, next_cursor = await visit.node.events.latest(
+        visit.caller, wanted.type, PAGE_ROWS, agent=wanted.agent, before=wanted.cursor
     )
-    events = [_shown(row) for row in found[:PAGE_ROWS]]
-    next_cursor = events[-1]["seq"] if len(found) > PAGE_ROWS else None
-    return await page(request, "events.html", events=events, next_cursor=next_cursor)
+    return await page(request, "events.html", events=[*map(_shown, found)], next_cursor=next_cursor)

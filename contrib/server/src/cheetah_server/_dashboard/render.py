@@ -5,6 +5,7 @@ import hashlib
 from functools import partial
 from importlib.resources import files
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from cheetah_core.protocol import CheetahError, Refused
+from cheetah_core.support import printable
 
 from .._refusals import error_response
 from .._store import commands
@@ -71,7 +73,9 @@ def image(data: bytes) -> Response:
 
 
 def download(response: Response, filename: str) -> Response:
-    response.headers["Content-Disposition"] = f'attachment; filename="{filename}"'
+    """The name may be an agent's."""
+    spelt = quote(printable(filename)[-200:], safe="")
+    response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{spelt}"
     return _confined(response)
 
 

@@ -8,17 +8,32 @@ from starlette.routing import Route
 
 from cheetah_core.protocol import CheetahError, Refused, Unreachable
 
-from . import agents, approvals, audit, commands, events, jobs, render, sign_in
+from . import (
+    agents,
+    approvals,
+    audit,
+    commands,
+    events,
+    files,
+    history,
+    jobs,
+    output,
+    registers,
+    render,
+    sign_in,
+)
 
 _ROUTES = (
     Route("/", agents.listing),
     Route("/ui/agents/{name}", agents.detail),
-    Route("/ui/history", commands.history),
+    Route("/ui/history", history.listing),
     Route("/ui/commands/{id}", commands.detail),
     Route("/ui/commands/{id}/record", commands.record),
     Route("/ui/commands/{id}/screenshot", commands.screenshot),
     Route("/ui/commands/{id}/dom", commands.dom),
-    Route("/ui/commands/{id}/blobs/{sha256}", commands.blob),
+    Route("/ui/commands/{id}/blobs/{sha256}", files.blob),
+    Route("/ui/commands/{id}/output", output.whole),
+    Route("/ui/commands/{id}/streams/{name}", output.stream),
     Route("/ui/commands/{id}/cancel", commands.cancel, methods=["POST"]),
     Route("/ui/commands/{id}/approve", approvals.confirm),
     Route("/ui/commands/{id}/approve", approvals.decide, methods=["POST"]),
@@ -26,6 +41,7 @@ _ROUTES = (
     Route("/ui/commands/{id}/reveal", approvals.reveal, methods=["POST"]),
     Route("/ui/jobs", jobs.listing),
     Route("/ui/jobs/{id}", jobs.detail),
+    Route("/ui/jobs/{id}/steps/{number}", jobs.step),
     Route("/ui/jobs/{id}/cancel", jobs.cancel, methods=["POST"]),
     Route("/ui/jobs/{id}/approve", approvals.confirm),
     Route("/ui/jobs/{id}/approve", approvals.decide, methods=["POST"]),
@@ -33,6 +49,8 @@ _ROUTES = (
     Route("/ui/jobs/{id}/reveal", approvals.reveal, methods=["POST"]),
     Route("/ui/approvals", approvals.listing),
     Route("/ui/events", events.listing),
+    Route("/ui/parsers", registers.parsers),
+    Route("/ui/tokens", registers.tokens),
     Route("/ui/audit", audit.listing),
     Route(sign_in.LOGIN, sign_in.login, methods=["GET", "POST"]),
     Route("/ui/logout", sign_in.logout, methods=["POST"]),

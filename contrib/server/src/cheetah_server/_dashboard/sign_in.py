@@ -5,7 +5,7 @@ Every request looks the token up again, so a session ends the moment that its to
 
 import hmac
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -24,12 +24,15 @@ _MAX_FORM_BYTES = 16 * 1024
 
 
 def _cookie(node: Node, request: Request) -> dict[str, Any]:
-    host = request.headers["host"]
-    # Behind a proxy that ends TLS, only the public address says that the browser has it.
-    secure = request.scope["scheme"] == "https" or node.public_url == f"https://{host}"
+    host, public = request.headers["host"], urlsplit(node.public_url)
+    # Behind a proxy that ends TLS, only the public address says that the browser has it. One may drop the port.
+    if is_public := public.scheme == "https" and host in (public.netloc, public.hostname):
+        host = public.netloc
+    secure = is_public or request.scope["scheme"] == "https"
     # Browsers share cookies among a host's ports, so two servers there need two names.
     port = host.rpartition(":")[2]
     name = f"{'__Host-' if secure else ''}cheetah{f'-{port}' if port.isdecimal() else ''}"
+    secure |= request.headers.get("origin", "").startswith("https:")  # The proxy may give a Host of its own.
     return {"key": name, "secure": secure, "httponly": True, "samesite": "strict"}
 
 

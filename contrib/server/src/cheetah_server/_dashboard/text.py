@@ -16,7 +16,7 @@ _BRIEF_CHARS = 140
 def visible(value: Any) -> Any:
     """Applied to all that a template prints: what could hide or reorder text becomes an escape."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return re.sub(r"[^\n\t]+", lambda line: printable(line[0]), value)
+        return printable(value, but="\n\t")
     return value
 
 
@@ -51,6 +51,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def lines(output: str) -> str:
+    return output.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_glob(fact: Any) -> str:
+    """A fact's value as a selector can spell it."""
+    text = re.sub(r"[\x00-\x20,=*\[]", "?", fact if isinstance(fact, str) else compact(fact))
+    return text if 0 < len(text) <= 128 else f"{text[:127]}*"
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -59,4 +69,7 @@ def brief(value: Any, limit: int = _BRIEF_CHARS) -> str:
     return shorten(value if isinstance(value, str) else compact(value), limit)
 
 
-FILTERS = {each.__name__: each for each in (moment, duration, words, sentence, counted, compact, brief)}
+FILTERS = {
+    each.__name__: each
+    for each in (moment, duration, words, sentence, counted, lines, as_glob, compact, brief)
+}

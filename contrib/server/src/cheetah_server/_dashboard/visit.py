@@ -62,6 +62,11 @@ def query(request: Request, model: type[Q]) -> Q:
     return validate(model, filters(request))
 
 
+def fields_of(request: Request, model: type[BaseModel]) -> dict[str, Any]:
+    """The part of the query that a model which forbids extras has fields for."""
+    return {key: value for key, value in filters(request).items() if key in model.model_fields}
+
+
 def one_page(request: Request, items: list[T]) -> tuple[list[T], int | None]:
     """The part of a whole list that the request asks for, and the cursor of the next."""
     start = query(request, Paged).cursor or 0

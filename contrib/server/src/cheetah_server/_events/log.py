@@ -23,6 +23,8 @@ TypeGlob = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:*?\[\]!-]{1,128}$")]
 
 _CURSOR = re.compile(r"([0-9a-f]{8})-([0-9a-f]{1,13})-([0-9a-f]{1,13})")
 _LEAST_READ = 200
+_STRETCH = 20_000
+_PATIENCE_S = 0.12
 
 
 def _expired() -> Refused:
@@ -80,17 +82,24 @@ class EventLog:
         *,
         agent: str | None,
         before: int | None = None,
-    ) -> list[Row]:
-        """Newest first, for a person to look through."""
+    ) -> tuple[list[Row], int | None]:
+        """Newest first, for a person to look through, and the next ``before``. It stops short if that takes long."""
+        clock = asyncio.get_running_loop().time
+        deadline, oldest = clock() + _PATIENCE_S, (await self.database.read(events.oldest)).seq
         last = (await self.horizon.look()).seq if before is None else before - 1
         shown: list[Row] = []
-        while len(shown) < limit:
-            found, has_more = await self._read(caller, 0, last, types, limit, agent=agent, newest_first=True)
+        while last > oldest:
+            after = max(last - _STRETCH, oldest)
+            found, has_more = await self._read(
+                caller, after, last, types, limit, agent=agent, newest_first=True
+            )
             shown += (row for row in found if self._is_wanted(row, caller, types))
-            if not has_more:
-                break
-            last = found[-1]["seq"] - 1
-        return shown[:limit]
+            if len(shown) > limit:
+                return shown[:limit], shown[limit - 1]["seq"]
+            last = found[-1]["seq"] - 1 if has_more else after
+            if last > oldest and clock() > deadline:
+                return shown, last + 1
+        return shown, None
 
     async def _locate(self, cursor: str | None) -> Mark:
         if cursor is None:

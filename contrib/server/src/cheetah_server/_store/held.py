@@ -1,16 +1,17 @@
 """The commands and jobs that await approval, as one list, oldest first."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from .sql.database import rows
-from .sql.tables import Row, commands, jobs
+from .sql.tables import Row, commands, job_agents, jobs
 from .steps import with_content
 
 _SHORT_BYTES = 8192
 
-c, j = commands.c, jobs.c
+c, j, m = commands.c, jobs.c, job_agents.c
 _ASKED = (c.agent, c.action, c.caller, c.status, c.options, c.traits, c.capture, c.deadline, c.step_key)
 
 
@@ -40,3 +41,13 @@ def page(connection: sa.Connection, caller: str | None, after: Place, limit: int
         listed = listed if is_job else with_content(connection, listed)
         found += [(Place(row["created_at"], is_job, row["seq"]), row) for row in listed]
     return sorted(found, key=lambda each: each[0])[:limit]
+
+
+def member_names(connection: sa.Connection, job_id: str) -> list[str]:
+    return sorted(connection.scalars(sa.select(m.agent).where(m.job_id == job_id)))
+
+
+def member_values(connection: sa.Connection, job_id: str, names: Collection[str]) -> list[Row]:
+    """Some of a job's agents, each with the ``values`` that are to be filled into its steps."""
+    query = sa.select(m.agent.label("name"), m.fillings.label("values"))
+    return rows(connection.execute(query.where(m.job_id == job_id, m.agent.in_(names)).order_by(m.agent)))

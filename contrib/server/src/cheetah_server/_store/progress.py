@@ -27,11 +27,6 @@ def page(connection: sa.Connection, command_id: str, after: int) -> tuple[list[b
     return events, fitting[-1], len(fitting) == len(seqs) < _PAGE_EVENTS
 
 
-def newest_seqs(connection: sa.Connection, command_id: str, count: int) -> list[int]:
-    query = sa.select(p.seq).where(p.command_id == command_id).order_by(p.seq.desc())
-    return list(connection.scalars(query.limit(count)))
-
-
 def drop_some(connection: sa.Connection, command_id: str) -> bool:
     """Delete one batch of a command's progress. Returns whether more is left."""
     mine, c = p.command_id == command_id, commands.c

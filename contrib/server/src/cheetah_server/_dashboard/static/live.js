@@ -2,7 +2,10 @@
 // data-live into line with it, node by node, so that focus, selection and scrolling survive.
 
 const RETRY_MS = 3000;
+const ONWARD_MS = 50;
 const BYTES_PER_MS = 200; // A heavy page is fetched less often.
+const PAUSES_PER_FETCH = 5; // So is one that takes the server long.
+const MOST_OUTPUT_CHARS = 2_000_000;
 
 const toggle = /** @type {HTMLButtonElement} */ (document.getElementById("live"));
 const clock = /** @type {const} */ ({ hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
@@ -20,6 +23,59 @@ function localizeTimes(page) {
   }
 }
 
+/** The address holds a period in UTC, and the reader writes it in their own zone. */
+function localizePeriod() {
+  for (const note of document.querySelectorAll("[data-utc]")) note.remove();
+  for (const input of document.querySelectorAll("input")) {
+    if (input.type !== "datetime-local") continue;
+    if (input.defaultValue) {
+      const date = new Date(`${input.defaultValue}Z`);
+      input.defaultValue = new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+    }
+    input.form?.addEventListener("formdata", ({ formData }) => {
+      const date = new Date(input.value);
+      if (!Number.isNaN(date.getTime())) formData.set(input.name, date.toISOString());
+    });
+  }
+}
+
+/**
+ * Output is added to, so what the reader is looking at stays where it is.
+ * @param {HTMLElement} current
+ * @param {HTMLElement} fresh
+ */
+function grow(current, fresh) {
+  const text = /** @type {Element} */ (current.firstElementChild);
+  const added = [...(fresh.firstElementChild?.childNodes ?? [])];
+  const { scrollTop, scrollHeight } = current; // It scrolls from its end, so the top is negative.
+  if (fresh.dataset.floor === current.dataset.stop) text.append(...added);
+  else text.replaceChildren(...added);
+  current.dataset.stop = fresh.dataset.stop;
+  if (scrollTop < -1) current.scrollTop = scrollTop - (current.scrollHeight - scrollHeight);
+}
+
+/** @param {HTMLAnchorElement} gap A link that stands for output which is left out. */
+async function fill(gap) {
+  const { page } = await fetchPage(gap.href);
+  const text = page?.querySelector(".terminal pre");
+  if (!text) return location.assign(gap.href);
+  const next = /** @type {HTMLElement | null} */ (text.querySelector(".gap") ?? gap.closest(".terminal"));
+  gap.replaceWith(...text.childNodes);
+  next?.focus({ preventScroll: true });
+}
+
+/** This page, with only the output that is new. Much output starts afresh, unless someone is reading back in it. */
+function nextAddress() {
+  const address = new URL(location.href);
+  for (const terminal of document.querySelectorAll("div")) {
+    const { lane, stop = "" } = terminal.dataset;
+    if (lane && (terminal.scrollTop < -1 || terminal.textContent.length < MOST_OUTPUT_CHARS)) {
+      address.searchParams.set(lane, stop);
+    }
+  }
+  return address.href;
+}
+
 /** @param {Node} node */
 function identity(node) {
   return node instanceof Element ? `${node.nodeName}#${node.id}` : node.nodeName;
@@ -31,7 +87,9 @@ function identity(node) {
  */
 function morph(current, fresh) {
   if (current.isEqualNode(fresh)) return;
-  if (current instanceof Element && fresh instanceof Element) {
+  if (current instanceof HTMLElement && fresh instanceof HTMLElement && current.dataset.lane) {
+    grow(current, fresh);
+  } else if (current instanceof Element && fresh instanceof Element) {
     for (const { name } of [...current.attributes]) {
       if (name !== "open" && !fresh.hasAttribute(name)) current.removeAttribute(name);
     }
@@ -78,12 +136,13 @@ function extend(current, fresh) {
 
 /**
  * XMLHttpRequest parses HTML without a string ever passing through a sink that the page's policy forbids.
+ * @param {string} address
  * @returns {Promise<{status: number, page: Document | null, bytes: number}>}
  */
-function fetchPage() {
+function fetchPage(address) {
   return new Promise((resolve) => {
     const request = new XMLHttpRequest();
-    request.open("GET", location.href);
+    request.open("GET", address);
     request.responseType = "document";
     request.timeout = 30_000;
     request.onreadystatechange = () => {
@@ -115,17 +174,23 @@ function adopt(page) {
 
 async function follow() {
   let pauseMs = Number(document.body.dataset.refreshMs);
+  let isAnswered = true;
   toggle.hidden = !pauseMs;
   while (pauseMs) {
-    await new Promise((resolve) => setTimeout(resolve, pauseMs));
+    const onward = /** @type {HTMLAnchorElement | null} */ (document.querySelector("[data-onward]"));
+    await new Promise((resolve) => setTimeout(resolve, onward && isAnswered ? ONWARD_MS : pauseMs));
     if (paused || document.hidden) continue;
-    const { status, page, bytes } = await fetchPage();
+    const began = performance.now();
+    const { status, page, bytes } = await fetchPage(onward?.href ?? nextAddress());
+    const tookMs = performance.now() - began;
     if (paused) continue;
     if (status === 401 || status === 404) return location.reload();
+    isAnswered = Boolean(page);
     show(page ? "Live" : "Reconnecting");
+    if (page && onward) history.replaceState(null, "", onward.href);
     if (page) adopt(page);
     pauseMs = page ? Number(page.body.dataset.refreshMs) : RETRY_MS;
-    pauseMs &&= Math.max(pauseMs, bytes / BYTES_PER_MS);
+    if (page) pauseMs &&= Math.max(pauseMs, bytes / BYTES_PER_MS, Math.min(tookMs * PAUSES_PER_FETCH, RETRY_MS));
   }
   toggle.hidden = true;
 }
@@ -134,11 +199,16 @@ toggle.addEventListener("click", () => {
   paused = !paused;
   show(paused ? "Paused" : "Live");
 });
-// The second click of a double click lands on whatever the first has brought up.
 document.addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target instanceof Element && event.target.closest("form[method=post] button")) {
+  const { target } = event;
+  // The second click of a double click lands on whatever the first has brought up.
+  if (event.detail > 1 && target instanceof Element && target.closest("form[method=post] button")) {
     event.preventDefault();
+  } else if (target instanceof HTMLAnchorElement && target.matches("[data-lane] .gap")) {
+    event.preventDefault();
+    fill(target);
   }
 });
 localizeTimes(document);
+localizePeriod();
 follow();
