@@ -163,6 +163,11 @@ def expect_bulk() -> None:
     bytes(2 * WINDOW_BYTES)
 
 
+def has_credit(size: int, pieces: int) -> bool:
+    """Whether to send with so much unacknowledged. The last piece before a wait is never `MORE`, or both would wait."""
+    return size + PIECE_COST * pieces < WINDOW_BYTES
+
+
 class Sender:
     """The writing end of a lane. It keeps what it has been given until that is acknowledged."""
 
@@ -226,10 +231,11 @@ class Sender:
             self._gone = False
             return frame(Kind.GONE, self.acknowledged)
         if self._unsent:
-            if self._unsent[0].offset - self.acknowledged + PIECE_COST * len(self._sent) >= WINDOW_BYTES:
+            if not has_credit(self._unsent[0].offset - self.acknowledged, len(self._sent)):
                 return None
             self._sent.append(piece := self._unsent.popleft())
-            return frame(Kind.MORE if self._unsent else Kind.DATA, piece.offset, piece.data, piece.stream)
+            goes_on = self._unsent and has_credit(piece.end - self.acknowledged, len(self._sent))
+            return frame(Kind.MORE if goes_on else Kind.DATA, piece.offset, piece.data, piece.stream)
         if self.has_ended and not self._end_is_sent:
             self._end_is_sent = True
             return frame(Kind.END, self.written)

@@ -6,7 +6,13 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequ
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from cheetah_core.protocol.streams import PIECE_COST, WINDOW_BYTES, Kind, Piece, expect_bulk, frame
+from cheetah_core.protocol.streams import (
+    Kind,
+    Piece,
+    expect_bulk,
+    frame,
+    has_credit,
+)
 
 from .._delivery.wire import Socket
 
@@ -96,11 +102,12 @@ class Source:
                     while True:
                         while unacknowledged and unacknowledged[0] <= self._acknowledged:
                             unacknowledged.popleft()
-                        if offset - self._acknowledged + PIECE_COST * len(unacknowledged) < WINDOW_BYTES:
+                        if has_credit(offset - self._acknowledged, len(unacknowledged)):
                             break
                         self._credited.clear()
                         await self._credited.wait()
-                    kind = Kind.DATA if piece is batch.pieces[-1] else Kind.MORE
+                    goes_on = has_credit(piece.end - self._acknowledged, len(unacknowledged) + 1)
+                    kind = Kind.MORE if goes_on and piece is not batch.pieces[-1] else Kind.DATA
                     await self._send(frame(kind, piece.offset, piece.data, piece.stream))
                     unacknowledged.append(offset := piece.end)
         await self._send(frame(Kind.END, offset))
