@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from cheetah_core import CheetahError, ConfigError
+from cheetah_core.cli._upgrade.command import _build
 from cheetah_core.cli._upgrade.versions import SCRIPT, Versions
 from cheetah_core.cli._upgrade.wheels import choose
 
@@ -87,3 +88,22 @@ sys.argv[1:] = ["upgrade", "--help"]
 runpy.run_module("cheetah_core.cli", run_name="__main__")
 """
     assert "--rollback" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_a_removal_can_be_repeated(tmp_path, monkeypatch):
+    def install(environment, *names):
+        for name in names:
+            (folder := environment / f"lib/python3/site-packages/{name}-1.dist-info").mkdir(parents=True)
+            (folder / "METADATA").write_text(f"Name: {name}")
+
+    install(tmp_path, "cheetah_core", "cheetah_gone")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / SCRIPT).touch()
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    versions = Versions()
+    install(version := versions.add(), "cheetah_core")
+    wheel(version / "wheels", "cheetah_core")
+    versions.switch(version)
+    assert _build(versions, [], {"cheetah-gone"}, True, None) == version
+    with pytest.raises(ConfigError, match="not installed"):
+        _build(versions, [], {"cheetah-goen"}, True, None)

@@ -76,6 +76,8 @@ def _build(
     current = versions.current
     kept = {wheels.name_of(wheel): wheel for wheel in current.glob("wheels/*.whl")}
     installed = wheels.installed_in(versions.environment(current))
+    if previous := versions.previous:  # What the last upgrade removed is no typo, but a retry.
+        removed -= wheels.installed_in(versions.environment(previous)) - installed
     chosen = wheels.choose(sources, installed, kept.values(), removed)
     # A job that is retried must not use up the way back.
     if chosen.keys() == kept.keys() and all(filecmp.cmp(chosen[name], kept[name], False) for name in kept):
