@@ -100,3 +100,51 @@ def test_a_check_finds_what_only_the_start_would_have(home, url, format, words):
     with closing(sqlite3.connect(state / "journal.db")) as journal:
         journal.execute(f"PRAGMA user_version = {format}")
     assert words in cheetah(home, "agent", "--check", status=2).stderr
+
+
+HOLDER = """
+import socket
+from contextlib import asynccontextmanager
+import trio
+from cheetah_core import Model
+
+class Settings(Model):
+    address: str = ""
+    later: bool = False
+
+@asynccontextmanager
+async def open_plugin(settings):
+    with socket.socket(socket.AF_UNIX) as only_one:
+        async def bind():
+            only_one.bind(settings.address)
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(bind) if settings.later else await bind()
+            yield
+"""
+
+
+def test_a_plugin_that_knows_nothing_of_checks_may_find_its_own_port_taken_but_not_anothers(
+    deployment, tmp_path
+):
+    (site := tmp_path / "site" / "acme-1.dist-info").mkdir(parents=True)
+    (site / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    (site / "entry_points.txt").write_text(
+        "[cheetah.plugins]\nsoon = acme\nlater = acme\nleaning = leaning\n"
+    )
+    site.with_name("acme.py").write_text(HOLDER)
+    site.with_name("leaning.py").write_text("requires = ['soon']")
+    config = """
+        enable = ["leaning", "later"]
+        plugins.soon = { address = "one" }
+        plugins.later = { address = "two", later = true }
+    """
+    deployment.start_server()
+    agent = deployment.start_agent(
+        "a", "--allow", "restart_agent", config=config, env={"PYTHONPATH": str(site.parent)}
+    )
+    client = deployment.client()
+    (agent.home / "agent.toml").write_text(config.replace('"one"', '"two"'))
+    assert "soon (acme 1) failed to open: OSError" in client.call("a", "restart_agent").error.message
+    (agent.home / "agent.toml").write_text(config)
+    assert (client.call("a", "restart_agent").error, agent.wait()) == (None, 75)

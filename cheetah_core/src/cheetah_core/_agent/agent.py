@@ -21,6 +21,7 @@ from .._plugins.config import AgentConfig
 from .._policy.origins import Resolver, system_resolver
 from ..protocol import ConfigError, frames, ungrouped
 from ..support import Credential, open_lock, private_dir
+from .checking import LOCK_FILE, note_open_plugins
 from .enrolment import CREDENTIAL_FILE, agent_dir
 
 _STOP_S = 15  # For handlers to clean up once told to stop.
@@ -88,7 +89,7 @@ class Agent:
         table: dict[str, Execution] = {}
         with ExitStack() as stack, ungrouped():
             try:
-                stack.enter_context(open_lock(self._state_dir / "agent.lock"))
+                lock = stack.enter_context(open_lock(self._state_dir / LOCK_FILE))
             except BlockingIOError:
                 raise ConfigError(
                     f"another process is already running the agent in {self._state_dir}"
@@ -117,6 +118,7 @@ class Agent:
                 ) as endpoint,
                 trio.open_nursery() as nursery,
             ):
+                note_open_plugins(lock, runtime, self._config)
                 for warning in policy_warnings(runtime):
                     log.warning("%s", warning)
                 ledger = stack.enter_context(

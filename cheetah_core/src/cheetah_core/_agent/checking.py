@@ -1,8 +1,10 @@
 """All of an agent's start that can be tried while that agent runs. It dials nobody, and opens no journal."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import hashlib
+import logging
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import trio
 
@@ -11,21 +13,59 @@ from .._delivery.journal import check_journal
 from .._delivery.link import introduction
 from .._execution.core_actions import Runtime
 from .._execution.runtime import open_runtime
+from .._plugins.composition import InUse
 from .._plugins.config import AgentConfig
-from ..support import Credential
+from ..support import Credential, open_lock
+
+LOCK_FILE = "agent.lock"
 
 _FIRST_STEPS_S = 0.25  # For a plugin's task that fails as soon as it runs.
 
+log = logging.getLogger("cheetah.agent")
 
-@asynccontextmanager
-async def open_check(
-    config: AgentConfig, state_dir: Path, credential: Credential | None
-) -> AsyncIterator[Runtime]:
-    """Raises `CheetahError` if the agent would not start."""
+
+def _line(plugin: str, config: AgentConfig) -> bytes:
+    return hashlib.sha256(repr((plugin, config.plugins.get(plugin))).encode()).hexdigest().encode()
+
+
+def note_open_plugins(lock: BinaryIO, runtime: Runtime, config: AgentConfig) -> None:
+    """Leave word in the running agent's lock file of which plugins it has, and with which settings."""
+    with suppress(OSError):  # A full disk must not stop a start.
+        lock.truncate(0)
+        lock.write(b"\n".join(_line(owner.plugin.name, config) for owner in runtime.composition.plugins))
+
+
+def _is_open_in_agent(plugin: str, config: AgentConfig, state_dir: Path) -> bool:
+    """Whether an agent is running with the plugin, set up as it is now. One of 0.1.0 does not say which it has."""
+    with suppress(OSError):
+        noted = (state_dir / LOCK_FILE).read_bytes().split()
+        try:
+            open_lock(state_dir / LOCK_FILE, shared=True).close()
+        except BlockingIOError:
+            return not noted or _line(plugin, config) in noted
+    return False
+
+
+async def try_start(config: AgentConfig, state_dir: Path, credential: Credential | None) -> Runtime:
+    """The runtime that it would have, closed again. Raises `CheetahError` if the agent would not start."""
     check_journal(state_dir / "journal.db")
-    async with open_runtime(config, state_dir, is_check=True) as runtime, AsyncExitStack() as stack:
-        if credential:
-            await stack.enter_async_context(open_failover(runtime.composition, credential, config.servers))
-        introduction(runtime, "0" * 32)
-        await trio.sleep(_FIRST_STEPS_S)
-        yield runtime
+    left_out: set[str] = set()
+    while True:
+        try:
+            async with (
+                open_runtime(config, state_dir, is_check=True, left_out=left_out) as runtime,
+                AsyncExitStack() as stack,
+            ):
+                if credential:
+                    failover = open_failover(runtime.composition, credential, config.servers)
+                    await stack.enter_async_context(failover)
+                introduction(runtime, "0" * 32)
+                await trio.sleep(_FIRST_STEPS_S)
+            return runtime
+        except InUse as error:
+            if not _is_open_in_agent(error.plugin, config, state_dir):
+                raise
+            log.warning(
+                "warning: %s; the running agent has that plugin open, so it is not tried further", error
+            )
+            left_out.add(error.plugin)

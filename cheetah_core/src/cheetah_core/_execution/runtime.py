@@ -1,7 +1,7 @@
 """Builds a runtime from settings: the owner's confinement, then the plugins inside it."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -34,13 +34,17 @@ async def open_runtime(
     plugins: Iterable[Any] = (),
     with_transports: bool = True,
     is_check: bool = False,
+    left_out: Collection[str] = (),
     resolver: Resolver = system_resolver,
     executions: Mapping[str, Execution] | None = None,
     lowest_id: int = 1,
     events: Spool | None = None,
     targets_changed: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[Runtime]:
-    """Raises `ConfigError`, naming the plugin or setting at fault."""
+    """Raises `ConfigError`, naming the plugin or setting at fault.
+
+    The plugins that are ``left_out``, and those that require them, are imported but not opened.
+    """
     workdir = absolute(config.workdir or Path())
     if not workdir.is_dir():
         raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
@@ -51,6 +55,11 @@ async def open_runtime(
         enable = [*enable, *(name for name in installed() if name.startswith("transport-"))]
     selected = select(enable, plugins)
     config, secret_files = read_secrets(config, selected)
+    unopened = set(left_out)
+    for plugin in selected:
+        if unopened.intersection(plugin.requires):
+            unopened.add(plugin.name)
+    selected = [plugin for plugin in selected if plugin.name not in unopened]
     protected = [home(), state_dir, lasting_dir, *([config.file] if config.file else []), *secret_files]
     roots, read_only = ([workdir / root for root in each] for each in (policy.roots, policy.read_only_roots))
     files = Files(

@@ -5,6 +5,7 @@ Dispatch and advertisement both read the one `Composition`, and nothing can add 
 
 import inspect
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -33,6 +34,20 @@ _KINDS: Mapping[str, tuple[Any, Callable[[Any], Sequence[Any]]]] = {
     "transports": (Transport, lambda transport: transport.schemes),
     "facts": (Fact, lambda fact: [fact.name]),
 }
+
+
+# Libraries wrap the operating system's error in their own, but keep its words.
+_TAKEN = re.compile(
+    r"address already in use|resource (busy|temporarily unavailable)|database is locked", re.IGNORECASE
+)
+
+
+class InUse(ConfigError):
+    """In a check, a plugin found its port, lock or device taken, perhaps by the agent that is running."""
+
+    def __init__(self, plugin: Plugin, message: str) -> None:
+        super().__init__(message)
+        self.plugin = plugin.name
 
 
 @dataclass(frozen=True)
@@ -117,6 +132,7 @@ async def _open(plugin: Plugin, settings: Any, host: Host) -> AsyncIterator[Any]
     """A plugin's ``open_plugin``. Its own faults name it, and those of others pass through."""
     opener = getattr(plugin.module, "open_plugin", None)
     passing: Exception | None = None
+    is_open = False
     try:
         async with AsyncExitStack() as stack:
             try:
@@ -125,11 +141,15 @@ async def _open(plugin: Plugin, settings: Any, host: Host) -> AsyncIterator[Any]
                     with blaming(plugin, "open"):
                         extra = {"host": host} if "host" in inspect.signature(opener).parameters else {}
                         state = await stack.enter_async_context(opener(settings, **extra))
+                is_open = True
                 yield state
             except Exception as error:
                 passing = error
                 raise
     except Exception as error:
+        if host.is_check and (passing is None or not is_open) and _TAKEN.search(str(root_cause(error))):
+            why = without_secrets(str(root_cause(error)))
+            raise InUse(plugin, why if passing else f"plugin {plugin} failed: {why}") from error
         if passing is None:  # From one of its tasks, or from closing it.
             log.exception("plugin %s failed", plugin)
             why = without_secrets(repr(root_cause(error)))

@@ -14,7 +14,7 @@ import trio
 
 from .._agent import enrolment as _enrolment
 from .._agent.agent import Agent
-from .._agent.checking import open_check
+from .._agent.checking import try_start
 from .._execution.runtime import policy_warnings
 from .._plugins.config import AgentConfig
 from ..protocol import LEASE_ACTIONS, QUERIES, CheetahError, ConfigError, Refused, ungrouped
@@ -164,27 +164,27 @@ async def _join(join: str, name: str | None, config: AgentConfig) -> None:
 async def check_agent(config: AgentConfig, folder: Path) -> None:
     """Report on the agent whose state is in ``folder``, or raise why it would not start."""
     credential = Credential.load(folder / _enrolment.CREDENTIAL_FILE)
-    async with open_check(config, folder, credential) as runtime:
-        composition = runtime.composition
-        allowed = {
-            action: any(runtime.denial(h) is None for h in handlers)
-            for action, handlers in composition.handlers.items()
-            if action not in QUERIES | LEASE_ACTIONS
-        }
-        report = {
-            "settings": [str(config.file or "defaults")],
-            "agent": [f"{folder.name} at {credential.url}" if credential else "not enrolled"],
-            "plugins": [owner.plugin.name for owner in composition.plugins],
-            "allowed": [action for action in allowed if allowed[action]],
-            "denied": [action for action in allowed if not allowed[action]],
-            "roots": [str(root) for root in runtime.config.policy.roots],
-            "read-only": [str(root) for root in runtime.config.policy.read_only_roots],
-            "origins": config.policy.origins,
-        }
-        for label, items in report.items():
-            click.echo(f"{label:<10} {', '.join(items) or 'none'}")
-        for warning in policy_warnings(runtime):
-            click.echo(f"warning: {warning}", err=True)
+    runtime = await try_start(config, folder, credential)
+    composition = runtime.composition
+    allowed = {
+        action: any(runtime.denial(h) is None for h in handlers)
+        for action, handlers in composition.handlers.items()
+        if action not in QUERIES | LEASE_ACTIONS
+    }
+    report = {
+        "settings": [str(config.file or "defaults")],
+        "agent": [f"{folder.name} at {credential.url}" if credential else "not enrolled"],
+        "plugins": [owner.plugin.name for owner in composition.plugins],
+        "allowed": [action for action in allowed if allowed[action]],
+        "denied": [action for action in allowed if not allowed[action]],
+        "roots": [str(root) for root in runtime.config.policy.roots],
+        "read-only": [str(root) for root in runtime.config.policy.read_only_roots],
+        "origins": config.policy.origins,
+    }
+    for label, items in report.items():
+        click.echo(f"{label:<10} {', '.join(items) or 'none'}")
+    for warning in policy_warnings(runtime):
+        click.echo(f"warning: {warning}", err=True)
 
 
 @click.command()
