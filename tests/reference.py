@@ -111,7 +111,7 @@ def _result_rows(schema, root, prefix=""):
         choices = list(schema_branches(field, root))
         notes = [
             "" if all(name in each.get("required", ()) for each in objects) else ", if present",
-            ", private" if any(each.get("x-private") for each in choices) else "",
+            ", secret" if any(each.get("x-private") for each in choices) else "",
         ]
         nullable = " or null" if any(each.get("type") == "null" for each in choices) else ""
         yield (

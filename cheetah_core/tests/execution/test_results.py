@@ -6,7 +6,8 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator
 
-from cheetah_core import ActionError, ConfigError, Model, NoParams, NoResult, Omittable, Secret, action
+from cheetah_core import ActionError, Model, NoParams, NoResult, Omittable, Secret, action
+from cheetah_core.protocol import MASK, mask_result
 from cheetah_core.testing import check_descriptors, open_harness
 
 
@@ -141,7 +142,7 @@ async def test_the_kit_finds_an_instance_that_was_made_unchecked():
             await check_descriptors(harness, [("act", {})])
 
 
-def test_a_field_with_a_secret_anywhere_in_it_is_private():
+def test_a_secret_is_masked_wherever_it_is_and_nothing_else():
     class Login(Model):
         password: Secret[str]
         fallback: "Login | None" = None
@@ -152,7 +153,24 @@ def test_a_field_with_a_secret_anywhere_in_it_is_private():
         spare: Omittable[Secret[str]] = None
         logins: dict[str, list[Login]]
 
-    traits = returning(Account, None, traits={"private": ["params.pin"]}).describe()["traits"]
-    assert traits["private"] == ["params.pin", "payload.token", "payload.spare", "payload.logins"]
-    with pytest.raises(ConfigError, match="named field"):
-        returning(RootModel[dict[str, Secret[str]]], None).describe()
+    def masked(model, payload):
+        descriptor = returning(model, None).describe()
+        assert descriptor["traits"] == {"secret_result": True}
+        return mask_result(payload, descriptor["result_schema"])
+
+    def account(secret):
+        login = {"password": secret, "fallback": {"password": secret, "fallback": None}}
+        return {
+            "name": "n",
+            "token": secret,
+            "logins": {"a": [login]},
+            "tokn": secret,
+            "_capture": {"dom": ""},
+        }
+
+    assert masked(Account, account("s")) == account(MASK)
+    assert masked(Account, {"logins": {"a": ["s"]}}) == {"logins": {"a": [MASK]}}
+    assert masked(RootModel[dict[str, Secret[str]]], {"a": "s"}) == {"a": MASK}
+    assert masked(RootModel[Secret[dict[str, str]]], {"a": "s"}) == {"a": MASK}
+    assert masked(RootModel[dict[str, dict[Secret[str], int]]], {"a": {"s": 1}}) == {"a": MASK}
+    assert not returning(Part, None).describe()["traits"]

@@ -11,6 +11,7 @@ import pytest
 from pydantic import Field
 
 from cheetah_core import Model, NoParams, Omittable, Params, Secret, action, hookimpl
+from cheetah_core.protocol import MASK
 from cheetah_sdk import AsyncClient, Client, CommandError, Refused, SendOptions
 
 
@@ -106,7 +107,7 @@ def test_calls_share_one_look_at_the_agent(fleet):
     assert looks == ["web-1"]
 
 
-def test_a_secret_field_reaches_only_its_caller(fleet, client):
+def test_a_leases_token_reaches_only_its_caller(fleet, client):
     web = client.on("web-1").using(SendOptions(target={"flow_id": 1}))
     held = web.acquire_lease()
     client.on("web-1").release_lease(held.token)
@@ -173,8 +174,16 @@ def test_a_third_partys_actions_work_whatever_their_names():
         found = local.dns_look_up(from_="here")
         assert (found.record_, found["record"], found.record.action) == ("here", "here", "dns.look-up")
         assert (list(found.hosts.keys()), found.hosts["keys"].record) == (["keys"], "A")
+        assert client.history.get(found.record.id).payload == found.to_json() | {"record": MASK}
         assert (found.items[0].record, found.extra, found.cut) == ("MX", None, False)
         assert local.call("dns.look-up", {"from": "there"}).record_ == "there"
+
+        assert [each.payload["record"] for each in client.fan_out("*", "dns.look-up", {"from": "a"})] == ["a"]
+        for sensitive in (False, True):
+            once = local.using(SendOptions(idempotency_key=f"{sensitive}", sensitive=sensitive))
+            assert once.dns_look_up("here").record_ == "here"
+            with pytest.raises(Refused, match="read and erased"):
+                once.dns_look_up("here")
 
         rows = local.plain().rows
         assert rows == [{"content-type": "text"}] and rows[0].content_type == "text"

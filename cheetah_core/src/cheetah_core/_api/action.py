@@ -27,7 +27,7 @@ from ..protocol import (
 )
 from ..support import did_you_mean
 from .returns import ResultModel, choices, misfit
-from .schemas import params_schema, result_schema, secret_fields
+from .schemas import has_secret, params_schema, result_schema
 
 DEFAULT_TIMEOUT_S = 300.0
 
@@ -145,7 +145,7 @@ class Action:
         return schema_validator(self.result)
 
     def _describe_result(self) -> dict[str, Any]:
-        """Its schema, and the traits with its secret fields among the private ones."""
+        """Its schema, and the traits, which say whether that has a secret."""
         if self.result is None:
             return {}
         if isinstance(self.result, Mapping):
@@ -155,8 +155,7 @@ class Action:
             schema = result_schema(self.result)
         else:
             raise ConfigError("its result must be a Model, a union of them, or a JSON Schema")
-        private = [*self.traits.get("private", ()), *(f"payload.{key}" for key in secret_fields(schema))]
-        traits = {**self.traits, "private": list(dict.fromkeys(private))} if private else self.traits
+        traits = {**self.traits, "secret_result": True} if has_secret(schema) else self.traits
         return {"result_schema": schema, "traits": traits}
 
     def _schema_error(self, fault: Any) -> ActionError:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..protocol import ConfigError, decode, encode, schema_branches
+from ..protocol import decode, encode
 from ..support.omitting import is_none
 
 T = TypeVar("T")
@@ -86,26 +86,7 @@ def result_schema(shape: Any) -> Any:
     return decode(_encoded(shape, is_result=True))
 
 
-def secret_fields(schema: Mapping[str, Any]) -> list[str]:
-    """The fields of a result that are secret, or have a secret somewhere inside."""
-    if _PRIVATE.encode() not in encode(schema):
-        return []
-    found = []
-    for branch in schema_branches(schema, schema):
-        found += [key for key, rule in branch.get("properties", {}).items() if _has_secret(rule, schema)]
-        if _PRIVATE in branch or _has_secret(branch.get("additionalProperties"), schema):
-            raise ConfigError("a secret in a result has to be in a named field")
-    return list(dict.fromkeys(found))
-
-
-def _has_secret(rule: Any, root: Mapping[str, Any]) -> bool:
-    found, seen = [rule], set()
-    for each in found:
-        if isinstance(each, list):
-            found += each
-        elif isinstance(each, dict) and id(each) not in seen:
-            seen.add(id(each))
-            if each.get(_PRIVATE) is True:
-                return True
-            found += [*each.values(), *schema_branches(each, root)]
-    return False
+def has_secret(schema: Mapping[str, Any]) -> bool:
+    """Whether any part of a result is marked, as a model marks it or as a raw schema of params does."""
+    text = encode(schema)
+    return any(f'"{mark}":true'.encode() in text for mark in (_PRIVATE, "writeOnly"))

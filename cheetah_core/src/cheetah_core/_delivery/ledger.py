@@ -220,7 +220,7 @@ class Ledger:
             self._unkept[execution] = due
             if due < self._nap.deadline:
                 self._nap.deadline = due
-        if command.sensitive:
+        if command.sensitive or (isinstance(admitted, Attempt) and admitted.has_secret_result):
             await execution.acknowledged.wait()
             await self._journal.scrub()
 

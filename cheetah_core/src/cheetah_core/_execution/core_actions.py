@@ -172,6 +172,7 @@ class RenewParams(ReleaseParams, AcquireParams):
 
 @action(
     summary="Hold the command's target until released, for the commands that carry the token.",
+    traits={"private": ["payload.token"]},  # It dies with the lease, so there is nothing to erase.
     read_only=True,
 )
 async def acquire_lease(ctx: ActionContext, params: AcquireParams) -> results.Acquired:

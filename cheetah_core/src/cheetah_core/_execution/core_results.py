@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import Field
 
-from .._api.schemas import Secret
 from ..protocol import Model, TargetId
 
 
@@ -72,7 +71,7 @@ class Renewed(Model):
 
 
 class Acquired(Renewed):
-    token: Secret[str] = Field(description="For the `lease` of commands, and to renew or release it.")
+    token: str = Field(description="For the `lease` of commands, and to renew or release it.")
     fence: int = Field(description="Greater than that of any earlier lease in this run of the agent.")
 
 

@@ -53,6 +53,7 @@ class Attempt:
     arrival: Arrival | None = None
     has_slot: bool = False
     exit_code_key: str | None = None
+    has_secret_result: bool = False
     returned: bool = False
     error: ActionError | None = None
     limit_s: float = math.inf
@@ -120,6 +121,7 @@ class Dispatcher:
         attempt.limit_s = (command.timeout_ms or 0) / 1000 or action.timeout_s or math.inf
         execution.deadline = execution.scope.deadline = trio.current_time() + attempt.limit_s
         attempt.exit_code_key = action.traits.get("exit_code")
+        attempt.has_secret_result = "secret_result" in handler.descriptor.get("traits", ())
 
         params = await self._vet(command)
 

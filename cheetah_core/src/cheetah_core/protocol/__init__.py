@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from ._json import splice as splice
     from ._json import take_frame as take_frame
     from ._masking import mask_params as mask_params
+    from ._masking import mask_result as mask_result
     from ._model import WHOLE as WHOLE
     from ._model import ActionName as ActionName
     from ._model import CommandId as CommandId
@@ -123,7 +124,7 @@ else:
                 "splice",
                 "take_frame",
             ],
-            "._masking": ["mask_params"],
+            "._masking": ["mask_params", "mask_result"],
             "._model": [
                 "ActionName",
                 "CommandId",

@@ -41,6 +41,9 @@ class Traits(TypedDict, total=False):
         _Places, Field(description="Where a file's content or digest is, such as `payload.content`.")
     ]
     private: Annotated[_Places, Field(description="What only the caller may see, such as `payload.token`.")]
+    secret_result: Annotated[
+        bool, Field(description="Its result schema marks secrets, which history masks. The agent sets this.")
+    ]
 
 
 @_open

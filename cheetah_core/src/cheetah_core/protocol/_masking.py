@@ -1,4 +1,4 @@
-"""Hides secret params, going only by an action's descriptor so that a server can do it too."""
+"""Hides secret params and result fields, going only by an action's descriptor so that a server can do it too."""
 
 import re
 from collections.abc import Mapping
@@ -37,11 +37,31 @@ def mask_params(
     return _Masker({}, outline, cleared).mask_object(params, [], closed=True)
 
 
+def mask_result(payload: Mapping[str, Any], schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy of ``payload`` without what is secret, or undeclared, as a secret under a misspelt key would be."""
+    own = {key: value for key, value in payload.items() if key != "_capture"}
+    try:
+        branches = list(schema_branches(schema, schema or {}))
+        declared = [] if any(map(_is_secret, branches)) else branches
+        masker = _Masker(schema or {}, outline=False, cleared=False, is_result=True)
+        masked = masker.mask_object(own, declared, closed=True)
+    except (AttributeError, KeyError, TypeError, RecursionError):
+        masked = dict.fromkeys(own, MASK)
+    return {**payload, **masked}
+
+
+def _is_secret(schema: Mapping[str, Any]) -> bool:
+    """Whether a schema marks its value, or that value's keys, as secret."""
+    rules = (schema, schema.get("propertyNames"))
+    return any(isinstance(rule, dict) and (rule.get("writeOnly") or rule.get("x-private")) for rule in rules)
+
+
 @dataclass(frozen=True)
 class _Masker:
     root: _Schema
     outline: bool
     cleared: bool
+    is_result: bool = False
 
     def mask_object(self, value: _Schema, schemas: list[_Schema], *, closed: bool) -> dict[str, Any]:
         others = [
@@ -65,8 +85,12 @@ class _Masker:
         return masked
 
     def _mask(self, value: Any, schemas: list[_Schema]) -> Any:
-        if value is not None and any(schema.get("writeOnly") for schema in schemas):
+        if value is not None and any(map(_is_secret, schemas)):
             return self._hide(value)
+        if self.is_result and value is not None and not isinstance(value, dict | list):
+            wanted = {str(schema["type"]) for schema in schemas if "type" in schema} - {"null"}
+            if wanted and wanted <= {"object", "array"}:
+                return MASK  # It stands for something that may have held a secret.
         if isinstance(value, str):
             return mask_urls(value)
         if not isinstance(value, dict | list):

@@ -1,7 +1,7 @@
 """What becomes of a command, as callers are told it."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ._names import SHA256
 from ._shape import Shape, about
@@ -81,6 +81,13 @@ class Record(Outcome):
     timeout_ms: int | None = about("As requested.", default=None)
     also: list[str] = about("As requested.", default=list)
     payload: Payload | None = about("What the handler returned.", default=None)
+    secrets: Literal["included", "masked"] | None = about(
+        "If the payload has secret fields. They are included only for its caller, until that has had them.",
+        default=None,
+    )
+    description: str | None = about(
+        "How the `description` of its agent began, when that gave the result.", default=None
+    )
     blobs: list[Blob] = about("Those that it came with, and those that it stored.", default=list)
     input: bool = about("Whether it was given any way to read input.", default=False)
     pass_output: bool = about("As requested.", default=False)

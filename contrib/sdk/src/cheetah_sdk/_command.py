@@ -88,8 +88,8 @@ class Gateway:
         return await self.received(Record.from_json(found))
 
     async def received(self, record: Record) -> Record:
-        """Only now that the record is here may the server erase it."""
-        if record.sensitive and record.finished_at and not record.erased:
+        """Only now that the record is here may the server erase it, or its secrets."""
+        if record.secrets == "included" or (record.sensitive and record.finished_at and not record.erased):
             try:
                 await self.server.request("POST", f"/v1/commands/{record.id}/received", repeatable=True)
             except Refused as error:

@@ -78,7 +78,9 @@ class Retention(_Table):
     blobs: _Milliseconds | None = _duration(None, "Their blobs are, and the records stay.")
     events: _Milliseconds = _duration("7d", "Older events are deleted, and sooner if `history` is shorter.")
     copies: _Milliseconds = _duration("1d", "Files that a copy had to store are erased this long after it.")
-    sensitive: _Milliseconds = _duration("7d", "A sensitive command that its caller has not read is erased.")
+    sensitive: _Milliseconds = _duration(
+        "7d", "A sensitive command or a secret result that is unread is erased."
+    )
 
 
 class ServerConfig(_Table):

@@ -1,6 +1,7 @@
 """Agents that are newer or older than the server, and actions that it has never heard of."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -95,3 +96,17 @@ def test_a_descriptor_tells_the_server_all_that_it_needs_of_a_new_action(api):
         job = api("GET", f"/v1/jobs/{job['id']}", since=job["version"], wait_ms=30_000)
     assert (job["status"], job["gists"]) == ("failed", ["cc 'a b'"])
     assert api("GET", "/v1/history", job=job["id"])["commands"][0]["gist"] == "cc 'a b'"
+
+
+def test_a_typed_result_is_read_by_the_schema_that_its_agent_had_by_then(shared, api):
+    agent = api.agent(connected=False)
+    typed = shared.client().on(agent.name)
+    with ThreadPoolExecutor() as pool:
+        for fields in ({}, {"note": {"type": "string"}}):
+            offer = {"name": "change", "summary": "", "metadata": {}, "result_schema": {"properties": fields}}
+            agent.connect(actions=[offer])
+            calling = pool.submit(typed.change)
+            agent.serve(payload={})
+            done = calling.result()
+            agent.disconnect()
+    assert done.note is None

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -23,7 +23,6 @@ from .results import AnyResult
 _FRESH_S = 60
 _CLOSE_S = 10
 _UNSET = SendOptions()
-_OUTDATED = ("unknown_action", "invalid_param", "missing_param")
 _GONE = ("target_not_found", "tab_closed")
 
 
@@ -64,6 +63,16 @@ class Catalogs:
     def forget(self, agent: str) -> None:
         self._by_agent.pop(agent, None)
 
+    async def as_of(self, agent: str, record: Record) -> Catalog | None:
+        """The one under which a result was given, unless the agent has changed again since."""
+        if record.description is None:
+            return None
+        if not ((catalog := self.last(agent)) and catalog.description.startswith(record.description)):
+            self.forget(agent)
+            with suppress(CheetahError):  # The command has run, so its result must not be lost over this.
+                catalog = await self.fetch(agent)
+        return catalog if catalog and catalog.description.startswith(record.description) else None
+
     async def fetch(self, agent: str) -> Catalog:
         """Calls that come together share one request."""
         while (asking := self._asking.get(agent)) is not None:
@@ -73,7 +82,9 @@ class Catalogs:
         self._asking[agent] = anyio.Event()
         try:
             info = await self._client.agent(agent)
-            catalog = self._by_description.get(info.description) or Catalog(info.actions or ())
+            catalog = self._by_description.get(info.description) or Catalog(
+                info.actions or (), info.description
+            )
             self._by_description[info.description] = catalog
             self._by_agent[agent] = catalog, time.monotonic() + (_FRESH_S if info.actions else 0)
             return catalog
@@ -95,6 +106,10 @@ class Caller:
         given = {key: value for key, value in vars(options).items() if value != getattr(_UNSET, key)}
         return replace(self, options=replace(self.options or _UNSET, **given))
 
+    @property
+    def _kind(self) -> str | None:
+        return next(iter(self.options.target or ()), None) if self.options else None
+
     def method_names(self) -> list[str]:
         catalog = self.catalogs.last(self.agent)
         return list(catalog.methods) if catalog else []
@@ -102,11 +117,11 @@ class Caller:
     async def invoke(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> AnyResult:
         signature, params = await self._bind(name, args, kwargs)
         record = await _ended(self.client.call(self.agent, signature.name, params, self.options))
-        return self._result(signature, record)
+        return await self._result(signature, record)
 
     async def _bind(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Signature, Any]:
         """A call is refused only by a description that was fetched for it."""
-        kind = next(iter(self.options.target or ()), None) if self.options else None
+        kind = self._kind
         if catalog := self.catalogs.fresh(self.agent):
             try:
                 signature = catalog.find(self.agent, name, kind)
@@ -116,10 +131,16 @@ class Caller:
         signature = (await self.catalogs.fetch(self.agent)).find(self.agent, name, kind)
         return signature, signature.bind(args, kwargs)
 
-    def _result(self, signature: Signature, record: Record) -> AnyResult:
-        if record.error and record.error.code in _OUTDATED:
-            self.catalogs.forget(self.agent)
-        return AnyResult(record.raise_for_status(), signature.result)
+    async def _result(self, signature: Signature, record: Record) -> AnyResult:
+        if catalog := await self.catalogs.as_of(self.agent, record):
+            signature = catalog.variant(signature.name, self._kind) or signature
+        record.raise_for_status()
+        if record.erased or record.secrets == "masked":  # Its fields would be masks, or None.
+            raise Refused(
+                "result_erased",
+                f"{record.action} was applied as command {record.id}, but its result has been read and erased",
+            )
+        return AnyResult(record, signature.result)
 
     @asynccontextmanager
     async def open_tab(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> AsyncIterator["Caller"]:
@@ -132,7 +153,7 @@ class Caller:
         async with AsyncExitStack() as leasing:
             try:
                 record = await _ended(creation.result())
-                opened = self._result(signature, record)
+                opened = await self._result(signature, record)
                 target = {TAB: opened[TAB]}
                 lease = await leasing.enter_async_context(self.client.lease(self.agent, target))
                 yield replace(self, options=lease.bound(options), opened=opened)

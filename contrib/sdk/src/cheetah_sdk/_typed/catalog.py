@@ -87,7 +87,8 @@ class Signature:
 class Catalog:
     """One description's actions. Agents that describe themselves alike share one."""
 
-    def __init__(self, descriptors: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, descriptors: Iterable[Mapping[str, Any]], description: str | None = None) -> None:
+        self.description = description or ""
         self._variants = {
             str(first["name"]): [Signature(each) for each in (first, *first.get("by_target", {}).values())]
             for first in descriptors

@@ -86,7 +86,7 @@ async def confirm_receipt(
     id: Name,
     with_blobs: Annotated[bool, Query(description="The caller has its blobs too.")] = False,
 ) -> None:
-    """Have a sensitive command erased: now, or in five minutes if its blobs are still to be fetched."""
+    """Have a payload's secrets erased, or a sensitive command: now, or in five minutes if it has blobs to fetch."""
     await node.erasure.note_received(caller, await node.commands.get(caller, id), with_blobs=with_blobs)
 
 
@@ -107,13 +107,13 @@ async def get_record(
     id: Name,
     keep: Annotated[bool, Query(description="Do not count this as reading it.")] = False,
 ) -> Response:
-    """The whole record. A sensitive one is erased once its caller has read it, unless `keep` is set."""
-    row = await node.commands.get(caller, id)
+    """The whole record. Its secrets, or all of a sensitive one, go once its caller has read it without `keep`."""
+    row = records.unsealed(await node.commands.get(caller, id), caller, node.vault)
     blobs = await node.blobs.list_held(("command", id))
     record = records.record(row, caller, blobs)
     then = None
     if (
-        row["options"].get("sensitive")
+        (row["options"].get("sensitive") or row["sealed_payload"])
         and row["caller"] == caller.name
         and row["status"] in FINAL
         and not keep
@@ -122,7 +122,8 @@ async def get_record(
         small = not row["payload_blob"] and len(record) <= _SURELY_DELIVERED_BYTES
         then = BackgroundTask(node.erasure.note_received, caller, row, with_blobs=False, certain=small)
     is_shown = not (visibility.is_withheld(row, caller) or visibility.hidden_fields("payload", row, caller))
-    for blob in (blob for blob in blobs if is_shown and blob["sha256"] == row["payload_blob"]):
+    is_streamed = is_shown and row["payload"] is None
+    for blob in (blob for blob in blobs if is_streamed and blob["sha256"] == row["payload_blob"]):
         around = record.removesuffix(b"null}"), b"}"
         try:
             return await blob_response(

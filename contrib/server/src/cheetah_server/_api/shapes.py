@@ -246,7 +246,8 @@ class RevealedCommand(TypedDict):
 _LISTED = {
     each.name: Annotated[each.type, _is(each.metadata["description"])]
     for each in fields(Record)
-    if each.name not in ("params", "payload", "capture", "blobs", "streams", "erased")
+    if each.name
+    not in ("params", "payload", "secrets", "description", "capture", "blobs", "streams", "erased")
 }
 _Summary = TypedDict("_Summary", _LISTED)  # type: ignore[misc]
 

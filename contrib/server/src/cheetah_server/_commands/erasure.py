@@ -1,4 +1,4 @@
-"""Erases a sensitive command once its caller has it."""
+"""Erases a sensitive command, or the secrets in a payload, once its caller has it."""
 
 from dataclasses import dataclass
 
@@ -20,9 +20,17 @@ class Erasure:
     async def note_received(
         self, caller: Caller, row: Row, *, with_blobs: bool, certain: bool = True
     ) -> None:
-        """The caller has a sensitive record. Erase it now, or soon if that is not certain or it has blobs."""
-        if not row["options"].get("sensitive") or row["caller"] != caller.name:
-            raise Refused("forbidden", "only a sensitive command can be erased, and only by its caller")
+        """The caller has the record. Erase now, or soon if that is not certain or it is sensitive and has blobs."""
+        if not (row["options"].get("sensitive") or row["mask_at"]) or row["caller"] != caller.name:
+            raise Refused(
+                "forbidden", "only a sensitive command or a secret can be erased, and only by its caller"
+            )
+        if row["mask_at"]:
+            if certain:
+                await self.mask(row["id"])
+            else:
+                await self.database.write(erasure.mask_by, row["id"], self.database.now() + _BLOB_GRACE_MS)
+            return
         if row["status"] not in FINAL:
             raise Refused("conflict", "the command has not ended")
         held = await self.blobs.list_held(("command", row["id"]))
@@ -33,6 +41,12 @@ class Erasure:
             await self.erase(row["id"])
         else:
             await self.postpone(row["id"], _BLOB_GRACE_MS)
+
+    async def mask(self, command_id: str) -> None:
+        """Drop the sealed payload, and any file in which it came. The masked one stays."""
+        await self.database.write(erasure.mask, command_id)
+        await self.blobs.purge(erasing=command_id)
+        await self.database.scrub()
 
     async def postpone(self, command_id: str, delay_ms: int) -> None:
         await self.database.write(erasure.postpone, command_id, self.database.now() + delay_ms)

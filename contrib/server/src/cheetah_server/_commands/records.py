@@ -7,6 +7,7 @@ from cheetah_core.protocol import Outcome, splice
 
 from .._access import visibility
 from .._access.caller import Caller
+from .._access.vault import Vault
 from .._delivery.results import falls_short
 from .._protocol1 import traits_of
 from .._store import Row
@@ -56,9 +57,18 @@ def recorded_blobs(row: Row) -> dict[str, Row]:
     return {name: summary for name, summary in streams.items() if summary["is_blob"]}
 
 
+def unsealed(row: Row, caller: Caller, vault: Vault) -> Row:
+    """The row with its payload's secrets, if they are ``caller``'s and have not been erased."""
+    if not (row["sealed_payload"] and visibility.is_own(row, caller)):
+        return row
+    return row | {"payload": vault.unseal(row["sealed_payload"]), "is_unsealed": True}
+
+
 def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     """The record as JSON. It ends with the payload, so that one in a blob can be streamed in its place."""
     head = {**summary(row, caller), "erased": visibility.shown_erasure(row, caller)}
+    secrets = "included" if "is_unsealed" in row else "masked" if row["mask_at"] else None
+    head |= {"secrets": secrets, "description": row["description"]}
     if visibility.is_withheld(row, caller):
         return splice(head, capture=b"null", blobs=b"[]", streams=b"{}", params=b"{}", payload=b"null")
     listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]

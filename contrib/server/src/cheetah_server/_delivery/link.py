@@ -303,8 +303,7 @@ class AgentLink:
         self._then(self._loop.create_task(self._commit_result(row, result, size)), size)
 
     async def _commit_result(self, row: Row, result: Result, size: int) -> None:
-        change = await self._parts.results.columns(self.agent, row, result)
-        more = await self._parts.results.cleared_columns(self.agent, result.id) if result.cleared else {}
+        ending = await self._parts.results.ending(self.agent, row, result)
 
         def acknowledge(accepted: bool) -> None:
             if not accepted:
@@ -312,10 +311,10 @@ class AgentLink:
                 return
             self._outbox.put(frames.Ack(id=result.id), lazy=True)
             if self.sender.settle(result.id):
-                ended = row | change | more
+                ended = row | ending.change | ending.more
                 self._parts.signals.announce_end(ended, whole=not ended["step_key"])
 
-        finishing = self._parts.database.write_bulk(delivery.finish, (self.epoch, change, more))
+        finishing = self._parts.database.write_bulk(delivery.finish, (self.epoch, ending))
         self._then(finishing, size, acknowledge)
 
     def _store_targets(self, targets: Any, size: int) -> None:

@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import logging
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
 from cheetah_core.protocol import (
     MAX_DEPTH,
+    MAX_INLINE_PAYLOAD_BYTES,
     MAX_PAYLOAD_BYTES,
     Loss,
     Refused,
@@ -16,6 +18,7 @@ from cheetah_core.protocol import (
     decode,
     encode,
     mask_params,
+    mask_result,
 )
 from cheetah_core.protocol.streams import DATA, STDIN, unpack
 
@@ -25,12 +28,15 @@ from .._access.vault import Vault
 from .._agents.descriptions import Descriptions
 from .._config import Retention
 from .._store import Database, Row, commands, recordings
-from .._store.blobs import BlobStore
+from .._store.blobs import BlobStore, Holder
+from .._store.delivery import Ending
 from .._store.outline import outline
 
 # Past this, what a program printed as progress is a second copy of its blobs, kept only for late followers.
 _BULKY_PROGRESS_BYTES = 8 * 1024 * 1024
 _BULKY_PROGRESS_KEPT_MS = 3_600_000
+_MAX_SECRET_PAYLOAD_BYTES = 32 * 1024 * 1024  # It has to be parsed, and is sealed in one piece.
+_DESCRIPTION_CHARS = 8
 
 log = logging.getLogger("cheetah.server")
 
@@ -38,6 +44,10 @@ log = logging.getLogger("cheetah.server")
 def falls_short(traits: Traits, exit_code: int | None, *, partial: bool) -> bool:
     """Whether an applied command is a failure all the same. Not known to have succeeded is not success."""
     return partial or ("exit_code" in traits if exit_code is None else exit_code != 0)
+
+
+async def _whole(data: bytes) -> AsyncIterator[bytes]:
+    yield data
 
 
 @dataclass(frozen=True)
@@ -48,17 +58,65 @@ class Results:
     descriptions: Descriptions
     retention: Retention
 
-    async def columns(self, agent: Row, row: Row, result: Result) -> Row:
+    async def ending(self, agent: Row, row: Row, result: Result) -> Ending:
         # A command may have been queued before its agent had said what the action is.
-        descriptor = await self._descriptor(agent, row)
-        traits = (descriptor or {}).get("traits", row["traits"])
+        descriptor = await self._descriptor(agent, row) or {}
+        traits = descriptor.get("traits", row["traits"])
+        is_marked = bool(traits and traits.get("secret_result"))
+        # If the agent has since been upgraded to declare no secret, nothing says any longer where they are.
+        was_marked = bool(row["traits"] and row["traits"].get("secret_result"))
+        seals = (is_marked or was_marked) and not row["options"].get("sensitive")
+        limit = _MAX_SECRET_PAYLOAD_BYTES if seals else MAX_PAYLOAD_BYTES
+        ending = Ending(await self._columns(row, result, traits, limit), {})
+        ending.change["description"] = agent["description"][:_DESCRIPTION_CHARS]
+        if result.cleared:
+            ending.more = await self._cleared_columns(agent, result.id)
+        if seals:
+            schema = descriptor.get("result_schema") if is_marked and "traits" in descriptor else None
+            await self._seal(ending, schema)
+            if result.payload_blob and result.payload_blob.sha256 != ending.change["payload_blob"]:
+                ending.spent_blob = result.payload_blob.sha256
+        return ending
+
+    async def _seal(self, ending: Ending, schema: Any) -> None:
+        """Leave a masked payload for history, and the real one sealed for its caller."""
+        change = ending.change
+        holder: Holder = ("command", change["command_id"])
+
+        def split(real: bytes) -> tuple[bytes, bytes] | None:
+            payload = decode(real)
+            masked = mask_result(payload, schema)
+            return None if masked == payload else (encode(masked), self.vault.seal(encode(payload)))
+
+        if change["payload_blob"]:
+            async with self.blobs.opening:
+                try:
+                    real = await self.blobs.read(await self.blobs.find(holder, change["payload_blob"]))
+                    parts = await asyncio.to_thread(split, bytes(real))
+                except Refused as refusal:
+                    loss = Loss(what="payload", reason=f"the server cannot mask its secrets: {refusal}")
+                    lost = [loss.to_json(), *(change["lost"] or ())]
+                    change |= {"payload_blob": None, "payload_lost": True, "lost": lost}
+                    return
+        else:
+            parts = change["payload"] and split(change["payload"])
+        if not parts:
+            return
+        shown, sealed = parts
+        ending.more |= {"sealed_payload": sealed, "mask_at": change["finished_at"] + self.retention.sensitive}
+        if change["payload_blob"] and len(shown) > MAX_INLINE_PAYLOAD_BYTES:
+            change["payload_blob"] = (await self.blobs.put(holder, _whole(shown))).sha256
+        else:
+            change |= {"payload": shown, "payload_blob": None}
+
+    async def _columns(self, row: Row, result: Result, traits: Traits | None, limit: int) -> Row:
         known = _protocol1.traits_of({**row, "traits": traits})
         exit_key, partial_key = known.get("exit_code"), known.get("partial")
         payload, blob, lost = result.payload, None, list(result.lost)
         if named := result.payload_blob:
             keys = [key for key in (exit_key, partial_key, _protocol1.OUTPUT_LOST) if key]
             try:
-                payload, blob = await self._inspect(result.id, named.sha256, keys), named.sha256
+                payload, blob = await self._inspect(result.id, named.sha256, keys, limit), named.sha256
             except Refused as refusal:
                 log.error("command %s: its payload is lost: %s", result.id, refusal)
                 payload = None
@@ -115,7 +173,7 @@ class Results:
             "finished_at": now,
         }
 
-    async def cleared_columns(self, agent: Row, command_id: str) -> Row:
+    async def _cleared_columns(self, agent: Row, command_id: str) -> Row:
         """The params to show, now that the handler has said that those which might have been secret were not."""
         row = await self.database.read(commands.load, command_id)
         if not (row and row["sealed"]):
@@ -146,10 +204,10 @@ class Results:
         actions = (await self.descriptions.of(agent))["actions"]
         return descriptor_for(actions, row["action"], row["options"].get("target"))
 
-    async def _inspect(self, command_id: str, sha256: str, keys: list[str]) -> dict[str, Any]:
+    async def _inspect(self, command_id: str, sha256: str, keys: list[str], limit: int) -> dict[str, Any]:
         """A payload is spliced into records, so it has to be one JSON object."""
         blob = await self.blobs.find(("command", command_id), sha256)
-        if blob["size"] > MAX_PAYLOAD_BYTES:
-            raise Refused("too_large", f"it is over {MAX_PAYLOAD_BYTES:,} bytes")
+        if blob["size"] > limit:
+            raise Refused("too_large", f"it is over {limit:,} bytes")
         async with self.blobs.opening:
             return await asyncio.to_thread(outline, await self.blobs.read(blob), keys)

@@ -186,7 +186,9 @@ class Conversation:
         if not self._outbox.budget.full:
             has_blobs = row["has_blobs"] or row["payload_blob"]
             blobs = await self._node.blobs.list_held(("command", row["id"])) if has_blobs else []
-            whole = await self._with_payload(row, blobs) if row["payload_blob"] else row
+            row = records.unsealed(row, self._caller, self._node.vault)
+            is_apart = row["payload_blob"] and row["payload"] is None
+            whole = await self._with_payload(row, blobs) if is_apart else row
             if whole and len(record := records.record(whole, self._caller, blobs)) <= _RIDE_ALONG_BYTES:
                 return b'"record":' + record
         return self._outcome(row)

@@ -11,7 +11,7 @@ from .transitions import WITH_AGENT
 
 OPEN = ("pending_approval", "queued", "sent", "running")
 
-_BULKY = ("params", "sealed", "capture", "payload", "output_tail")
+_BULKY = ("params", "sealed", "capture", "payload", "sealed_payload", "output_tail")
 
 c = commands.c
 # History follows a rename.

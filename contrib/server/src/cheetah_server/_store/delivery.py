@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from cheetah_core.protocol import QUERIES, RENEW_LEASE, Refused
 
-from .blobs import hold
+from .blobs import hold, let_go
 from .sql.database import in_batches, rows
 from .sql.engine import insert_new
 from .sql.prepared import Prepared
-from .sql.tables import Row, agents, commands, progress, tags
+from .sql.tables import Row, agents, blob_holders, commands, progress, tags
 from .steps import with_content
 from .transitions import QUEUED, WITH_AGENT, end, lost_its_token
 
@@ -61,6 +61,15 @@ class Arrival:
     blobs: Collection[str] = ()
     epoch: Epoch | None = None
     max_queued: int | None = None
+
+
+@dataclass(slots=True)
+class Ending:
+    """A result: the columns that all have, any that only a few do, and a blob that is no longer to be held."""
+
+    change: Row
+    more: Row
+    spent_blob: str | None = None
 
 
 def _current(connection: sa.Connection, epochs: Iterable[Epoch | None]) -> set[tuple[str, int]]:
@@ -251,17 +260,19 @@ def add_progress(connection: sa.Connection, frames: list[tuple[Epoch, list[Row]]
     return [None] * len(frames)
 
 
-def finish(connection: sa.Connection, results: list[tuple[Epoch, Row, Row]]) -> list[bool]:
-    """Store agents' results: the columns that all have, and any that only a few do.
-
-    False means that the connection was replaced, and must not acknowledge.
-    """
-    current = _current(connection, (epoch for epoch, _, _ in results))
-    accepted = [(each.agent_id, each.number) in current and not each.failed for each, _, _ in results]
-    live = [result for result, is_live in zip(results, accepted, strict=True) if is_live]
-    for _, change, more in live:
-        if more:
-            connection.execute(commands.update().where(c.id == change["command_id"], WITH_AGENT).values(more))
+def finish(connection: sa.Connection, results: list[tuple[Epoch, Ending]]) -> list[bool]:
+    """Store agents' results. False means that the connection was replaced, and must not acknowledge."""
+    current = _current(connection, (epoch for epoch, _ in results))
+    accepted = [(each.agent_id, each.number) in current and not each.failed for each, _ in results]
+    live = [ending for (_, ending), is_live in zip(results, accepted, strict=True) if is_live]
+    for ending in live:
+        command_id = ending.change["command_id"]
+        if ending.more:
+            connection.execute(commands.update().where(c.id == command_id, WITH_AGENT).values(ending.more))
+        if ending.spent_blob:
+            h = blob_holders.c
+            spent = (h.kind == "command") & (h.holder == command_id) & (h.sha256 == ending.spent_blob)
+            let_go(connection, spent, erasing=command_id)
     if live:
-        _FINISH.run(connection, [change for _, change, _ in live])
+        _FINISH.run(connection, [ending.change for ending in live])
     return accepted

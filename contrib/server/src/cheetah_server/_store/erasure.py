@@ -1,4 +1,4 @@
-"""Empties sensitive commands, and drops progress, output and files that are not to be kept."""
+"""Empties sensitive commands, and drops secrets, progress, output and files that are not to be kept."""
 
 import hashlib
 
@@ -22,6 +22,18 @@ def due(connection: sa.Connection, now: int) -> list[Row]:
 
 def postpone(connection: sa.Connection, command_id: str, until: int) -> None:
     connection.execute(commands.update().where(c.id == command_id).values(erase_at=until))
+
+
+def due_to_mask(connection: sa.Connection, now: int) -> list[str]:
+    return list(connection.scalars(sa.select(c.id).where(c.sealed_payload.is_not(None), c.mask_at <= now)))
+
+
+def mask_by(connection: sa.Connection, command_id: str, when: int) -> None:
+    connection.execute(commands.update().where(c.id == command_id, c.mask_at > when).values(mask_at=when))
+
+
+def mask(connection: sa.Connection, command_id: str) -> None:
+    connection.execute(commands.update().where(c.id == command_id).values(sealed_payload=None))
 
 
 def erase_some(connection: sa.Connection, command_id: str, now: int) -> Row | None:

@@ -81,6 +81,7 @@ def old_commands(connection: sa.Connection, before: int) -> bool:
         size(c.params)
         + size(c.capture)
         + size(c.payload)
+        + size(c.sealed_payload)
         + size(c.output_tail)
         + sa.func.coalesce(progress_bytes.scalar_subquery(), 0)
     )

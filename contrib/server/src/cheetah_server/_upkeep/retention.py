@@ -65,6 +65,9 @@ class Cleaner:
                     await self.erasure.erase(row["id"])
                 else:
                     await self.erasure.postpone(row["id"], keep.sensitive)
+        for command_id in await self.database.read(erasure.due_to_mask, now):
+            with _until_next_time(f"erasing the secrets of command {command_id}"):
+                await self.erasure.mask(command_id)
         plan: list[tuple[Callable[[Connection, int], bool], int | None]] = [
             (retention.unused_uploads, _UPLOAD_KEPT_MS),
             (retention.spent_inputs, _INPUT_KEPT_MS),

@@ -167,6 +167,9 @@ commands = sa.Table(
     sa.Column("unrecorded", sa.Boolean),  # A question of the server's own, which leaves no record or event.
     sa.Column("wants_evidence", sa.Boolean),
     sa.Column("fell_short", sa.Boolean),  # It was applied, and yet a job counts it as a failure.
+    sa.Column("description", sa.Text),  # How its agent's began, when that gave the result.
+    sa.Column("sealed_payload", sa.LargeBinary),  # The real one, until its caller has had its secrets.
+    sa.Column("mask_at", sa.BigInteger),  # When to erase that at the latest. It stays set afterwards.
     sa.Index("commands_by_time", "created_at", "seq"),
     sa.Index("commands_by_agent", "agent", "created_at", "seq"),
     sa.Index("commands_by_action", "action", "created_at", "seq"),
@@ -179,6 +182,7 @@ commands = sa.Table(
     _partial("commands_failed", "created_at", "seq", where=HAS_FAILED),
     _partial("commands_unsettled", "agent_id", "seq", where="unsettled"),
     _partial("commands_to_erase", "erase_at", where="erase_at IS NOT NULL"),
+    _partial("commands_to_mask", "mask_at", where="sealed_payload IS NOT NULL"),
     _partial("commands_by_key", "idempotency_mac", where="idempotency_mac IS NOT NULL", unique=True),
 )
 

@@ -72,10 +72,21 @@ def upgrade() -> None:
     op.create_index("job_steps_by_job", "job_steps", ["job_id"])
     op.execute(_GUESS_TOKENS)
     _date_unread_secrets(op.get_bind())
+    _add_typed_results()
     _add_events()
     _add_attempts()
     _add_fleet()
     _keep_scopes(op.get_bind())
+
+
+def _add_typed_results() -> None:
+    op.add_column("commands", sa.Column("description", sa.Text()))
+    op.add_column("commands", sa.Column("sealed_payload", sa.LargeBinary()))
+    op.add_column("commands", sa.Column("mask_at", sa.BigInteger()))
+    is_sealed = sa.text("sealed_payload IS NOT NULL")
+    op.create_index(
+        "commands_to_mask", "commands", ["mask_at"], sqlite_where=is_sealed, postgresql_where=is_sealed
+    )
 
 
 def _date_unread_secrets(connection: sa.Connection) -> None:
