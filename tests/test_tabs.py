@@ -40,6 +40,11 @@ def test_a_tab_is_held_read_and_closed(browser, shop, tmp_path):
         assert tab.parse(PRODUCT)["price"] == 24.5
         assert tab.screenshot(tmp_path / "page.png") == (tmp_path / "page.png").read_bytes()
         assert (tmp_path / "page.png").read_bytes().startswith(b"\x89PNG")
+        heading = tab.get_element_info("h1").rect
+        assert 0 <= int.from_bytes(tab.screenshot(selector="h1")[20:24]) - heading.height < 2
+        assert tab.screenshot(full_page=True).startswith(b"\x89PNG")
+        with pytest.raises(Refused, match="screenshot_selector"):
+            tab.screenshot(full_page=True, selector="h1")
         with pytest.raises(CommandError) as raised:
             browser.using(SendOptions(target={"tab_id": tab.tab_id}, timeout_ms=50)).get_text()
         assert raised.value.record.status == "expired"

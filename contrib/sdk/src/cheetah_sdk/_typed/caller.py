@@ -191,8 +191,13 @@ class Caller:
         record = await self._capture(parsers=[{**request, "options": dict(options)} if options else request])
         return record.evidence["parsers"][request["output_key"]]["data"]
 
-    async def screenshot(self, path: str | os.PathLike[str] | None) -> bytes:
-        record = await self._capture(screenshot=True)
+    async def screenshot(
+        self, path: str | os.PathLike[str] | None, full_page: bool, selector: str | None
+    ) -> bytes:
+        framing: dict[str, Any] = {"screenshot_full_page": True} if full_page else {}
+        if selector is not None:
+            framing["screenshot_selector"] = selector
+        record = await self._capture(screenshot=True, **framing)
         if (image := record.screenshot) is None:
             for error in record.evidence.get("capture_errors", ()):
                 if error["phase"] == "screenshot":

@@ -106,9 +106,15 @@ class AsyncTabBase(AsyncActionsBase, _OnTab):
         """
         return await self._caller.parse(source, options)
 
-    async def screenshot(self, path: str | os.PathLike[str] | None = None) -> bytes:
-        """A PNG of the page, which is also saved if there is a ``path``."""
-        return await self._caller.screenshot(path)
+    async def screenshot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        full_page: bool = False,
+        selector: str | None = None,
+    ) -> bytes:
+        """A PNG of the viewport, the whole page or one element, which is also saved if there is a ``path``."""
+        return await self._caller.screenshot(path, full_page, selector)
 
 
 class ActionsBase(_Face):
@@ -141,6 +147,12 @@ class TabBase(ActionsBase, _OnTab):
         """See `AsyncTabBase.parse`."""
         return self._loop.run(lambda: self._caller.parse(source, options))
 
-    def screenshot(self, path: str | os.PathLike[str] | None = None) -> bytes:
+    def screenshot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        full_page: bool = False,
+        selector: str | None = None,
+    ) -> bytes:
         """See `AsyncTabBase.screenshot`."""
-        return self._loop.run(lambda: self._caller.screenshot(path))
+        return self._loop.run(lambda: self._caller.screenshot(path, full_page, selector))
