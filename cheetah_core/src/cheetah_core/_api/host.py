@@ -8,7 +8,7 @@ from typing import Any
 
 from .._policy.files import Files
 from .._policy.origins import Origins
-from ..protocol import TargetId
+from ..protocol import Command, TargetId
 from .events import Emitter, EventData
 from .ids import Ids
 
@@ -27,7 +27,7 @@ class Host:
     is_check: bool  # It is opened only to be checked or listed, perhaps beside the running agent, and gets no command.
     _revoke: Callable[[tuple[str, TargetId], str, str | None], None]
     _lowest_id: int
-    _check_action: Callable[[str], None]
+    _check_action: Callable[[str, Command], None]
     _emitter: Emitter
     _plugin: str = ""
 
@@ -49,9 +49,12 @@ class Host:
         """
         self._emitter.offer(f"{self._plugin}/{part}" if part else self._plugin, type, data)
 
-    def check_action(self, name: str) -> None:
-        """Raise `PolicyDenied` unless local policy allows an action, for a command that would have its effect."""
-        self._check_action(name)
+    def check_action(self, name: str, command: Command) -> None:
+        """Raise `PolicyDenied` unless ``command`` may have the effect of an action, by local and central policy.
+
+        The server judges only the actions in the ``may_also`` trait of the command's own.
+        """
+        self._check_action(name, command)
 
     def revoke_lease(self, kind: str, target_id: TargetId, reason: str, *, spare: str | None = None) -> None:
         """Stop the command that holds a target with ``lease_lost``, unless its id is ``spare``."""

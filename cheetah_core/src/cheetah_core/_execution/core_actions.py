@@ -70,9 +70,15 @@ class Runtime:
             self.config.policy, action.name, plugin, handler.bridge, covered_by=covered_by, implied=implied
         )
 
-    def check_action(self, name: str) -> None:
+    def check_action(self, name: str, command: Command) -> None:
         if refusal := self.denial(self.composition.find(name, None)):
             raise refusal
+        if name in command.withheld:
+            raise PolicyDenied(
+                f"this {command.action} would have the effect of {name!r}, which the server has not let through; "
+                f'send it with also: ["{name}"]',
+                rule="also",
+            )
 
     def implies(self, command: Command) -> bool:
         """A lease does nothing itself, so being allowed to act on a kind of target is enough to hold one."""

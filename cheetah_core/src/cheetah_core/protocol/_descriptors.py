@@ -32,6 +32,10 @@ class Traits(TypedDict, total=False):
     gist: Annotated[
         list[_Key], Field(max_length=8, description="Params. The first that is given sums a command up.")
     ]
+    may_also: Annotated[
+        list[ActionName],
+        Field(max_length=8, description="Actions whose effect it may turn out to have. See `withheld`."),
+    ]
     output_as_progress: Annotated[bool, Field(description="Those who follow its progress get its output.")]
     partial: Annotated[_Key, Field(description="The payload's key that is true if some of the work failed.")]
     restarts: Annotated[

@@ -207,6 +207,9 @@ class Command(AboutCommand, Order):
     caller: str = Field(default="", description="The name of the token that sent it.")
     deliver_by_ms: int | None = Field(default=None, description="On the agent's clock. Later, it is refused.")
     definitions: dict[str, Sha256] = empty(dict, description="The registry's parsers, by output key.")
+    withheld: list[str] = empty(
+        list, description="Of the action's `may_also`, the effects that it must not have."
+    )
 
 
 class Cancel(AboutCommand):

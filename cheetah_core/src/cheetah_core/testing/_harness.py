@@ -144,10 +144,12 @@ class Harness:
         input: bytes | bool = False,
         pass_output: bool = False,
         also: Sequence[str] = (),
+        withheld: Sequence[str] = (),
     ) -> PendingCommand:
         """Send without waiting. ``registry`` plays the server's parser registry, by output key.
 
-        ``input`` is all of the input, or True to write it later.
+        ``input`` is all of the input, or True to write it later. ``withheld`` plays central policy, for an
+        action with the ``may_also`` trait.
         """
         traits = self.descriptors.get(action, {}).get("traits", {})
         command = PendingCommand(self._connection, output_as_progress=traits.get("output_as_progress", False))
@@ -168,6 +170,7 @@ class Harness:
                 "input": input is not False,
                 "pass_output": pass_output,
                 "also": list(also),
+                "withheld": list(withheld),
                 "definitions": {
                     key: self.put_blob(encode(body)).sha256 for key, body in (registry or {}).items()
                 },

@@ -176,6 +176,29 @@ def test_a_rule_for_an_old_action_holds_a_new_one_that_it_covers_and_a_scope_doe
     assert _rule(api.user(actions=["change"]).send(agent, "wipe")) == "token.actions"
 
 
+def test_an_agent_is_told_which_further_effects_would_not_have_been_let_through(api):
+    actions = [{"name": "fill", "summary": "", "metadata": {}, "traits": {"may_also": ["change"]}}]
+    free, guarded = api.agent(connected=False), api.agent(connected=False, tier="prod")
+    api.send(guarded, "fill", queue_ms=60_000)  # Before its agent has described it.
+    for agent in (free, guarded):
+        agent.connect(actions=actions)
+    assert guarded.serve()["withheld"] == ["change"]
+    for sender, agent, withheld in [
+        (api, free, None),
+        (api, guarded, ["change"]),
+        (api.user(actions=["fill"]), free, ["change"]),
+        (api.user(actions=["fill", "change"]), free, None),
+    ]:
+        sender.send(agent, "fill")
+        assert agent.serve().get("withheld") == withheld
+    held = api.user().send(guarded, "fill", also=["change"])
+    api("POST", f"/v1/commands/{held['id']}/approve")
+    assert "withheld" not in guarded.serve()
+    for agent, withheld in [(free, None), (guarded, ["change"])]:
+        api("POST", "/v1/jobs", {"on": agent.name, "steps": [{"action": "fill"}]})
+        assert agent.serve().get("withheld") == withheld
+
+
 def test_the_audit_trail_says_who_did_what(api):
     boss, agent = api.user("admin"), api.agent()
     boss("PATCH", f"/v1/agents/{agent.name}", {"labels": {"a": "b"}})

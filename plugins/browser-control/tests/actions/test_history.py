@@ -1,5 +1,7 @@
 """Back, forward and reload; sessions; and the old rules that cover the new actions."""
 
+from functools import partial
+
 import pytest
 
 
@@ -121,6 +123,25 @@ async def test_denying_an_old_action_denies_the_new_ways_to_its_effect(open_agen
         for action, params in covered.items():
             result = await agent.run(action, params)
             assert (result.status, result.started) == ("denied", False), action
+
+
+def test_an_effect_that_the_server_withholds_is_denied_and_the_plain_action_is_not(browser, site):
+    (browser.workdir / "a").write_text("a")
+    html = "<input type=file><textarea></textarea><input id=on oninput=b.focus()><button id=b onclick=remove()>Pay"
+    browser.do("navigate", url=site.serve(html))
+    for action, params, code in [
+        ("upload_files", {"selector": "input", "paths": ["a"]}, None),
+        ("upload_files", {"selector": "button", "paths": ["a"]}, "policy_denied"),
+        ("type", {"selector": "textarea", "text": "a\n"}, None),
+        ("type", {"selector": "textarea", "text": "b", "keys": True}, None),
+        ("type", {"selector": "textarea", "text": "c\n", "keys": True}, "policy_denied"),
+        ("type", {"selector": "#on", "text": "d ", "keys": True}, "invalid_value"),
+    ]:
+        withheld = browser.harness.descriptors[action]["traits"]["may_also"]
+        result = browser.call(partial(browser.harness.run, action, params, withheld=withheld))
+        assert result.code == code, params
+        assert code != "policy_denied" or (result.status, "also" in result.error.message) == ("denied", True)
+    assert (browser.text("button"), browser.do("get_value", selector="textarea")["value"]) == ("Pay", "a\nb")
 
 
 async def test_an_upload_clicks_a_button_only_where_clicks_are_allowed(open_agent, site, tmp_path):

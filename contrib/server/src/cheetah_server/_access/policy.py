@@ -6,7 +6,7 @@ It can only narrow. Whatever it lets through still has to pass the agent's local
 import fnmatch
 import logging
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from cheetah_core.protocol import (
@@ -35,6 +35,7 @@ class Decision:
     rule: str
     reason: str
     hold_ms: int = 0
+    cleared: tuple[str, ...] = ()  # Of the action's `may_also`, those that would have changed nothing.
 
 
 ALLOW = Decision("allow", "token.role", "the token's role and scope allow it")
@@ -56,7 +57,14 @@ def decide(
 ) -> Decision:
     """``actions`` are the agent's descriptors, by name."""
     try:
-        return _decide(config, caller, agent, request, actions)
+        decision = _decide(config, caller, agent, request, actions)
+
+        def changes_nothing(name: str) -> bool:
+            wider = request.model_copy(update={"also": [*request.also, name]})
+            return _decide(config, caller, agent, wider, actions).effect == decision.effect
+
+        further = _may_also(descriptor_for(actions, request.action, request.target))
+        return replace(decision, cleared=tuple(filter(changes_nothing, further))) if further else decision
     except Exception:
         log.exception("central policy could not be evaluated")
         return Decision("deny", "error", "the policy could not be evaluated; see the server's log")
@@ -110,6 +118,17 @@ def _decide(
 
 def _covered_by(descriptor: Any) -> Collection[str]:
     return descriptor.get("traits", {}).get("covered_by", ()) if descriptor else ()
+
+
+def _may_also(descriptor: Any) -> Collection[str]:
+    return descriptor.get("traits", {}).get("may_also", ()) if descriptor else ()
+
+
+def withheld(row: Row, actions: Mapping[str, Any]) -> list[str]:
+    """The further effects that a command must not have. They include any that its agent has described only since."""
+    options = row["options"]
+    further = _may_also(descriptor_for(actions, row["action"], options.get("target")))
+    return [name for name in further if name not in (*options.get("also", ()), *options.get("cleared", ()))]
 
 
 def _beyond_params(caller: Caller, request: Work, named: Mapping[str, Any]) -> str | None:

@@ -94,7 +94,11 @@ class Intake:
         """The row to store: queued, held, or already ended if it is denied or its agent is offline."""
         now, descriptor = self.now(), descriptor_for(actions, request.action, request.target)
         options = {name: getattr(request, name) for name in _OPTIONS}
-        options |= {"tags": sorted(set(request.tags)), "definitions": definitions}
+        options |= {
+            "tags": sorted(set(request.tags)),
+            "definitions": definitions,
+            "cleared": list(decision.cleared),
+        }
         options["undescribed"] = [name for name in (request.action, *request.also) if name not in actions]
         if decision.effect != "deny" and request.action in (caller.params or ()):
             options["input"] = False  # It was optional.

@@ -64,9 +64,9 @@ class LinkParts:
     connected: "Connected[AgentLink]"
 
 
-def _is_covered(descriptor: Descriptor) -> bool:
+def _has_trait(descriptor: Descriptor, trait: str) -> bool:
     variants = (descriptor, *descriptor.get("by_target", {}).values())
-    return any("covered_by" in each.get("traits", {}) for each in variants)
+    return any(trait in each.get("traits", {}) for each in variants)
 
 
 class AgentLink:
@@ -87,7 +87,8 @@ class AgentLink:
         self._unconfirmed: dict[str, int] = {}  # Progress that is committed and not yet acknowledged.
         self._storing_events: asyncio.Task[bool] | None = None
         self._is_rotating = False
-        covered = {each["name"]: each for each in hello.actions if _is_covered(each)}
+        covered = {each["name"]: each for each in hello.actions if _has_trait(each, "covered_by")}
+        reaching = {each["name"]: each for each in hello.actions if _has_trait(each, "may_also")}
         self.sender = Sender(
             parts.database,
             parts.vault,
@@ -98,6 +99,7 @@ class AgentLink:
             fail=self._fail,
             answer=lambda row, result: self._commit_aside(row, result, 0),
             missed_approval=lambda row: policy.missed_approval(parts.config, row, self.agent, covered),
+            withheld=lambda row: policy.withheld(row, reaching),
         )
 
     async def serve(self) -> None:

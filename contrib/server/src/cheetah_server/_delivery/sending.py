@@ -36,7 +36,8 @@ class Sender:
     """``fail`` is told when it is in doubt whether a command was stored as sent.
 
     ``answer`` takes the result of a command that is not going to reach the agent, as if from the agent.
-    ``missed_approval`` names the rule, if any, that should have held a command.
+    ``missed_approval`` names the rule, if any, that should have held a command. ``withheld`` names the effects
+    that a command must not have.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Sender:
         fail: Callable[[BaseException], None],
         answer: Callable[[Row, Result], None],
         missed_approval: Callable[[Row], str | None],
+        withheld: Callable[[Row], list[str]],
     ) -> None:
         self.with_agent: dict[str, Row] = {}  # The only commands that the connection may speak of.
         self.credits = hello.credits
@@ -64,6 +66,7 @@ class Sender:
         self._fail = fail
         self._answer = answer
         self._missed_approval = missed_approval
+        self._withheld = withheld
         self._loop = asyncio.get_running_loop()
         self._agent_clock = (hello.clock_ms, self._loop.time())
         self._waiting: set[str] = set()  # For their targets, on the agent. They take no credit.
@@ -202,6 +205,8 @@ class Sender:
         # All of it was checked when it arrived, and the params stay the bytes that they were stored as.
         head = {"type": frames.Command.type, "id": row["id"], "caller": row["caller"], **order}
         head |= {"deliver_by_ms": agent_now_ms + window_ms, "definitions": asked.get("definitions", {})}
+        if withheld := self._withheld(row):  # An agent that has the trait understands this.
+            head["withheld"] = withheld
         line = splice(head, params=self._vault.real_params(row))
         if row["action"] == RENEW_LEASE or frames.RECEIPTS not in self.features:
             self._outbox.put(line)

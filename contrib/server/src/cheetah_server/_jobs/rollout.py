@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cheetah_core.protocol import FINAL, CommandRequest, Refused, Unreachable
@@ -210,7 +210,7 @@ class _Move:
         actions = self._actions_of(agent)
         decision = policy.decide(self.rollout.config, self.caller, agent, request, actions)
         if decision.effect == "hold" and self.job["approved_by"]:
-            decision = policy.ALLOW
+            decision = replace(policy.ALLOW, cleared=decision.cleared)
         held = decision.effect == "hold"  # Its labels have changed since the job was made.
         content, key = Content(), None
         if self.plan.varies(number):

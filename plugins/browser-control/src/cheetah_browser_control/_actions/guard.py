@@ -24,7 +24,7 @@ async def guard(host: Host, command: Command, params: object) -> None:
     elif isinstance(params, ClickParams) and params.download:
         await check_path(params.folder, write=True)
     elif isinstance(params, TypeParams) and params.presses_named_keys:
-        host.check_action("press_key")
+        host.check_action("press_key", command)
     elif isinstance(params, DownloadParams):
         await check_path(params.folder, write=True)
         await deny_if_all_denied((file.url for file in params.wanted()), partial(check_load, host.origins))

@@ -50,7 +50,9 @@ class Pressed(ElementResult):
     secret: bool = Field(description=_SECRET)
 
 
-@page_action("Add text to a field, or replace its value.", Typed, name="type")
+@page_action(
+    "Add text to a field, or replace its value.", Typed, name="type", traits={"may_also": ["press_key"]}
+)
 async def type_text(ctx: ActionContext, params: TypeParams) -> Payload:
     tab: Tab = ctx.target
     secret = True  # Until the page has said otherwise.
@@ -83,9 +85,11 @@ async def _press_each(tab: Tab, params: TypeParams, *, erase: bool) -> None:
     text = params.text.replace("\r\n", "\n").replace("\r", "\n")
     tab.limit.deadline += _KEY_S * len(text)
     keys = [*([parse_key("Backspace")] if erase else []), *map(key_for, text)]
+    # Outside a field a space works a button, which only a text that policy has judged as `press_key` may do.
+    anywhere = ("Enter", "Tab", " ") if params.presses_named_keys else ()
     for number, key in enumerate(keys, -erase):
         focus = await tab.read("next_key", **params.pick())
-        if not focus["holds"] or not (focus["editable"] or key.key in ("Enter", "Tab", " ")):
+        if not focus["holds"] or not (focus["editable"] or key.key in anywhere):
             why = f"the focus left the field after {max(number, 0)} of {len(text)} characters"
             raise ActionError("invalid_value", why)
         await send_key(tab, params.frames, key)

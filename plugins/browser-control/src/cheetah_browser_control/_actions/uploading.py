@@ -46,6 +46,7 @@ class Uploaded(ElementResult):
     Uploaded,
     limit_s=120,
     log_params=["paths"],
+    traits={"may_also": ["click"]},
 )
 async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
     tab: Tab = ctx.target
@@ -54,7 +55,7 @@ async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
     # The pieces are only put by, so each is safe to repeat. A new document has none, and refuses the next.
     begun = await tab.read("upload_begin", **params.pick("selector"), count=len(files))
     if needs_click := begun.get("needs_click"):
-        tabs.host.check_action("click")  # Nothing says beforehand what else the button does.
+        tabs.host.check_action("click", ctx.command)  # Nothing says what else the button does.
     for index, path in enumerate(params.paths):
         left, number = files[index]["size"], 0
         with await trio.to_thread.run_sync(ctx.files.open, path) as file:
