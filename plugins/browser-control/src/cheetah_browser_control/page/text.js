@@ -6,7 +6,7 @@ import { isDrawn, rangeOf } from "./visible.js";
 
 /** A text node, or a button whose text is its value. @typedef {Text | HTMLInputElement} Piece */
 
-const BUTTONS = "input:is([type=button], [type=reset], [type=submit])";
+const INPUT_BUTTONS = "input:is([type=button], [type=reset], [type=submit])";
 
 /** @param {Piece} piece */
 function wordsOf(piece) {
@@ -18,13 +18,13 @@ export function piecesIn(scope) {
   /** @type {Piece[]} */
   const pieces = [];
   const take = (/** @type {Node} */ node) => {
-    if (node instanceof Text ? /\S/.test(node.data) : node instanceof HTMLInputElement && is(node, BUTTONS)) pieces.push(/** @type {Piece} */ (node));
+    if (node instanceof Text ? /\S/.test(node.data) : node instanceof HTMLInputElement && is(node, INPUT_BUTTONS)) pieces.push(/** @type {Piece} */ (node));
     return true;
   };
   if (rootOf(scope) !== document || shadowRoots(scope).length) walk(scope, take);
   else {
     // With no slots to follow, the browser's own walk does, and is several times as fast.
-    const walker = document.createTreeWalker(scope, NodeFilter.SHOW_TEXT | (scope.querySelector(BUTTONS) ? NodeFilter.SHOW_ELEMENT : 0));
+    const walker = document.createTreeWalker(scope, NodeFilter.SHOW_TEXT | (scope.querySelector(INPUT_BUTTONS) ? NodeFilter.SHOW_ELEMENT : 0));
     for (let /** @type {Node | null} */ node = scope; node; node = walker.nextNode()) take(node);
   }
   return pieces;
