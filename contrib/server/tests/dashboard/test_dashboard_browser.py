@@ -79,30 +79,36 @@ def admin(fleet):
         yield admin
 
 
-@pytest.fixture
-def page(chromium, admin, fleet):
-    """Signed out. A script error, a breach of the page's policy or a request to elsewhere fails the test."""
-    faults = []
+@pytest.fixture(scope="module")
+def tab(chromium, fleet):
+    """One for all the tests, since each new one is a new process."""
     reader = {"locale": "en-GB", "timezone_id": "Asia/Tokyo", "ignore_https_errors": True}
-    own = (admin.url, fleet.public_url, fleet.servers[1].url)
-    with chromium.new_context(base_url=admin.url, **reader) as context:
+    own = (fleet.public_url, *(node.url for node in fleet.servers))
+    with chromium.new_context(base_url=fleet.login.url, **reader) as context:
         context.add_init_script(HASTE)
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console", lambda entry: re.search("Policy|Trusted", entry.text) and faults.append(entry.text)
-        )
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-        yield page
-    assert not faults
+        tab = context.new_page()
+        tab.faults = faults = []
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda entry: re.search("Policy|Trusted", entry.text) and faults.append(entry.text))
+        tab.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        yield tab
+
+
+@pytest.fixture
+def page(tab):
+    """Signed out. A script error, a breach of the page's policy or a request to elsewhere fails the test."""
+    tab.faults.clear()
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    yield tab
+    tab.goto("about:blank")
+    tab.context.set_offline(False)
+    tab.context.clear_cookies()
+    assert not tab.faults
 
 
 def _sign_in(page, user, path="/"):
-    page.goto(path)
-    expect(page.get_by_label("Token")).to_be_focused()
-    page.keyboard.type(user.token)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    assert page.request.post("/ui/login", form={"token": user.token}, max_redirects=0).status == 303
+    assert page.goto(path).ok
 
 
 def _press(page, text):
@@ -127,6 +133,7 @@ def _exec(user, script, **fields):
 
 def test_sign_in_land_on_the_page_asked_for_and_sign_out(page, admin):
     page.goto("/ui/jobs")
+    expect(page.get_by_label("Token")).to_be_focused()
     page.get_by_label("Token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not know the token")
@@ -535,7 +542,10 @@ def test_a_session_behind_a_tls_proxy_holds_and_ends_on_both_nodes(page, admin, 
 
     nodes = [node.url.partition("//")[2] for node in fleet.servers]
     command = _exec(sender, "true")
-    _sign_in(page, admin, f"{proxy}/ui/commands/{command['id']}/approve")
+    page.goto(f"{proxy}/ui/commands/{command['id']}/approve")
+    page.get_by_label("Token").fill(admin.token)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     (cookie,) = page.context.cookies()
     assert cookie["name"].startswith("__Host-") and cookie["secure"] and cookie["httpOnly"]
     header = f"{cookie['name']}={cookie['value']}"
