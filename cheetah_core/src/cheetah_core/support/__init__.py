@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ._text import did_you_mean as did_you_mean
     from ._text import duration_ms as duration_ms
     from ._text import printable as printable
+    from ._tls import EagerTls as EagerTls
 
 __getattr__, __dir__, __all__ = lazy_names(
     __name__,
@@ -38,5 +39,6 @@ __getattr__, __dir__, __all__ = lazy_names(
         "._settings": ["check_settings", "read_toml"],
         "._state": ["home", "open_lock", "private_dir", "start_writeback", "sync_dir", "write_private"],
         "._text": ["did_you_mean", "duration_ms", "printable"],
+        "._tls": ["EagerTls"],
     },
 )

@@ -21,6 +21,7 @@ from ._credentials import Credential
 from ._hangups import UntilHangup, outlast_hangup
 from ._proxies import proxy_for
 from ._state import write_private
+from ._tls import EagerTls
 
 if TYPE_CHECKING:
     import httpx
@@ -90,7 +91,7 @@ class ServerConnection:
             import trio
             from websockets.trio.client import connect
 
-            from ._trio_websocket import EagerTls, create_connection
+            from ._trio_websocket import create_connection
 
             if tls:
                 tls.sslobject_class = EagerTls

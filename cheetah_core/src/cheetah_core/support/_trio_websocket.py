@@ -1,29 +1,15 @@
 """websockets on trio, reading as much as has arrived.
 
-Left alone, it goes round the event loop for each 64 KiB, and under TLS for each record of 16 KiB.
+Left alone, it goes round the event loop for each 64 KiB.
 """
 
-import ssl
-from contextlib import suppress
 from typing import Any
 
 import trio
 from websockets.trio.client import ClientConnection
 
-_RECORD_BYTES = 16 * 1024
 _LEAST_BYTES = 64 * 1024
 _MOST_BYTES = 1024 * 1024
-
-
-class EagerTls(ssl.SSLObject):
-    def read(self, len: int = 1024, buffer: Any = None) -> bytes:
-        if buffer is not None:
-            return super().read(len, buffer)
-        records = [super().read(min(len, _RECORD_BYTES))]
-        with suppress(ssl.SSLWantReadError):
-            for _ in range(len // _RECORD_BYTES - 1):
-                records.append(super().read(_RECORD_BYTES))
-        return b"".join(records)
 
 
 class _Eager(trio.abc.Stream):

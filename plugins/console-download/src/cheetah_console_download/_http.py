@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
+import httpcore
 import httpx
 import trio
 
@@ -26,6 +27,9 @@ MAX_REDIRECTS = 10
 _CONNECT_S = 10
 _HOST = re.compile(r"^((?:\w+:)?//(?:[^/?#]*@)?)([^/?#:]+)")
 _HEADERS = {"Accept": "*/*", "Accept-Encoding": "identity", "User-Agent": "cheetah"}
+
+# At its own 64 KiB, going round the event loop takes longer than hashing and writing.
+httpcore.AsyncHTTP11Connection.READ_NUM_BYTES = 1024 * 1024
 
 
 class _TlsForHost:

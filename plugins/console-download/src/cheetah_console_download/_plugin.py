@@ -21,6 +21,7 @@ from cheetah_core import (
     action,
     hookimpl,
 )
+from cheetah_core.support import EagerTls
 from cheetah_core.support.downloads import Batch, deny_if_all_denied
 
 from ._params import DownloadParams, Settings, origins_of
@@ -44,7 +45,9 @@ class Web:
     def _load() -> ssl.SSLContext:
         for module in ("httpx", "httpcore", f"{__package__}._decoding"):
             importlib.import_module(module)
-        return ssl.create_default_context()  # The system's certificates, where httpx would take certifi's.
+        context = ssl.create_default_context()  # The system's certificates, where httpx would take certifi's.
+        context.sslobject_class = EagerTls
+        return context
 
 
 @action(

@@ -9,6 +9,8 @@ from contextlib import aclosing
 import trio
 
 from cheetah_core import ActionContext, ActionError, StagedFile
+from cheetah_core.protocol import ungrouped
+from cheetah_core.protocol.streams import expect_bulk
 from cheetah_core.support import printable
 from cheetah_core.support.downloads import Batch, Wanted, choose_name
 
@@ -81,14 +83,16 @@ class Saver:
                     await trio.to_thread.run_sync(staged.close)
 
     async def _receive(self, file: Wanted, body: Body, decoder: Decoder, staged: StagedFile) -> None:
-        pending, sent = bytearray(), 0
+        pending: list[bytes] = []
+        sent = size = handed = 0
+        to_disk, arrived = trio.open_memory_channel[bytes](1)
         total = body.length if decoder.keeps_size else None
         report_at = trio.current_time()
 
         async def write(piece: bytes) -> None:
-            nonlocal report_at
-            pending.extend(piece)
-            size = staged.size + len(pending)
+            nonlocal report_at, size, handed
+            pending.append(piece)
+            size += len(piece)
             self._check_size(size)
             if self._params.max_bytes is None and size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * sent):
                 raise ActionError(
@@ -96,9 +100,11 @@ class Saver:
                     f"the compressed body expands over {MAX_EXPANSION} times, to more than "
                     f"{FREE_EXPANSION_BYTES:,} bytes; give max_bytes to allow that",
                 )
-            if len(pending) >= _WRITE_BYTES:
-                await trio.to_thread.run_sync(staged.write, bytes(pending))
+            if size - handed >= _WRITE_BYTES:
+                expect_bulk()
+                await to_disk.send(b"".join(pending))
                 pending.clear()
+                handed = size
             if piece and trio.current_time() >= report_at:
                 report_at = trio.current_time() + _PROGRESS_EVERY_S
                 await self._ctx.progress({"index": file.index, "bytes": size, "total": total})
@@ -111,9 +117,16 @@ class Saver:
                     await trio.lowlevel.checkpoint()
                 await write(piece)
 
-        await body.pour(decode)
-        await write(decoder.finish())
-        await trio.to_thread.run_sync(staged.write, bytes(pending))
+        async def store() -> None:
+            async for data in arrived:
+                await trio.to_thread.run_sync(staged.write, data)
+
+        with ungrouped():
+            async with trio.open_nursery() as nursery, to_disk:
+                nursery.start_soon(store)
+                await body.pour(decode)
+                await write(decoder.finish())
+                await to_disk.send(b"".join(pending))
 
     def _check_size(self, size: int) -> None:
         for limit, setting in (
