@@ -140,7 +140,9 @@ class StagedFile:
         final = path_from_text(name or self._name)
         self._file.flush()
         older = 0
-        if os.access(final, os.F_OK, dir_fd=self._folder, effective_ids=True, follow_symlinks=False):
+        if overwrite or os.access(
+            final, os.F_OK, dir_fd=self._folder, effective_ids=True, follow_symlinks=False
+        ):
             with suppress(FileNotFoundError):
                 older = os.stat(final, dir_fd=self._folder, follow_symlinks=False).st_mode
         if older and not overwrite:
