@@ -1,5 +1,6 @@
 """Text for people, and from them."""
 
+import heapq
 import re
 from collections.abc import Iterable
 
@@ -8,6 +9,7 @@ from ..protocol import shorten
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_MOST_COMPARED = 200
 _UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION = r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?"
 
@@ -22,7 +24,15 @@ def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> s
     """A clause that names the nearest choice, or nothing if none is near."""
     import difflib
 
-    nearest = difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=cutoff)
+    word, choices = word[:100], list(choices)
+    if len(choices) > _MOST_COMPARED:  # difflib takes 50 µs for each.
+        pairs = {word[at : at + 2] for at in range(len(word) - 1)}
+        choices = heapq.nlargest(
+            _MOST_COMPARED,
+            choices,
+            lambda each: sum(map(each.__contains__, pairs)) - abs(len(each) - len(word)),
+        )
+    nearest = difflib.get_close_matches(word, choices, n=1, cutoff=cutoff)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from .agents import SUMMARY
-from .sql.database import one, rows
+from .sql.database import in_batches, one, rows
 from .sql.prepared import Prepared
 from .sql.tables import Row, agents, commands, job_agents, jobs
 from .steps import erase_secrets
@@ -14,6 +14,7 @@ from .steps import erase_secrets
 STATES = ("waiting", "running", "recovering", "succeeded", "failed", "cancelled", "skipped")
 UNDER_WAY = ("running", "recovering")
 
+_SMALL_PAYLOAD_BYTES = 8192
 _PAYLOADS_AT_ONCE = 100
 
 c, j, m = commands.c, jobs.c, job_agents.c
@@ -204,10 +205,18 @@ def update_members(connection: sa.Connection, job_id: str, changes: Sequence[Row
 
 def results(connection: sa.Connection, ids: Sequence[str], *, payloads: bool) -> Iterator[Row]:
     """How commands stand. Even with ``payloads`` a program has none if its streams' digests tell its output."""
-    payload = sa.case((c.exit_code.is_(None) | c.streams.is_(None), c.payload)).label("payload")
-    query = sa.select(*_RESULT, *([payload] if payloads else []))
-    for at in range(0, len(ids), _PAYLOADS_AT_ONCE):
-        yield from rows(connection.execute(query.where(c.id.in_(ids[at : at + _PAYLOADS_AT_ONCE]))))
+    is_needed = (c.exit_code.is_(None) | c.streams.is_(None)) if payloads else sa.false()
+    is_large = is_needed & (sa.func.length(c.payload) > _SMALL_PAYLOAD_BYTES)
+    payload = sa.case((is_needed & ~is_large, c.payload)).label("payload")
+    among = c.id.in_(sa.bindparam("ids", expanding=True))
+    query, large = sa.select(*_RESULT, payload, is_large.label("is_large")).where(among), []
+    for batch in in_batches(ids):
+        found = rows(connection.execute(query, {"ids": batch}))
+        large += [row["id"] for row in found if row["is_large"]]
+        yield from (row for row in found if not row["is_large"])
+    query = sa.select(*_RESULT, c.payload).where(among)
+    for at in range(0, len(large), _PAYLOADS_AT_ONCE):
+        yield from rows(connection.execute(query, {"ids": large[at : at + _PAYLOADS_AT_ONCE]}))
 
 
 def result(connection: sa.Connection, command_id: str) -> Row | None:
