@@ -18,6 +18,7 @@ from cheetah_core.protocol import Capture, validate
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python) runnable\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EMBEDDED = next(block for block in BLOCK.findall(PAGES[0].read_text()) if block[0] == "sh")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def run_block(language, text, shop, folder, **env):
 
 
 def test_the_readmes_page_example_needs_no_server(shop, tmp_path):
-    run_block(*BLOCK.findall(PAGES[0].read_text())[0], shop, tmp_path)
+    run_block(*EMBEDDED, shop, tmp_path)
     assert (tmp_path / "page.png").read_bytes().startswith(b"\x89PNG")
     product = {"name": "Trail kettle", "price": 24.5, "grams": 142, "in_stock": True}
     assert json.loads((tmp_path / "product.json").read_text()) == product
@@ -61,7 +62,7 @@ def test_the_readmes_page_example_needs_no_server(shop, tmp_path):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
 )
 def test_the_examples_run(page, fleet, shop, tmp_path):
-    for block in BLOCK.findall(page.read_text())[page == PAGES[0] :]:
+    for block in (block for block in BLOCK.findall(page.read_text()) if block != EMBEDDED):
         run_block(*block, shop, tmp_path, CHEETAH_URL=fleet.login.url, CHEETAH_TOKEN=fleet.login.token)
 
 
