@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 from itertools import groupby
@@ -23,6 +22,10 @@ _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _LOOKS_GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WHOLE_PART = re.compile(r"[0-9]*+|[0-9]{1,3}(?:[^0-9][0-9]{2,3})*[^0-9][0-9]{3}")
 _NOT_A_DIGIT = re.compile(r"[^0-9]")
+
+_MINUS = re.compile(r"(?<![^\W_])[-\u2212\u2013](?:([A-Z]{0,2}[^\w\s\-\u2212\u2013]|[^\W\d_]{2,3}) ?)?\Z")
+_MINUS_REACH = 5
+_WORD_AFTER = re.compile(r" [^\W\d_]")
 
 _RAISED_CENTS = re.compile(r" ?[.,]?([^\w\s]?)([0-9]{2})(?![0-9]|[.,][0-9]| ?%)")
 _ENDS_WHOLE = re.compile(r"(?<=[0-9])[.,]? ?([^\w\s]?) ?$")
@@ -63,12 +66,22 @@ def find_number(
 
 def _price_to_pay(text: str, settings: str | None) -> tuple[re.Match[str] | None, dict[int, str]]:
     """Struck text counts only if there is no price without it, and then a raised number likewise."""
-    if settings is not None:
-        for wanted in ((PLAIN, RAISED), (PLAIN, RAISED, STRUCK, STRUCK_RAISED)):
-            joined, cents = _join_cents(text, settings, wanted)
-            if run := _price_run(joined):
-                return run, cents
-    return _price_run(text), {}
+    if settings is None:
+        return _price_run(text), {}
+    joined, cents = _join_cents(text, settings, (PLAIN, RAISED))
+    run = _price_run(joined)
+    # A bare whole number before a word, as in `2 left`, gives way to a struck one that has a currency.
+    if run and not (run[0].isdigit() and _WORD_AFTER.match(joined, run.end()) and not _has_currency(run)):
+        return run, cents
+    joined, all_cents = _join_cents(text, settings, (PLAIN, RAISED, STRUCK, STRUCK_RAISED))
+    other = _price_run(joined)
+    if other and (not run or (run.end() not in cents and _has_currency(other))):
+        return other, all_cents
+    return (run, cents) if run else (_price_run(text), {})
+
+
+def _has_currency(run: re.Match[str]) -> bool:
+    return currencies.beside(run.string, *run.span()) > 0
 
 
 def _price_run(text: str) -> re.Match[str] | None:
@@ -152,7 +165,8 @@ def _guess_mark(digits: str) -> str | None:
 
 
 def _is_negated(text: str, start: int) -> bool:
-    before = text[max(start - 3, 0) : start]
-    if before and unicodedata.category(before[-1]) == "Sc":
-        before = before[:-1]
-    return before.endswith(("-", "\u2212")) and not before[-2:-1].isalnum()
+    minus = _MINUS.search(text, max(start - _MINUS_REACH, 0), start)
+    if minus is None or (minus[1] and currencies.certainty(minus[1]) < 2):
+        return False
+    # Anywhere but at the start, a dash more often joins two phrases.
+    return minus[0][0] != "\u2013" or minus.start() == 0
