@@ -49,6 +49,29 @@ def test_a_hidden_checkbox_is_worked_by_its_label(show):
     assert page.do("get_snapshot")["snapshot"].startswith('- checkbox "Agree" checked @e')
 
 
+def test_a_link_in_a_boxs_label_does_not_take_its_click(show):
+    page = show("""<label style=display:inline-block><input type=checkbox hidden>I accept
+        <a href=/terms>the terms and conditions</a> here.</label>""")
+    page.do("set_checked", selector="input", checked=True)
+    (page.workdir / "a").write_text("a")
+    assert page.run("upload_files", selector="label", paths=["a"]).code == "element_not_editable"
+    assert page.do("get_value", selector="input")["checked"]
+
+
+def test_a_field_is_waited_for_until_it_is_enabled_and_has_the_option(show):
+    page = show("""<input id=a readonly><select id=b disabled><option>x</select><select id=c></select><script>
+        const steps = [() => a.readOnly = false, () => b.disabled = false, () => c.add(new Option("y"))];
+        onclick = () => setTimeout(steps.shift(), 150)</script><button>next</button>""")
+    for action, params, code in [
+        ("type", {"selector": "#a", "text": "t"}, "element_not_editable"),
+        ("select_option", {"selector": "#b", "label": "x"}, "element_not_editable"),
+        ("select_option", {"selector": "#c", "label": "y"}, "option_not_found"),
+    ]:
+        assert page.run(action, timeout_ms=0, **params).code == code
+        page.do("click", selector="button")
+        page.do(action, timeout_ms=10_000, **params)
+
+
 def test_nothing_is_entered_behind_a_modal_until_it_goes(show):
     page = show(f"""{LOG}<input oninput=say(value)><select oninput=say(value)><option>a<option>b</select>
         <dialog id=d><button onclick="setTimeout(() => d.close(), 200)">ok</button></dialog>

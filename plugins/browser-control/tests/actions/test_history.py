@@ -41,6 +41,16 @@ def test_a_reload_sends_a_form_again_only_if_told_to(tabbed, site):
     assert site.requests.count(("POST", "/pay")) == 2
 
 
+def test_going_back_to_a_forms_answer_that_was_not_kept_fails_and_says_why(browser, site):
+    answer = site.serve(lambda request: request.reply(b"paid", Cache_Control="no-store"), "/once")
+    browser.do("navigate", url=site.serve(f"<form method=post action={answer}><button>Pay"))
+    browser.do("click", selector="button")
+    browser.do("navigate", url=site.serve("next"))
+    result = browser.run("go_back")
+    assert (result.code, "answered a form" in result.error.message) == ("navigation_failed", True)
+    assert site.requests.count(("POST", "/once")) == 1
+
+
 def test_a_reload_that_is_redirected_out_of_policy_leaves_the_page(tabbed, site, unlisted_site):
     tabbed.do("navigate", url=site.serve("<p>here</p>", "/moves"))
     site.redirect(unlisted_site.serve("no"), "/moves")

@@ -40,7 +40,7 @@ def test_bad_params_have_their_own_codes(show):
         ("invalid_selector", "wait_for_element", {"selector": "q >>> ["}),
         ("missing_param", "type", {"selector": "p"}),
         ("element_not_editable", "type", {"selector": "p", "text": "x"}),
-        ("element_not_editable", "type", {"selector": "input", "text": "x"}),
+        ("element_not_editable", "type", {"selector": "input", "text": "x", "timeout_ms": 0}),
         ("invalid_value", "type", {"selector": "#n", "text": "x"}),
         ("invalid_key", "press_key", {"key": "Ctrl+a"}),
         ("frame_not_found", "get_text", {"frame": "p"}),
@@ -221,7 +221,7 @@ def test_select_option(show):
     page.do("select_option", selector="select", value="a")
     page.do("select_option", selector="select", index=1)
     assert page.text("#log") == "b;a;b;"
-    assert page.run("select_option", selector="select", label="C").code == "option_not_found"
+    assert page.run("select_option", selector="select", label="C", timeout_ms=0).code == "option_not_found"
     assert page.run("select_option", selector="select").code == "missing_param"
 
 

@@ -131,6 +131,8 @@ def test_what_a_dialog_hides_from_assistive_tools_is_no_rival(show):
         "<main aria-hidden=true><button>OK</button></main><p role=dialog><button id=front>OK</button>"
     )
     assert ids(page, "role=button[name=OK]") == "front"
+    show("<button>OK</button><dialog id=d><button id=modal>OK</button></dialog><script>d.showModal()</script>")
+    assert ids(page, "role=button[name=OK]") == "modal"
 
 
 def test_a_frame_is_found_by_any_form_and_its_origin_is_checked_first(tabbed, site, unlisted_site):

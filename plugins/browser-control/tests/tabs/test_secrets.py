@@ -64,6 +64,17 @@ def test_a_secret_is_not_read_back_wherever_the_page_copies_it(show, site):
     assert seen[-1]["url"].endswith("?q=********")
 
 
+def test_no_beginning_of_a_secret_is_left_where_a_text_is_cut(browser, site):
+    html = """<p id=p role=button></p><input id=copy><p id=long></p><input id=f type=password><script>
+        f.oninput = () => { p.innerText = copy.value = "x".repeat(190) + f.value;
+          long.innerText = "y".repeat(4990 - 2 - p.innerText.length - 2) + f.value }</script>"""
+    browser.do("navigate", url=site.serve(html))
+    browser.do("type", selector="#f", text='sword"fish-4242-and-more')
+    for action, selector in [("get_snapshot", None), ("get_element_info", "p"), ("get_text", None)]:
+        seen = str(browser.do(action, selector=selector))
+        assert ("sword" in seen, "********" in seen) == (False, True), action
+
+
 def test_a_secret_is_not_read_back_from_a_popup_or_a_download_that_its_form_starts(tabbed, site):
     file = site.serve(lambda request: request.reply(b"x", Content_Disposition="attachment; filename=x.txt"))
     form = f"""<form action={site.serve("sent")}><input name=q type=password>

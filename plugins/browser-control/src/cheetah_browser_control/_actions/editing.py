@@ -14,6 +14,8 @@ from .running import page_action
 
 
 class SelectParams(ReachParams):
+    not_yet = (*NOT_READY, "option_not_found")
+
     value: str | list[str] | None = Field(None, description="The option's value, or several.")
     label: str | list[str] | None = Field(None, description="Or its text.")
     index: int | list[int] | None = Field(None, description="Or its place, from 0.")

@@ -69,6 +69,11 @@ class CdpDocument:
         self._script = None
         self._generation += 1
 
+    async def prepare(self) -> None:
+        """Install the script ahead of its first use."""
+        if not self._script:
+            await self._install()
+
     async def call(self, request: dict[str, Any]) -> dict[str, Any]:
         result = await self._invoke(
             "function (request) { return this.handle(request); }",

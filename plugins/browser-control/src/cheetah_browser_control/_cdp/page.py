@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import Protocol
 
@@ -11,7 +11,7 @@ import trio
 
 from cheetah_core import ActionError, Origins, PolicyDenied
 
-from .._interface.driver import Area, Download, Input, Listener, LoadStage
+from .._interface.driver import Area, DocumentGone, Download, Input, Listener, LoadStage
 from .._origins import check_load, check_shown
 from .._support.json import Json
 from .connection import CdpError, DetachedError, Session
@@ -30,6 +30,7 @@ _EMPTY_ERROR = "net::ERR_HTTP_RESPONSE_CODE_FAILURE"  # An error status with no 
 _REASONS = {
     "net::ERR_SOCKS_CONNECTION_FAILED": "its host has no address, or refuses the connection",
     "net::ERR_ABORTED": "it is a download, has no content, or was interrupted; see download_files",
+    "net::ERR_CACHE_MISS": 'it answered a form; to send that again, reload with dialog: "accept"',
 }
 
 
@@ -70,7 +71,8 @@ class CdpPage:
         self._stage = 0
         self._status: int | None = None
         self._leaving = False
-        self._failed_loader = ""
+        self._failed_loader = self._failure = ""
+        self._shows_error = False  # The top document is the browser's own.
         self._traversal: Json | None = None  # The event with which the last move in its history began.
         self._method: str | None = None  # Of the last request for a top document,
         self._shown_method: str | None = None  # and of the one that gave this document.
@@ -187,10 +189,12 @@ class CdpPage:
         await self.frames.until(
             lambda: self.frames.commits > commits or self.health.crashed or self._failed_loader == loader
         )
-        if self.frames.commits == commits:
-            raise self.blocked or ActionError(
-                "navigation_failed", "the page did not open: the browser dropped it"
-            )
+        failed = self._failed_loader == loader
+        if self.frames.commits == commits or (failed and self._shows_error):
+            reason = _REASONS.get(self._failure, self._failure) if failed else "the browser dropped it"
+            raise self.blocked or ActionError("navigation_failed", f"the page did not open: {reason}")
+        with suppress(DocumentGone):  # While the page waits for its resources, and not after.
+            await self.top.prepare()
         await self.frames.until(lambda: self._stage >= _STAGES[stage] or not self.frames.loading)
         self.health.check()
 
@@ -327,6 +331,7 @@ class CdpPage:
         self._expire(frame["id"])
         if frame["id"] == self.frame_id:
             self.frames.commits += 1
+            self._shows_error = "unreachableUrl" in frame
             self.health.has_hung = False
             self._documents.clear()
             self._documents[self.frame_id] = self.top
@@ -390,7 +395,7 @@ class CdpPage:
         self.journal.on_failure(event)
         self._requests.pop(event["requestId"], None)
         if event["type"] == "Document" and event["errorText"] != _EMPTY_ERROR:
-            self._failed_loader = event["requestId"]
+            self._failed_loader, self._failure = event["requestId"], event["errorText"]
             self.frames.changes.notify()
 
     def _on_response(self, event: Json) -> None:

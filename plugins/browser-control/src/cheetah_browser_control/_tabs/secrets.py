@@ -12,6 +12,8 @@ _MIN_CHARS = 4
 _MAX_SPELT_CHARS = 4096  # Beyond it, a pattern of every spelling is too slow to compile.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\xa0": "&nbsp;"}
 _MAX_BEGINNING = 64
+# The page script cuts a text before it can be masked: to one of these lengths, or else with an ellipsis.
+_CUT_CHARS = (200, 1000, 5000)
 
 
 def _spellings(character: str) -> str:
@@ -40,6 +42,15 @@ def _beginnings(text: str) -> str:
     return (
         "".join(map(_spellings, head)) + "".join(f"(?:{_spellings(each)}" for each in tail) + ")?" * len(tail)
     )
+
+
+def _without_stump(part: str, text: str) -> str:
+    """``part``, with a mask for the beginning of ``text`` if it ends in one."""
+    at = max(len(part) - len(text), 0) - 1
+    while (at := part.find(text[:_MIN_CHARS], at + 1)) >= 0:
+        if text.startswith(part[at:]):
+            return part[:at] + MASK
+    return part
 
 
 class Secrets:
@@ -75,4 +86,12 @@ class Secrets:
             return {key: self.hide(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.hide(item) for item in value]
-        return self._pattern.sub(MASK, value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        *cut, rest = self._pattern.sub(MASK, value).split("…")
+        return "…".join([*map(self._hide_stump, cut), self._hide_stump(rest) if len(value) in _CUT_CHARS else rest])
+
+    def _hide_stump(self, part: str) -> str:
+        for text in self._texts:
+            part = _without_stump(_without_stump(part, text), json.dumps(text, ensure_ascii=False)[1:-1])
+        return part

@@ -46,6 +46,13 @@ def maybe_done(cause: ActionError) -> OutcomeUnknown:
     return OutcomeUnknown(cause.code, f"{cause.message}; the action may have taken effect")
 
 
+class Locked(ActionError):
+    """A field is disabled or read-only. That may pass, as being of the wrong kind does not."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("element_not_editable", message)
+
+
 class TabEvents(Protocol):
     """What a tab reports to its keeper."""
 
@@ -184,7 +191,8 @@ class Tab(Listener):
             try:
                 return await attempt()
             except ActionError as error:
-                if error.code not in not_yet or self.touched != touched or trio.current_time() >= deadline:
+                passing = error.code in not_yet or isinstance(error, Locked)
+                if not passing or self.touched != touched or trio.current_time() >= deadline:
                     if isinstance(error, Unmatched):
                         raise await self._explained(error) from None
                     raise
@@ -297,7 +305,7 @@ class Tab(Listener):
             code, message = reply["error"]["code"], self.secrets.hide(reply["error"]["message"])
             if code in ("ambiguous_selector", "element_not_found") and "selector" in params:
                 raise Unmatched(code, message, params["selector"], document, top=top)
-            raise ActionError(code, message)
+            raise Locked(message) if code == "field_locked" else ActionError(code, message)
         self._answering = top
         value: Payload = self.secrets.hide(reply["value"])
         return value

@@ -22,12 +22,17 @@ export function notEditable(selector, why) {
   return new Fault("element_not_editable", `${JSON.stringify(selector)} ${why}`);
 }
 
+/** The agent waits for this to pass, and then reports it as `notEditable`. @param {string} selector @param {string} why */
+export function locked(selector, why) {
+  return new Fault("field_locked", `${JSON.stringify(selector)} ${why}`);
+}
+
 /** A label and a component stand for their field. @param {string} selector @param {string} css */
 function findField(selector, css) {
   const found = findVisible(selector);
   const indirect = !found.isContentEditable && (found.shadowRoot || found.closest("label"));
   const element = /** @type {HTMLElement} */ ((indirect && controlOf(found, (each) => is(each, css))) || found);
-  if (isDisabled(element)) throw notEditable(selector, "is disabled");
+  if (isDisabled(element)) throw locked(selector, "is disabled");
   return element;
 }
 
@@ -59,7 +64,7 @@ function beginEntry({ selector, text, clear, secret }, byKeys = false) {
   const field = element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement ? element : null;
   if (!field && !element.isContentEditable) throw notEditable(selector, "is not an input, a textarea or content-editable");
   if (field && NOT_TEXT.includes(field.type)) throw notEditable(selector, `is an input of type ${field.type}`);
-  if (field?.readOnly || element.ariaReadOnly === "true") throw notEditable(selector, "is read-only");
+  if (field?.readOnly || element.ariaReadOnly === "true") throw locked(selector, "is read-only");
   approach(element, selector);
   beginTyping(element, secret);
   if (byKeys) placeCaret(element);

@@ -138,8 +138,11 @@ export function advance(scopes, step) {
 export function narrowed(found, step, shows = isVisible) {
   const visible = step.kind === "nth" || step.kind === "has-text" ? found : found.filter(shows);
   if (visible.length < 2 || (step.kind !== "role" && step.kind !== "label")) return visible;
-  const exposed = visible.filter((element) => !lineage(element).some((each) => is(each, "[aria-hidden=true], [inert]")));
-  return exposed.length ? exposed : visible;
+  const under = (/** @type {Element} */ element, /** @type {string} */ css) => lineage(element).some((each) => is(each, css));
+  const exposed = visible.filter((element) => !under(element, "[aria-hidden=true], [inert]"));
+  // A modal dialog makes all else inert, with no attribute to say so.
+  const inFront = exposed.filter((element) => under(element, ":modal"));
+  return inFront.length ? inFront : exposed.length ? exposed : visible;
 }
 
 /** @param {Step[]} steps */

@@ -42,7 +42,9 @@ function cover(element) {
 /** Whether a pointer at `path` works `element`, which it does not touch. @param {Element[]} path @param {Element} element */
 function standsFor(path, element) {
   const [hit] = path;
-  if (path.some((node) => node instanceof HTMLLabelElement && node.control === element)) return true;
+  // A link or another control in a label keeps the click for itself.
+  const label = path.findIndex((node) => node instanceof HTMLLabelElement && node.control === element);
+  if (label >= 0) return !path.slice(0, label).some((node) => is(node, "a[href], button, input, select, summary, textarea"));
   // Slotted text is hit as its host.
   if (hit.shadowRoot === element.getRootNode() && element.querySelector("slot")) return true;
   // A label floats over its field, and a native input is clipped away inside the picture of itself.

@@ -1,7 +1,7 @@
 // Files come in pieces, and go to a file input or to the one that a button opens a chooser for.
 
 import { Fault, drawnParent, is, lineage } from "./base.js";
-import { announce, notEditable } from "./edit.js";
+import { announce, locked, notEditable } from "./edit.js";
 import { controlOf, findVisible, tally } from "./find.js";
 import { isDisabled, isVisible } from "./visible.js";
 
@@ -25,10 +25,13 @@ function isOffered(element) {
 /** Null for an element that has to be clicked. @param {string} selector */
 function findInput(selector) {
   const element = findVisible(selector, isOffered);
-  if (isDisabled(element)) throw notEditable(selector, "is disabled");
+  if (isDisabled(element)) throw locked(selector, "is disabled");
   if (is(element, "input:not([type=file], [type=button], [readonly]), select, textarea")) throw notEditable(selector, "is not a file input");
   const direct = lineage(element).some((each) => is(each, `label, ${FILE_INPUT}`));
-  return /** @type {HTMLInputElement | null} */ (direct ? controlOf(element, (each) => is(each, FILE_INPUT)) : null);
+  const input = /** @type {HTMLInputElement | null} */ (direct ? controlOf(element, (each) => is(each, FILE_INPUT)) : null);
+  const ticks = element instanceof HTMLLabelElement && element.control?.matches("[type=checkbox], [type=radio]");
+  if (!input && ticks) throw notEditable(selector, "is not a file input");
+  return input;
 }
 
 /** @param {HTMLInputElement | null} input @param {number} count */

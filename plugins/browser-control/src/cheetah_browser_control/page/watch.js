@@ -26,11 +26,14 @@ export async function finishWatching() {
   if (!watched) return {};
   const { before, verdict } = watched;
   watched = null;
-  if (pagesCounts().frames !== before.frames) {
+  const after = pagesCounts();
+  const timers = after.timers === before.timers ? null : pause(WATCH_MS);
+  if (after.frames !== before.frames) {
     await nextFrame();
     await pause(0);
   }
-  if (pagesCounts().timers !== before.timers) await pause(WATCH_MS);
+  // The two waits overlap, unless the page has set a timer from its frame.
+  await (pagesCounts().timers === after.timers ? timers : pause(WATCH_MS));
   return verdict();
 }
 

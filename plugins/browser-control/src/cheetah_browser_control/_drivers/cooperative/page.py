@@ -34,6 +34,7 @@ _CODES = {
     "element_not_editable",
     "element_not_found",
     "element_not_interactable",
+    "field_locked",
     "frame_not_found",
     "invalid_selector",
     "invalid_value",
