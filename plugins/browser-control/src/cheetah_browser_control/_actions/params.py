@@ -92,7 +92,7 @@ class ReachParams(ElementParams, DialogParams):
     """Of an action that needs its element as a person would: visible, and not covered."""
 
     css_wait_ms = 2000
-    not_yet = NOT_READY
+    not_yet: ClassVar[tuple[str, ...]] = NOT_READY
 
     timeout_ms: Milliseconds | None = Field(
         None,

@@ -89,7 +89,9 @@ class Secrets:
         if not isinstance(value, str):
             return value
         *cut, rest = self._pattern.sub(MASK, value).split("…")
-        return "…".join([*map(self._hide_stump, cut), self._hide_stump(rest) if len(value) in _CUT_CHARS else rest])
+        return "…".join(
+            [*map(self._hide_stump, cut), self._hide_stump(rest) if len(value) in _CUT_CHARS else rest]
+        )
 
     def _hide_stump(self, part: str) -> str:
         for text in self._texts:
