@@ -29,6 +29,23 @@ from cheetah_browser_control._command import browser as browser_command
 from cheetah_core.testing import open_harness
 from cheetah_sdk import page_token
 
+DRIVERS = ("launched", "extension", "cooperative")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "drivers(*names): those that `show` uses, in place of all")
+
+
+def pytest_generate_tests(metafunc):
+    """Each action is tested in every driver, and its finer points only where other code serves them.
+
+    What the page script works out by itself needs one driver. The extension shares its input with the launched
+    browser, while a cooperative page makes input up and runs the script in the page's own world.
+    """
+    if "show" in metafunc.fixturenames:
+        chosen = metafunc.definition.get_closest_marker("drivers")
+        metafunc.parametrize("show", chosen.args if chosen else DRIVERS, indirect=True)
+
 
 def need(found, advice):
     if not found:
@@ -420,8 +437,13 @@ def own_desk(open_agent, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def desk(open_agent, tmp_path_factory):
-    return Desk(tmp_path_factory.mktemp("desk"), open_agent)
+def new_desk(open_agent, tmp_path_factory):
+    return lambda: Desk(tmp_path_factory.mktemp("desk"), open_agent)
+
+
+@pytest.fixture(scope="session")
+def desk(new_desk):
+    return new_desk()
 
 
 @pytest.fixture(scope="session")
@@ -434,6 +456,7 @@ def desk_agent(desk):
 def shared_person(desk, desk_agent):
     with desk.open_person() as person:
         eventually(lambda: desk_agent.do("list_tabs", target={})["extension"] == "connected")
+        (person.visitor,) = person.targets()  # The tab that it began with, which `show` uses again and again.
         yield person
 
 
@@ -492,30 +515,35 @@ def tabbed(request):
     return request.getfixturevalue("browser" if request.param == "launched" else "chrome")
 
 
-@pytest.fixture(params=["launched", "extension", "cooperative"])
+@pytest.fixture
 def show(request, site):
-    """Shows HTML through each driver, and returns a `Browser` aimed at it. A new driver adds a case here."""
+    """Shows HTML through a driver, and returns a `Browser` aimed at it. A new driver adds a case here."""
     agent = request.getfixturevalue("browser" if request.param == "launched" else "chrome")
     agent.cooperative = request.param == "cooperative"
-    visited = []
 
     def navigate(html):
         agent.do("navigate", url=site.serve(html))
         return agent
 
     def visit(html):
-        url = site.serve(html)
-        if visited:
-            person.on(visited[0], "Page.navigate", url=url)
-        else:
-            visited.append(person.open(url))
+        person.on(person.visitor, "Page.navigate", url=(url := site.serve(html)))
         agent.aim(url)
         return agent
 
     if not agent.cooperative:
-        return navigate
+        yield navigate
+        return
     person, _ = request.getfixturevalue("person"), request.getfixturevalue("cooperating")
-    return visit
+    person.on(person.visitor, "Page.resetNavigationHistory")  # A full one drops entries.
+    person.on(person.visitor, "Page.bringToFront")
+    yield visit
+    # The tab keeps its process. Without the key that its last page left, the next one is a new target.
+    forget = b"<script>sessionStorage.clear(); document.title = 'idle'</script>"
+    idle = site.serve(lambda request: request.reply(forget, Content_Type="text/html"), "/idle")
+    person.on(person.visitor, "Page.navigate", url=idle)
+    eventually(
+        lambda: person.ask("Target.getTargetInfo", targetId=person.visitor)["targetInfo"]["title"] == "idle"
+    )
 
 
 @pytest.fixture(scope="session")

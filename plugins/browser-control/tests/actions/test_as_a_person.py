@@ -1,5 +1,7 @@
 """Actions and snapshots see, reach and change what a person would, in every driver."""
 
+import pytest
+
 LOG = "<pre id=log></pre><script>const say = (text) => { log.textContent += text + ';' }</script>"
 
 
@@ -14,6 +16,7 @@ def test_actions_take_the_visible_copy(show):
     assert page.text("#log") == "yes;" * 4
 
 
+@pytest.mark.drivers("launched")
 def test_every_action_and_the_snapshot_agree_on_what_is_visible(show):
     hidden = [
         "<button style=visibility:hidden>{}</button>",
@@ -43,12 +46,14 @@ def test_every_action_and_the_snapshot_agree_on_what_is_visible(show):
         assert verdicts == [html in shown] * 4, html
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_hidden_checkbox_is_worked_by_its_label(show):
     page = show("<label><input type=checkbox hidden>Agree</label>")
     page.do("click", selector="input")
     assert page.do("get_snapshot")["snapshot"].startswith('- checkbox "Agree" checked @e')
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_link_in_a_boxs_label_does_not_take_its_click(show):
     page = show("""<label style=display:inline-block><input type=checkbox hidden>I accept
         <a href=/terms>the terms and conditions</a> here.</label>""")
@@ -58,6 +63,7 @@ def test_a_link_in_a_boxs_label_does_not_take_its_click(show):
     assert page.do("get_value", selector="input")["checked"]
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_field_is_waited_for_until_it_is_enabled_and_has_the_option(show):
     page = show("""<input id=a readonly><select id=b disabled><option>x</select><select id=c></select><script>
         const steps = [() => a.readOnly = false, () => b.disabled = false, () => c.add(new Option("y"))];
@@ -72,6 +78,7 @@ def test_a_field_is_waited_for_until_it_is_enabled_and_has_the_option(show):
         page.do(action, timeout_ms=10_000, **params)
 
 
+@pytest.mark.drivers("launched")
 def test_nothing_is_entered_behind_a_modal_until_it_goes(show):
     page = show(f"""{LOG}<input oninput=say(value)><select oninput=say(value)><option>a<option>b</select>
         <dialog id=d><button onclick="setTimeout(() => d.close(), 200)">ok</button></dialog>
@@ -85,6 +92,7 @@ def test_nothing_is_entered_behind_a_modal_until_it_goes(show):
     assert page.text("#log") == "y;"
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_type_says_what_the_field_took(show):
     page = show("""<input id=short maxlength=4><input id=loud oninput="value = value.toUpperCase()">
         <input id=deaf oninput="value = ''"><input id=shut onbeforeinput="return false">
@@ -99,11 +107,13 @@ def test_type_says_what_the_field_took(show):
         assert (result.status, result.code) == ("failed", "invalid_value"), field
 
 
+@pytest.mark.drivers("launched")
 def test_a_choice_that_the_page_undoes_fails(show):
     page = show("<select onchange='selectedIndex = 0'><option>a<option>b</select>")
     assert page.run("select_option", selector="select", label="b").code == "invalid_value"
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_click_avoids_what_its_own_pointer_reveals(show):
     row = "<div id={0} onclick=say(id)>Row<button style='inset:0 {1}' onclick=say('delete')>Delete</button></div>"
     page = show(f"""<style>div {{position:relative;height:40px}} button {{display:none;position:absolute;width:auto}}
@@ -123,6 +133,7 @@ def test_a_click_on_a_wrapper_reaches_the_link_that_it_stands_for(tabbed, site):
     assert tabbed.text("#log") == "next;"
 
 
+@pytest.mark.drivers("launched")
 def test_a_click_waits_for_aria_disabled(show):
     page = show(f"""{LOG}<p id=p role=button aria-disabled=true onclick=say(ariaDisabled)><b>b</b></p>
         <button onclick="setTimeout(() => p.ariaDisabled = false, 200)">on</button>""")
@@ -133,6 +144,7 @@ def test_a_click_waits_for_aria_disabled(show):
     assert page.text("#log") == "false;"
 
 
+@pytest.mark.drivers("launched")
 def test_scroll_finds_the_pane_that_holds_the_content(show):
     pane = "<div id={} style='flex:{};overflow:auto'><p style=height:5000px>text</p></div>"
     page = show(
@@ -153,6 +165,7 @@ def test_a_launched_browser_has_a_mouse(browser, site):
     assert browser.do("get_page_info")["url"].endswith("#in")
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_snapshot_has_every_word_state_and_control(show):
     many = "".join(f"<option>o{n}" for n in range(60))
     page = show(f"""<div id=d style=cursor:pointer>Open</div><ul><li style=cursor:pointer><b>Row</b></ul>
@@ -179,6 +192,7 @@ def test_a_snapshot_has_every_word_state_and_control(show):
     assert page.text("#log") == "open;"
 
 
+@pytest.mark.drivers("launched")
 def test_a_long_snapshot_is_read_in_parts(show):
     page = show("<button>😀😀😀😀</button>" * 20 + f"<p>{'word ' * 100}</p>")
     whole = page.do("get_snapshot")

@@ -5,6 +5,8 @@ import json
 import struct
 import zlib
 
+import pytest
+
 
 def answer_json(value, **headers):
     return lambda request: request.reply(
@@ -66,6 +68,7 @@ def test_the_console_has_messages_and_uncaught_errors_of_allowed_documents(show,
     assert "classified" not in str(page.do("get_console", limit=500))
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_the_journal_is_bounded(show):
     page = show(
         "<p onclick=\"for (let n = 0; n < 600; n++) console.log(n, n < 599 ? '' : 'x'.repeat(1e5))\">p</p>"

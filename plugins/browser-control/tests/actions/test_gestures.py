@@ -26,6 +26,7 @@ def test_a_click_has_a_button_a_count_keys_and_a_place(show):
     assert "is 200 by 80 pixels" in outside.error.message
 
 
+@pytest.mark.drivers("launched")
 def test_a_far_position_is_scrolled_to(show):
     page = show(f"""{LOG}<div style='height:200px;overflow:auto'>
         <p style='height:5000px' onclick=say(event.offsetY)></p></div>""")
@@ -52,6 +53,7 @@ def test_a_double_click_whose_element_moves_away_does_not_hit_what_takes_its_pla
     assert tabbed.text("#log") == "once;"
 
 
+@pytest.mark.drivers("launched")
 def test_a_cover_is_named(show):
     page = show(
         "<button>b</button><p role=dialog aria-label=Cookies><b class=veil style='position:fixed;inset:0'>Hi"
@@ -89,6 +91,7 @@ def test_no_pointer_is_sent_into_a_frame_by_way_of_its_element(tabbed, site, unl
         assert "has a frame at that point" in tabbed.run(action, timeout_ms=0, **params).error.message
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_pointer_drag_goes_from_point_to_point(show):
     page = show(f"""<style>p {{margin:0;width:100px;height:40px;user-select:none}}</style><p id=a>a</p>
         <div style=height:3000px></div><p id=b>b</p>{LOG}<script>
@@ -125,6 +128,7 @@ def test_keys_are_pressed_one_by_one(show):
     assert page.run("type", selector="#deaf", text="a", keys=True).code == "invalid_value"
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_the_boxes_of_a_code_are_all_secret(show):
     box = "<input maxlength=1 oninput=this.nextSibling.focus?.()>"
     page = show(f"<div>{box.replace('<input', '<input autocomplete=one-time-code')}{box * 3}<br></div>")
@@ -141,6 +145,7 @@ def test_keys_stop_where_the_focus_leaves_for_a_frame(tabbed, site):
 
 
 @pytest.mark.parametrize("later", ["setTimeout({})", "setTimeout({}, 80)", "requestAnimationFrame({})"])
+@pytest.mark.drivers("launched", "cooperative")
 def test_what_the_page_puts_back_just_afterwards_has_failed(show, later):
     undo = later.format("() => this.form.reset()")
     page = show(f"""<form><input value=a oninput="{undo}"><select onchange="{undo}"><option>a<option>b</select>
@@ -200,7 +205,7 @@ def test_scroll_brings_an_element_into_view(show):
     assert page.run("scroll", into_view=True).code == "missing_param"
 
 
-def test_files_go_to_the_chooser_that_a_button_opens(show):
+def test_files_go_to_the_chooser_that_a_button_opens(show, monkeypatch):
     page = show(f"""{LOG}<input id=kept type=file hidden><button onclick=kept.click()>Kept</button>
         <button onclick=make().click()>Made</button><button>Idle</button><script>
         const list = ({{target}}) => say([...target.files].map((file) => file.name + file.size));
@@ -214,6 +219,7 @@ def test_files_go_to_the_chooser_that_a_button_opens(show):
     assert page.run("upload_files", selector="text=Kept", paths=["a", "b"]).code == "invalid_value"
     assert page.text("#log") == "a2;a2,b2;"
     if page.cooperative:  # The wait is the same for every driver.
+        monkeypatch.setattr("cheetah_browser_control._actions.uploading._CHOOSER_S", 0.1)
         assert (
             page.run("upload_files", selector="text=Idle", paths=["a"], timeout_ms=0).code
             == "no_file_chooser"
@@ -248,6 +254,7 @@ def test_a_snapshot_names_what_only_listens(show):
     assert 'generic "Close"' not in page.do("get_snapshot")["snapshot"]
 
 
+@pytest.mark.drivers("launched")
 def test_a_snapshot_has_words_as_they_read(show):
     page = show("""<style>i::before {content: "New"}</style><p><mark>Cas</mark>ablanca is <b>$24</b><sup>95</sup></p>
         <p><i></i></p><label>Town <input placeholder="Such as Oslo"></label>

@@ -1,4 +1,4 @@
-"""What every driver must do. Each test gets its page through ``show``, once for each driver."""
+"""What every driver must do. Each test gets its page through ``show``."""
 
 import hashlib
 
@@ -8,6 +8,7 @@ from support.deployment import until
 LOG = "<pre id=log></pre><script>const say = (text) => { log.textContent += text + ';' }</script>"
 
 
+@pytest.mark.drivers("launched")
 def test_text_is_text_content_or_the_start_of_what_is_visible(show):
     page = show(f"<p id=p>a<b hidden>b</b></p><p>{'😀' * 6000}</p>")
     assert page.text("#p") == "ab"
@@ -31,6 +32,7 @@ def test_the_readers_describe_the_page(show):
     assert page.do("get_page_info")["title"] == "T"
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_bad_params_have_their_own_codes(show):
     page = show("<p>x</p><input readonly><input id=n type=number value=1>")
     for code, action, params in [
@@ -55,6 +57,7 @@ def test_lone_surrogates_spoil_no_payload(show):
     assert page.do("list_tabs")["count"]
 
 
+@pytest.mark.drivers("launched")
 def test_selectors_reach_into_open_shadow_roots(show):
     card = (
         "<div id={0}><template shadowrootmode=open><button onclick=say('{0}')>{0}</button></template></div>"
@@ -70,6 +73,7 @@ def test_selectors_reach_into_open_shadow_roots(show):
 @pytest.mark.parametrize(
     "field", ["<input id=f value=a>", "<textarea id=f>a</textarea>", "<p id=f contenteditable>a</p>"]
 )
+@pytest.mark.drivers("launched", "cooperative")
 def test_type_appends_or_replaces_with_one_input_then_one_change(show, field):
     listen = "addEventListener(type, () => say(`${type} ${document.activeElement.value ?? f.innerText}`))"
     page = show(f"{LOG}{field}<script>for (const type of ['input', 'change']) {listen}</script>")
@@ -78,6 +82,7 @@ def test_type_appends_or_replaces_with_one_input_then_one_change(show, field):
     assert page.text("#log") == "input aé;change aé;input c;change c;"
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_type_reaches_the_state_of_a_react_input(show, site, react_bundle):
     site.serve(lambda request: request.reply(react_bundle, Content_Type="text/javascript"), "/react.js")
     page = show("""<div id=root></div><script src=/react.js></script><script>
@@ -95,10 +100,11 @@ def test_type_reaches_the_state_of_a_react_input(show, site, react_bundle):
     assert 'value="hello"' in page.do("get_snapshot")["snapshot"]
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_click_waits_until_the_element_is_uncovered_and_in_view(show):
     page = show(f"""{LOG}<div style='height:3000px'></div><button onclick=say(event.isTrusted)>b</button>
         <div id=cover style='position:fixed;inset:0' onclick='setTimeout(() => this.remove(), 200)'></div>""")
-    refused = page.run("click", selector="button", timeout_ms=1000)
+    refused = page.run("click", selector="button", timeout_ms=100)
     assert refused.code == "element_not_interactable"
     assert '<div id="cover">' in refused.error.message
     page.do("click", selector="#cover")
@@ -106,6 +112,7 @@ def test_click_waits_until_the_element_is_uncovered_and_in_view(show):
     assert page.text("#log") == ("false;" if page.cooperative else "true;")
 
 
+@pytest.mark.drivers("launched")
 def test_click_refuses_what_is_hidden_disabled_or_moving(show):
     page = show("""<style>@keyframes go {to {margin-left: 900px}}</style><button id=a hidden>a</button>
         <button id=b disabled>b</button><button id=c style='animation: go 9s linear infinite'>c</button>""")
@@ -168,6 +175,7 @@ def test_a_submitted_form_is_posted_once_and_the_new_page_is_captured(show, site
     assert site.requests.count(("POST", "/post")) == 1
 
 
+@pytest.mark.drivers("launched")
 def test_click_can_wait_for_new_rows(show):
     page = show("""<p id=row>1</p>
         <button onclick="row.className = 'stale'; setTimeout(() => row.textContent++, 200)">next</button>""")
@@ -189,6 +197,7 @@ def test_waits(show):
     assert page.run("wait_for_element", selector="i", timeout_ms=50).code == "timeout"
 
 
+@pytest.mark.drivers("launched")
 def test_scroll_moves_the_page_or_one_element(show):
     page = show(
         "<div style='height:50px;overflow:auto'><p style='height:900px'></div><p style='height:5000px'>"
@@ -213,6 +222,7 @@ def test_focus_blur_hover_and_keys(show, site):
     assert page.do("get_page_info")["url"].endswith("?q=X")
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_select_option(show):
     page = show(
         f"{LOG}<select onchange=say(this.value)><option value=a>A<option value=b>B<option disabled>C</select>"
@@ -251,6 +261,7 @@ def test_snapshot_references_work_as_selectors_on_their_own_page_only(show):
     assert page.run("get_text", selector=lines[-1].split()[-1]).code == "element_not_found"
 
 
+@pytest.mark.drivers("launched")
 def test_a_value_that_the_input_would_alter_is_refused(show):
     page = show("<input id=r type=range><input id=c type=color>")
     assert page.run("type", selector="#r", text="7").code == "invalid_value"
@@ -260,12 +271,14 @@ def test_a_value_that_the_input_would_alter_is_refused(show):
     assert 'slider value="7"' in page.do("get_snapshot")["snapshot"]
 
 
+@pytest.mark.drivers("launched")
 def test_an_action_can_wait_for_its_element(show):
     page = show("<button onclick=\"setTimeout(() => this.outerHTML = '<p>late</p>', 200)\">go</button>")
     page.do("click", selector="button")
     assert page.do("get_text", selector="p", timeout_ms=10_000) == {"text": "late"}
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_fields_named_like_properties_and_content_shown_inside_hidden_content_are_outlined(show):
     fields = "".join(f"<input name={name}>" for name in ("labels", "matches", "shadowRoot"))
     page = show(
@@ -276,6 +289,7 @@ def test_fields_named_like_properties_and_content_shown_inside_hidden_content_ar
     assert fields.replace("=", '="').replace(">", '">') in page.do("get_dom")["html"]
 
 
+@pytest.mark.drivers("launched")
 def test_a_field_is_named_by_the_labels_that_it_has_now(show):
     page = show("""<label for=a>One</label><label>Two<input id=a></label><input id=b>
         <button onclick="document.querySelector('label').htmlFor = 'b'">move</button>""")

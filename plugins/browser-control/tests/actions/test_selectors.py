@@ -1,4 +1,4 @@
-"""Finding elements by what a person sees of them, in every driver."""
+"""Finding elements by what a person sees of them."""
 
 import re
 
@@ -23,6 +23,7 @@ def ids(page, selector):
     return " ".join(each["id"] for each in page.do("query_selector_all", selector=selector)["elements"])
 
 
+@pytest.mark.drivers("launched")
 def test_each_form_finds_what_it_says(show):
     page = show(SHOP)
     wanted = {
@@ -105,6 +106,7 @@ def test_several_matches_are_listed_with_references_that_work(show):
     assert stale + "\n" not in show(SHOP).do("get_snapshot")["snapshot"]
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_selector_that_finds_nothing_says_what_is_near(show):
     page = show(SHOP + "<a href=#>Checkout</a><p hidden data-testid=gone>x</p>")
     for selector, hint in [
@@ -119,6 +121,7 @@ def test_a_selector_that_finds_nothing_says_what_is_near(show):
         assert (result.code, hint in result.error.message) == ("element_not_found", True), result.error
 
 
+@pytest.mark.drivers("launched")
 def test_only_plain_css_is_read_without_a_wait(show):
     page = show("<button onclick=\"setTimeout(() => this.outerHTML = '<p>late</p>', 1000)\">go</button>")
     page.do("click", selector="text=go")
@@ -126,12 +129,15 @@ def test_only_plain_css_is_read_without_a_wait(show):
     assert page.text("text=late") == "late"
 
 
+@pytest.mark.drivers("launched")
 def test_what_a_dialog_hides_from_assistive_tools_is_no_rival(show):
     page = show(
         "<main aria-hidden=true><button>OK</button></main><p role=dialog><button id=front>OK</button>"
     )
     assert ids(page, "role=button[name=OK]") == "front"
-    show("<button>OK</button><dialog id=d><button id=modal>OK</button></dialog><script>d.showModal()</script>")
+    show(
+        "<button>OK</button><dialog id=d><button id=modal>OK</button></dialog><script>d.showModal()</script>"
+    )
     assert ids(page, "role=button[name=OK]") == "modal"
 
 

@@ -1,5 +1,7 @@
 """Text that is typed into a secret field: the agent says so, and never repeats it."""
 
+import pytest
+
 SECRET_FIELDS = [
     "<input type=password>",
     "<input autocomplete='section-a one-time-code'>",
@@ -17,6 +19,7 @@ SECRET_FIELDS = [
 PLAIN_FIELDS = ["<input name=passenger autocomplete=email>", "<input id=shipping>", "<textarea></textarea>"]
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_type_says_whether_its_field_is_secret(show):
     fields = SECRET_FIELDS + PLAIN_FIELDS
     toggle = "<button onclick=\"document.querySelector('.shown').type = 'text'\">show</button>"
@@ -34,6 +37,7 @@ def test_type_says_whether_its_field_is_secret(show):
     assert page.do("type", selector="textarea", text="x", secret=True) == {"typed": True, "secret": True}
 
 
+@pytest.mark.drivers("launched", "cooperative")
 def test_a_key_is_secret_if_it_spells_in_a_secret_field(show):
     page = show("<input id=a type=password><input id=b>")
     presses = [("#a", "x"), ("#a", "Enter"), ("#b", "x")]

@@ -9,6 +9,7 @@ import time
 import zlib
 from functools import partial
 
+import pytest
 from support.deployment import until
 
 from cheetah_browser_control._drivers.extension.page import ExtensionPage
@@ -24,6 +25,20 @@ def stop_worker(person):
 
 def status(agent):
     return agent.do("list_tabs", target={})["extension"]
+
+
+def link_of(agent):
+    return agent.harness._composition.targets["tab_id"].driver._browser
+
+
+@pytest.fixture(scope="module", autouse=True)
+def idle(new_desk, sites):
+    """A browser that is left alone while the other tests run, so that the last need not sit out its wait."""
+    desk = new_desk()
+    with desk.open_agent() as agent, desk.open_person() as person:
+        until(lambda: status(agent) == "connected", "the extension to connect")
+        tab_id = agent.do("navigate", url=sites[0].serve("<p>kept</p>"))["tab_id"]
+        yield agent, person, tab_id, link_of(agent), time.monotonic()
 
 
 def test_a_tab_is_invisible_until_it_is_shared_and_again_after(chrome, person, site):
@@ -234,26 +249,6 @@ def test_the_overlay_comes_down_with_the_sharing(chrome, person, share, eventual
         chrome.do("set_worker_overlay", visible=False, target=worker)
 
 
-def test_it_answers_after_45_idle_seconds_and_comes_back_from_a_stopped_worker(
-    chrome, person, site, eventually, caplog
-):
-    caplog.set_level("INFO", "cheetah.agent")
-    tab_id = chrome.do("navigate", url=site.serve("<p>kept</p>"))["tab_id"]
-    time.sleep(45)  # Chrome stops an idle worker after 30.
-    assert "disconnected" not in caplog.text
-    assert chrome.do("ping")["timestamp"]
-    assert (status(chrome), chrome.text()) == ("connected", "kept")
-
-    waiting = chrome.begin("wait_for_element", **NEVER)
-    stop_worker(person)
-    assert waiting().code == "extension_stopped"
-    assert chrome.do("ping")["timestamp"]
-    # Opening the popup would wake the worker, so it is left shut until the agent has it back.
-    eventually(lambda: status(chrome) == "connected")
-    assert chrome.text(target={"tab_id": tab_id}) == chrome.text() == "kept"
-    person.sees("Connected", badge="1")
-
-
 def test_each_end_shows_the_truth_when_the_other_is_missing(own_desk, site, eventually, monkeypatch):
     monkeypatch.setattr("cheetah_browser_control._drivers.extension.driver._RETURN_S", 0)
     with own_desk.open_agent() as agent:
@@ -362,3 +357,20 @@ def test_tabs_that_are_asked_for_at_once_share_a_window_and_keep_to_the_limit(ow
         made = [result.payload for result in agent.call(create) if result.code != "too_many_tabs"]
         assert (len(made), len({tab["window_id"] for tab in made})) == (3, 1)
         assert len(person.targets().keys() - before.keys()) == 3
+
+
+def test_it_answers_after_45_idle_seconds_and_comes_back_from_a_stopped_worker(idle, eventually):
+    chrome, person, tab_id, link, since = idle
+    time.sleep(max(0, since + 45 - time.monotonic()))  # Chrome stops an idle worker after 30.
+    assert link_of(chrome) is link
+    assert (status(chrome), chrome.text()) == ("connected", "kept")
+
+    waiting = chrome.begin("wait_for_element", **NEVER)
+    stop_worker(person)
+    assert waiting().code == "extension_stopped"
+    assert chrome.do("ping")["timestamp"]
+    # Opening the popup would wake the worker, so it is left shut until the agent has it back.
+    eventually(lambda: status(chrome) == "connected")
+    assert link_of(chrome) is not link
+    assert chrome.text(target={"tab_id": tab_id}) == chrome.text() == "kept"
+    person.sees("Connected", badge="1")

@@ -89,13 +89,16 @@ async def test_input_that_may_have_reached_a_dying_browser_is_unknown(
     assert (result.status, result.code) == ("unknown", code)
 
 
-async def test_ids_are_never_dealt_again_even_after_a_kill(open_agent, tmp_path):
+async def test_a_killed_agent_leaves_no_chromium_and_its_ids_are_never_dealt_again(
+    open_agent, marker, tmp_path
+):
     script = """
 import pathlib, sys, trio
 from cheetah_core import AgentConfig
 from cheetah_core._execution.runtime import open_runtime
 async def main():
-    config = AgentConfig(enable=["browser-control"], plugins={"browser-control": {"profile": "shop"}})
+    settings = {"profile": "shop", "args": sys.argv[2:]}
+    config = AgentConfig(enable=["browser-control"], plugins={"browser-control": settings})
     async with open_runtime(config, pathlib.Path(sys.argv[1]), with_transports=False) as runtime:
         tabs = runtime.composition.targets["tab_id"]
         await tabs.default()
@@ -104,35 +107,16 @@ async def main():
 trio.run(main)"""
     dealt = []
     for _ in range(2):
-        with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE) as agent:
+        with subprocess.Popen(
+            [sys.executable, "-c", script, tmp_path, marker], stdout=subprocess.PIPE
+        ) as agent:
             dealt.append(agent.stdout.readline().split())
+            running = processes(marker).keys() - {agent.pid}
             agent.kill()
-        await until_gone(f"--user-data-dir={tmp_path}")
+        assert running
+        await until_gone(marker)
     (tab, window), (next_tab, next_window) = dealt
     assert (tab != next_tab, window != next_window) == (True, True)
-
-
-async def test_no_chromium_outlives_a_killed_agent(open_agent, marker, tmp_path):
-    script = f"""
-import tempfile, trio
-from cheetah_core.testing import open_harness
-tempfile.tempdir = {str(tmp_path)!r}
-async def main():
-    async with open_harness(plugins=["browser-control"], settings={{"browser-control": {{"args": [{marker!r}]}}}},
-                            resolver=no_address) as agent:
-        print((await agent.run("create_tab")).status, flush=True)
-        await trio.sleep_forever()
-async def no_address(host, port):
-    raise OSError
-trio.run(main)"""
-    (tmp_path / "agent.py").write_text(script)
-    with subprocess.Popen([sys.executable, tmp_path / "agent.py"], stdout=subprocess.PIPE) as agent:
-        try:
-            assert agent.stdout.readline() == b"applied\n"
-            assert processes(marker)
-        finally:
-            agent.kill()
-    await until_gone(marker)
 
 
 async def test_only_a_named_profile_keeps_its_cookies(open_agent, site, tmp_path):
