@@ -26,9 +26,12 @@ def test_a_deploy_ships_a_file_fills_in_names_and_is_shown_as_a_grid(fleet, cli,
     (tmp_path / "ops/deploy.toml").write_text(DEPLOY)
     (tmp_path / "ops/app-2 {{b}}; c.txt").write_text("shipped\n")
     run = ("jobs", "run", "ops/deploy.toml", "--on", "role=web", "--var", "version=2 {{b}}; c")
+    stored = {path for path in (fleet.home).rglob("blobs/**/*") if path.is_file()}
     assert "exec (on_failure)" in cli(*run, "--dry-run").out
     assert not (fleet.root / "web-1").exists()
+    assert {path for path in fleet.home.rglob("blobs/**/*") if path.is_file()} <= stored
     done = cli(*run, status=1)
+    assert {path for path in fleet.home.rglob("blobs/**/*") if path.is_file()} - stored
     assert done.err.count("web-2: step 2 (health) failed 2 times; on_failure follows") == 1
     assert "web-2 | undo 2 {{b}}; c\n" in done.out
     assert "web-2: step 2 of 2, health: applied, exit code 1, at attempt 2; on_failure ran\n" in done.out

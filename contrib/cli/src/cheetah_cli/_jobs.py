@@ -88,7 +88,9 @@ async def run_steps(steps: Path, settings: tuple[str, ...], **options: Any) -> i
     sending, file = Sending(**options), StepsFile(steps, settings)
     client, on = sending.connect()
     async with client:
-        plan = await file.plan(client, on)
+        plan = await file.checked(client, on)
+        if not sending.dry_run:
+            plan = await file.stored(client, on)
         with file.blamed():
             return await sending.send(client, on, plan.steps, on_failure=plan.on_failure, vars=plan.vars)
 
@@ -137,7 +139,8 @@ async def retry(
     async with AsyncClient() as client:
         earlier = client.job(job_id)
         if file:
-            plan = await file.plan(client, (await earlier.get())["on"])
+            await earlier.get()
+            plan = await file.stored(client, "*")  # Its own selector may no longer find its agents.
             with file.blamed():
                 job = await earlier.retry(skipped=skipped, **vars(plan))
         else:

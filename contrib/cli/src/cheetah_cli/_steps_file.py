@@ -23,9 +23,7 @@ from cheetah_core.protocol import (
     templates,
 )
 from cheetah_core.support import check_settings, did_you_mean, duration_ms, read_toml
-from cheetah_sdk import AsyncClient, CopyOptions, Step
-
-from ._step_checks import Offers
+from cheetah_sdk import AsyncClient, CopyOptions, SendOptions, Step
 
 _Duration = Annotated[int, BeforeValidator(lambda value: duration_ms(str(value)))]
 _SERVERS_KEY = re.compile(r"(steps|on_failure|vars)\b")
@@ -114,6 +112,7 @@ class StepsFile:
             for kind in ("steps", "on_failure")
             for number, step in enumerate(getattr(tables, kind))
         }
+        self._copies = {key: step.copying for key, step in self._steps.items() if step.copying}
         used = {name for key, step in self._steps.items() for name in self._names_in(key, step)}
         for name in self._vars or ():
             if not re.match(templates.VARIABLE, name):
@@ -182,44 +181,61 @@ class StepsFile:
             )
         return source
 
-    async def _copy(self, client: AsyncClient, on: str, key: str, source: str, copy: _CopyTable) -> Step:
+    def _rules(self, key: str, copy: _CopyTable) -> CopyOptions:
         exclude = [self._filled(f"{key}.exclude", pattern) for pattern in copy.exclude]
-        rules = CopyOptions(**copy.model_dump(include={"archive", "follow_links", "delete"}), exclude=exclude)
+        return CopyOptions(**copy.model_dump(include={"archive", "follow_links", "delete"}), exclude=exclude)
+
+    def _outline(self, key: str, copy: _CopyTable) -> Step:
+        """What a copy asks of policy, with none of its files. A plain file is one that any agent can take."""
+        source, rules = self._source(key, copy), self._rules(key, copy)
+        is_plain = os.path.isfile(source) and not (rules.archive or rules.delete)
+        params: dict[str, Any] = {"path": copy.to, **({"sha256": "0" * 64} if is_plain else {"stream": True})}
+        if (name := os.path.basename(source.rstrip("/"))) not in ("", ".", ".."):
+            params["name"] = path_to_text(name)
+        return Step("receive_file", params, SendOptions(also=["delete_tree"] * rules.delete, input=True))
+
+    async def _upload(self, client: AsyncClient, on: str, key: str, copy: _CopyTable) -> Step:
         try:
-            step = await client.upload_step(on, source, copy.to, rules)
+            return await client.upload_step(on, self._source(key, copy), copy.to, self._rules(key, copy))
         except Refused as error:
             raise (
                 self._fault(f"{key}.from", error.message) if error.code == "local_error" else error
             ) from None
-        if self._vars is None:
-            return step
-        # These are filled in already, so the server is to take them as they are.
-        params = dict(step.params)
-        params |= {"name": templates.escape(params["name"])} if params.get("name") else {}
-        params |= {"exclude": [*map(templates.escape, exclude)]} if "exclude" in params else {}
-        return replace(step, params=params)
 
-    async def plan(self, client: AsyncClient, on: str) -> Plan:
-        """Check the steps against what the agents offer, and store the files of each copy on the server."""
-        sources = {
-            key: self._source(f"{key}.copy", step.copying)
-            for key, step in self._steps.items()
-            if step.copying
-        }
-        offers = await Offers.of(client, on)
-        for key, table in self._steps.items():
-            if table.action and (fault := offers.fault(table.action, table.params, table.target, table.also)):
-                raise self._fault(f"{key}.{fault[0]}", fault[1])
+    def _as_written(self, copy: Step) -> Step:
+        """What was read on this machine is filled in already, so the server is to take it as it is."""
+        if self._vars is None:
+            return copy
+        params = dict(copy.params)
+        params |= {"name": templates.escape(params["name"])} if params.get("name") else {}
+        params |= {"exclude": [*map(templates.escape, params["exclude"])]} if "exclude" in params else {}
+        return replace(copy, params=params)
+
+    def _plan(self, copies: Mapping[str, Step]) -> Plan:
         steps = []
         for key, table in self._steps.items():
-            step = Step(table.action or "", table.params)
-            if table.copying:
-                step = await self._copy(client, on, f"{key}.copy", sources[key], table.copying)
+            step = Step(table.action, table.params) if table.action else self._as_written(copies[key])
             given = {"target": table.target, "capture": table.capture, "timeout_ms": table.timeout}
             options = replace(step.options, also=(*step.options.also, *table.also), **given)
             pauses = {"retry_delay_ms": table.retry_delay, "return_within_ms": table.return_within}
             steps.append(replace(step, options=options, name=table.name, retries=table.retries, **pauses))
         return Plan(steps[: self._count], steps[self._count :], self._vars)
+
+    async def checked(self, client: AsyncClient, on: str) -> Plan:
+        """The steps, once the server has found no mistake in them. They are good only for a dry run."""
+        plan = self._plan({key: self._outline(f"{key}.copy", copy) for key, copy in self._copies.items()})
+        body = {key: [step.to_json() for step in getattr(plan, key)] for key in ("steps", "on_failure")}
+        with self.blamed():
+            await client.request(
+                "POST", "/v1/dry-run", {"on": on, "vars": plan.vars, **body}, query={"only_check": True}
+            )
+        return plan
+
+    async def stored(self, client: AsyncClient, on: str) -> Plan:
+        """The steps, once the files of each copy are on the server."""
+        return self._plan(
+            {key: await self._upload(client, on, f"{key}.copy", copy) for key, copy in self._copies.items()}
+        )
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -231,6 +247,6 @@ class StepsFile:
             if error.code != "invalid_request" or not _SERVERS_KEY.match(message):
                 raise
             message = re.sub(r"^(\S+)_ms:", r"\1, in milliseconds:", message)
-            for key in (key for key, step in self._steps.items() if step.copying):
+            for key in self._copies:
                 message = message.replace(f"{key}.params.path:", f"{key}.copy.to:")
             raise ConfigError(f"{self._path}: {message}") from None

@@ -55,6 +55,23 @@ class _Test(NamedTuple):
         )
         return is_so != self.negated
 
+    def slip_among(self, agents: Sequence[_Agent]) -> str | None:
+        """Why a negation that leaves no agent out looks like a mistake, if it does.
+
+        It is none by itself: `retired!=true` and `zone!=eu-3` are written for the day that an agent is so.
+        """
+        if not self.negated or not all(map(self.passes, agents)):
+            return None
+        part = f"{self.key}!={self.value}"
+        if found := {value for agent in agents if (value := self.found_in(agent)) is not None}:
+            if near := next((each for each in sorted(found) if _is_slip_for(self.value, each)), None):
+                return f"{part!r} leaves no agent out; did you mean '{self.key}!={near}'?"
+        elif self.key not in (keys := self.keys_among(agents)) and (
+            hint := did_you_mean(self.key, keys, cutoff=0.75)
+        ):
+            return f"no agent has {self.key!r}, so {part!r} leaves none out{hint}"
+        return None
+
     def keys_among(self, agents: Iterable[_Agent]) -> set[str]:
         """What its key might have been meant to be."""
         facts = {f"@{key}" for agent in agents for key in agent["facts"] or ()}
@@ -64,6 +81,18 @@ class _Test(NamedTuple):
 
 def _is_glob(name: str) -> bool:
     return not set(name).isdisjoint("*?[")
+
+
+def _is_slip_for(written: str, value: str) -> bool:
+    """Values that differ in a number or in one letter, as zones and versions do, are siblings and no slips."""
+    written, value = written.lower().strip("'\""), value.lower()
+    if fnmatchcase(value, written):  # A label's value is no glob.
+        return True
+    is_sibling = len(written) == len(value) and sum(map(str.__ne__, written, value)) == 1
+    if is_sibling or re.findall(r"\d+", written) != re.findall(r"\d+", value):
+        return False
+    is_cut = len(written) > 2 and len(value) > 2 and (value.startswith(written) or written.startswith(value))
+    return is_cut or sorted(written) == sorted(value) or bool(did_you_mean(written, [value], cutoff=0.85))
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -110,13 +139,11 @@ class Selector:
                     labels = {f"{key}={value}" for agent in agents for key, value in agent["labels"].items()}
                     where = f" in {mark + name!r}" if mark else ""
                     return f"no agent matches {name!r}{where}{did_you_mean(name, known | labels)}"
-        for test in self.tests:
-            # That no agent has a key is no mistake by itself: `retired!=true` is written for the day that one does.
-            if test.negated and all(test.found_in(agent) is None for agent in agents):
-                keys = test.keys_among(agents)
-                if test.key not in keys and (hint := did_you_mean(test.key, keys, cutoff=0.75)):
-                    return f"no agent has {test.key!r}, so '{test.key}!={test.value}' leaves none out{hint}"
-        return None
+        return self.idle_negation_among(agents)
+
+    def idle_negation_among(self, agents: Sequence[_Agent]) -> str | None:
+        """A misspelt `key!=value`, which would let in the very agents that it is to leave out."""
+        return next(filter(None, (test.slip_among(agents) for test in self.tests)), None)
 
     def why_none(self, text: str, agents: Sequence[_Agent]) -> str:
         """For a selector that matches none of ``agents``: which part is to blame, and what is near it."""

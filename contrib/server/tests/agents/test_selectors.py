@@ -36,6 +36,7 @@ AGENTS = [
         ("os=a*", "db-1"),
         ("role=w*", ""),
         ("retired!=true,db-1", "db-1"),
+        ("zone!=c,role!=cache,@cpus!=160,db-1", "db-1"),
     ],
 )
 def test_what_a_selector_matches(text, names):
@@ -66,6 +67,8 @@ def test_a_part_that_cannot_be_read_is_named_with_its_place(part, meant):
     [
         ("role=web,!wbe-3", "wbe-3", "web-3"),
         ("role=web,zoen!=a", "zoen", "zone"),
+        *((f"role!={slip}", f"role!={slip}", "role!=web") for slip in ("wbe", "Web", "w*", "webs", "'web'")),
+        ("@os!=debain", "@os!=debain", "@os!=debian"),
         ("role=web,@oss!=debian", "@oss", "@os"),
         ("role=web,@os=debain", "@os=debain", "@os=debian"),
         ("zone=a,rol=web", "rol=web", "role=web"),
@@ -94,6 +97,14 @@ def test_facts_select_and_never_decide_a_scope_or_an_approval(api, tmp_path):
     (tmp_path / "server.toml").write_text('[[approvals]]\non = "@os=plan9"\n')
     with pytest.raises(ConfigError, match="'@os' is a fact"):
         ServerConfig.load(tmp_path / "server.toml")
+
+
+def test_a_misspelt_negation_makes_no_token_for_the_agents_that_it_was_to_leave_out(api):
+    api.agent(connected=False, env="production")
+    for on in ("env!=prod", "envs!=production"):
+        refusal = api("POST", "/v1/tokens", {"name": "x", "role": "operator", "on": on}, status=400)
+        assert "did you mean 'env" in refusal["error"]["message"]
+    api.user(on="env!=staging,role=not-there-yet")
 
 
 def test_a_job_that_carries_something_needs_more_than_facts(api):

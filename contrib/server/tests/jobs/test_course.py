@@ -12,6 +12,13 @@ def step(text, **more):
     return {"action": "change", "params": {"text": text}, "name": text, **more}
 
 
+def offering(agent, *names):
+    """As a released agent describes its actions."""
+    agent.connect(
+        actions=[{"name": name, "summary": "", "metadata": {}} for name in ("change", "look", *names)]
+    )
+
+
 def grid(api, job, **query):
     return api("GET", f"/v1/jobs/{job['id']}/grid", **query)
 
@@ -27,6 +34,7 @@ def cells(row):
 
 def test_a_job_waits_for_a_new_process_after_a_step_that_restarts(api, fleet):
     (agent,), start = fleet(1, steps=[{"action": "restart_agent"}, step("after")])
+    offering(agent, "restart_agent")
     job = start()
     agent.serve()
     until(lambda: cells(grid(api, job)["rows"][0]) == ["restarting", None])
@@ -80,10 +88,37 @@ def test_a_step_is_retried_after_a_pause_and_then_on_failure_runs(api, fleet):
 def test_only_a_known_failure_is_retried(api, fleet, status, fields):
     steps = [{"action": "exec", "retries": 3, "retry_delay_ms": 0}]
     (agent,), start = fleet(1, steps=steps, on_failure=[step("undo"), step("report")])
+    offering(agent, "exec")
     job = start()
     agent.serve(status, **fields)
     assert agent.serve("failed", **FAILURE)["params"] == {"text": "undo"}
     assert ended(api, job)["rows"][0]["reason"]["message"].endswith("then on_failure step 1 (undo) failed")
+    agent.assert_idle()
+
+
+def test_nothing_is_rolled_back_on_an_agent_that_no_step_reached(api, fleet):
+    steps = [step("deploy", retries=1, retry_delay_ms=0)]
+    (away, leaving), start = fleet(2, steps=steps, on_failure=[step("undo")])
+    away.disconnect()
+    assert cells(ended(api, start(on=away.name))["rows"][0]) == ["failed", None]
+
+    job = start(on=leaving.name, steps=[step("deploy", retries=1, retry_delay_ms=500)])
+    leaving.serve("failed", **FAILURE)
+    leaving.disconnect()
+    assert cells(ended(api, job)["rows"][0]) == ["failed", "failed"]
+
+
+def test_a_wrong_later_step_is_refused_before_the_first_runs(api, fleet):
+    (agent,), start = fleet(1)
+    api.agent(connected=False, **api("GET", f"/v1/agents/{agent.name}")["labels"])
+    for wrong, words in (
+        ({"steps": [step("one"), {"action": "chnage"}]}, "steps.1.action: none of the agents has"),
+        (
+            {"on_failure": [{"action": "change", "params": {"text": 1}}]},
+            "on_failure.0.params.text: it should",
+        ),
+    ):
+        assert start(status=400, **wrong)["error"]["message"].startswith(words)
     agent.assert_idle()
 
 
@@ -104,7 +139,7 @@ def test_a_cancel_ends_a_pause_and_runs_no_on_failure(api, fleet):
 def test_a_late_outcome_corrects_a_job_that_has_ended(api, fleet):
     (agent,), start = fleet(1, steps=[step("only", retries=1)], on_failure=[step("undo")], queue_ms=60_000)
     (halfway,), start_longer = fleet(1, steps=[step("one"), step("two")])
-    job, longer = start(), start_longer()
+    job, longer, follower = start(), start_longer(), api.follower(type="job.ended")
     running = {each: each.expect("command") for each in (agent, halfway)}
     for each in running:
         each.disconnect()
@@ -115,6 +150,8 @@ def test_a_late_outcome_corrects_a_job_that_has_ended(api, fleet):
         each.connect([command]).finish(command)
     until(lambda: grid(api, job)["job"]["status"] == "succeeded")
     assert grid(api, job)["rows"][0]["reason"] is None
+    told = [event["data"] for event in follower.take(3)]
+    assert [each["status"] for each in told if each["id"] == job["id"]] == ["failed", "succeeded"]
     until(lambda: grid(api, longer)["rows"][0]["reason"]["code"] == "step_late")
     assert (grid(api, longer)["job"]["status"], cells(grid(api, longer)["rows"][0])) == (
         "failed",

@@ -15,7 +15,7 @@ from .._access.limits import slip_in
 from .._access.tokens import JoinRequest, TokenRequest
 from .._access.trail import AuditQuery, page_of_audit
 from .._commands.parsers import NewParser
-from .._selector import LabelKey, LabelValue, SelectorText
+from .._selector import LabelKey, LabelValue, SelectorText, parse_selector
 from .openapi.actions import for_agent
 from .paging import ListCursor, ListLimit, page_of
 from .requests import Name, TheCaller, ThisNode, new_router
@@ -147,6 +147,10 @@ async def create_token(node: ThisNode, caller: TheCaller, request: TokenRequest)
     caller.require("admin", "making a token")
     if request.params and (slip := slip_in(request.params, await node.agents.offered())):
         raise Refused("invalid_request", slip)
+    if request.on and (
+        slip := parse_selector(request.on).idle_negation_among(await node.agents.select(caller, None))
+    ):
+        raise Refused("invalid_request", f"on: {slip}")
     return json_response(await node.tokens.create(caller.name, request), 201)
 
 

@@ -32,9 +32,16 @@ async def create_job(node: ThisNode, caller: TheCaller, request: JobRequest) -> 
 
 @router.post("/v1/dry-run")
 @answers("DryRun")
-async def dry_run_job(node: ThisNode, caller: TheCaller, request: JobRequest) -> Response:
+async def dry_run_job(
+    node: ThisNode,
+    caller: TheCaller,
+    request: JobRequest,
+    only_check: Annotated[
+        bool, Query(description="Only refuse a wrong action, param or name. No agent is asked or listed.")
+    ] = False,
+) -> Response:
     """For each matching agent and step, what central and local policy would decide."""
-    return json_response({"agents": await dry_run(node.commands, caller, request)})
+    return json_response({"agents": await dry_run(node.commands, caller, request, only_check=only_check)})
 
 
 @router.get("/v1/jobs")

@@ -516,7 +516,7 @@ class JobEnding(TypedDict):
 
     id: Annotated[str, _is("The job's.")]
     caller: _Caller
-    status: Annotated[JobStatus, _is("It is final.")]
+    status: Annotated[JobStatus, _is("A late outcome can change it, and then there is a second such event.")]
 
 
 class DroppedCount(TypedDict):

@@ -5,6 +5,7 @@
 | Succeeded | The next step. After one that restarts the agent, only once the agent is back. |
 | Is known to have failed | Another attempt, while the step has retries. Then `on_failure`. |
 | Was denied or cancelled, or may have run | `on_failure` |
+| Never reached it, nor did any before | Nothing, since there is nothing to undo |
 | May still be running | Nothing, since anything else would run beside it. Its late outcome is taken into account. |
 """
 
@@ -49,7 +50,7 @@ def _is_away(member: Row) -> bool:
 
 
 def next_turn(request: JobRequest, member: Row, halted: Row | None, now: int) -> Turn:
-    """``member`` has the columns of its agent and of its last command. A ``halted`` job sends nothing more."""
+    """``member`` is as `members_between_steps` gives it. A ``halted`` job sends nothing more."""
     number, state, reason = member["steps"][-1], member["state"], member["reason"]
     step, is_recovering = request.all_steps[number], state == "recovering"
     stopped = halted and _reason(number, halted["code"], halted["message"])
@@ -58,7 +59,7 @@ def next_turn(request: JobRequest, member: Row, halted: Row | None, now: int) ->
         why = _reason(number, code, f"{_title(request, number)} {what}")
         if is_recovering:
             return Turn("failed", reason={**reason, "message": f"{reason['message']}; then {why['message']}"})
-        if request.on_failure and not (halted or member["unsettled"]):
+        if request.on_failure and not (halted or member["unsettled"] or member["is_untouched"]):
             return Turn("recovering", len(request.steps), reason=why)
         if request.on_failure:
             why["message"] += ", and on_failure was not run"

@@ -10,6 +10,7 @@ from .._access.caller import Caller
 from .._commands.commands import Commands
 from .._store import Row
 from .._store.commands import delete_ended
+from .checks import check_steps
 from .claims import safe_from_claims
 from .plan import descriptors_of, draw_up
 from .request import JobRequest
@@ -19,15 +20,22 @@ _AT_ONCE = 200
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 
 
-async def dry_run(commands: Commands, caller: Caller, request: JobRequest) -> list[dict[str, Any]]:
+async def dry_run(
+    commands: Commands, caller: Caller, request: JobRequest, *, only_check: bool
+) -> list[dict[str, Any]]:
+    """With ``only_check`` no agent is asked, and a step that suits none of them is refused."""
     caller.require("operator", "a dry run")
     request = await safe_from_claims(commands.agents, request)  # Each agent is shown the params.
     members = await commands.agents.select(caller, request.on)
+    if only_check:
+        await check_steps(request, members, commands.agents.descriptions)
     plan, members = draw_up(
         request, members, await descriptors_of(request, members, commands.agents.descriptions)
     )
     if request.vars:  # One may have made a secret of a param.
         await safe_from_claims(commands.agents, plan.request)
+    if only_check:
+        return []
     limit = asyncio.Semaphore(min(_AT_ONCE, _BYTES_AT_ONCE // plan.largest + 1))
 
     async def examine(agent: Row) -> dict[str, Any]:

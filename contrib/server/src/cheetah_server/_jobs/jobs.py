@@ -19,6 +19,7 @@ from .._store.blobs import BlobStore, hold
 from .._store.space import Space
 from .._streams.inputs import Inputs
 from . import grid
+from .checks import check_steps
 from .claims import safe_from_claims
 from .late import take_late_outcomes
 from .plan import Plan, descriptors_of, draw_up, from_bytes
@@ -60,6 +61,8 @@ class Jobs:
         members = await self.agents.select(caller, "*" if only else request.on)
         if only and not (members := [agent for agent in members if agent["name"] in only]):
             raise Refused("agent_not_found", "none of the job's failed agents is still enrolled")
+        if len(request.all_steps) > 1:  # A lone step is its agents' to refuse, since nothing else runs.
+            await check_steps(request, members, self.agents.descriptions)
         described = await descriptors_of(request, members, self.agents.descriptions)
         given, (plan, members) = request, draw_up(request, members, described)
         if given.vars:  # One may have made a secret of a param.

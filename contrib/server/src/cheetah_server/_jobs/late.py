@@ -17,12 +17,12 @@ def take_late_outcomes(connection: Connection, job_id: str) -> bool:
     ):
         return False
     values, step_count = {"version": job["version"] + 1}, len(job["plan"]["steps"])
-    if changes := [
-        member_change(member, late_turn(step_count, member), values["version"])
-        for member in jobs.members_settled_late(connection, job_id)
-    ]:
+    if members := jobs.members_settled_late(connection, job_id):
+        changes = [member_change(each, late_turn(step_count, each), values["version"]) for each in members]
         jobs.update_members(connection, job_id, changes)
-    if job["finished_at"]:
+    if members and job["finished_at"]:
         values |= conclusion(job["halted"], jobs.count_states(connection, job_id))
+        if values["status"] != job["status"]:  # It ends anew, which readers of events are told.
+            values["finished_at"] = max(each["finished_at"] for each in (job, *members))
     jobs.update(connection, job_id, values)
     return True

@@ -24,22 +24,7 @@ _JOINERS_IF_RUN = frozenset({"trap", "alias", "watch", "sg", "screen", "parallel
 _EVALUATORS = frozenset({"let", "declare", "typeset", "unset", "read"})
 # With one of these options it does the same.
 _JOINS_WITH = {"env": r"-[a-z]*S|--split-string", "sudo": r"-[A-Za-z]*[si]$|--shell|--login"}
-_WRAPPERS = frozenset(
-    {
-        "sudo",
-        "doas",
-        "env",
-        "exec",
-        "nohup",
-        "nice",
-        "ionice",
-        "timeout",
-        "setsid",
-        "stdbuf",
-        "chroot",
-        "xargs",
-    }
-)
+_WRAPPER = re.compile(r"sudo|doas|env|exec|nohup|nice|ionice|timeout|setsid|stdbuf|chroot|xargs")
 # Their arguments are never programs.
 _PRINTERS = frozenset({"echo", "printf"})
 _INERT = _PRINTERS | {"systemctl", "service", "journalctl", "test", "[", "grep", "apt", "apt-get", "dnf"}
@@ -89,7 +74,7 @@ def _code(words: list[str]) -> list[tuple[str, list[str] | None]]:
         return found
     for at, word in enumerate(words):
         name, rest = _program(word), words[at + 1 :]
-        is_run = not at or _program(words[0]) in _WRAPPERS
+        is_run = not at or bool(_WRAPPER.fullmatch(_program(words[0])))
         options = next((options for known, options in _INTERPRETERS.items() if known.fullmatch(name)), None)
         if _SHELL.fullmatch(name):
             found.append((f"{name} -c", _shell_script(rest)))

@@ -178,7 +178,10 @@ def waiting_members(connection: sa.Connection, job_id: str, count: int) -> list[
 def members_between_steps(
     connection: sa.Connection, job_id: str, due_by: int | None, limit: int
 ) -> list[Row]:
-    """The agents whose command has ended. With ``due_by``, not those that are to pause for longer."""
+    """The agents whose command has ended. With ``due_by``, not those that are to pause for longer.
+
+    One ``is_untouched`` if none of its commands ever reached it.
+    """
     query = _with_last_command(job_id).where(m.state.in_(UNDER_WAY), c.finished_at.is_not(None))
     if due_by is not None:
         has_succeeded = (
@@ -186,7 +189,17 @@ def members_between_steps(
         )
         is_back = has_succeeded & agents.c.node.is_not(None) & (agents.c.boot_id != c.boot_id)
         query = query.where(m.due_at.is_(None) | (m.due_at <= due_by) | is_back)
-    return _with_steps(rows(connection.execute(query.limit(limit))))
+    members = _with_steps(rows(connection.execute(query.limit(limit))))
+    for member in members:
+        member["is_untouched"] = _has_all_expired(connection, member)
+    return members
+
+
+def _has_all_expired(connection: sa.Connection, member: Row) -> bool:
+    if member["status"] != "expired" or member["steps"][-1]:
+        return False
+    earlier = member["commands"][:-1]
+    return not earlier or set(connection.scalars(sa.select(c.status).where(c.id.in_(earlier)))) == {"expired"}
 
 
 def has_late_outcomes(connection: sa.Connection, job_id: str) -> bool:
@@ -195,7 +208,8 @@ def has_late_outcomes(connection: sa.Connection, job_id: str) -> bool:
 
 def members_settled_late(connection: sa.Connection, job_id: str) -> list[Row]:
     """The agents that were given up on while a command was unknown, which has its real outcome now."""
-    return _with_steps(rows(connection.execute(_with_last_command(job_id).where(m.in_doubt, ~c.unsettled))))
+    query = _with_last_command(job_id).add_columns(c.finished_at).where(m.in_doubt, ~c.unsettled)
+    return _with_steps(rows(connection.execute(query)))
 
 
 def update_members(connection: sa.Connection, job_id: str, changes: Sequence[Row]) -> None:

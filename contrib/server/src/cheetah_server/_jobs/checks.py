@@ -1,12 +1,16 @@
 """Finds what is wrong with a step by the descriptors of a job's agents. It is wrong only if it suits none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from cheetah_core.protocol import schema_branches
+from cheetah_core.protocol import Refused, schema_branches
 from cheetah_core.support import did_you_mean
-from cheetah_sdk import AsyncClient
+
+from .._access.policy import descriptor_for
+from .._agents.descriptions import Descriptions
+from .._protocol1 import traits_of
+from .._store import Row
+from .request import JobRequest, JobStep
 
 Fault = tuple[str, str]  # A key of the step, and what is wrong there.
 
@@ -18,45 +22,39 @@ _TYPES = {
     float: ("number", "integer"),
     list: ("array",),
     dict: ("object",),
+    type(None): ("null",),
 }
 _IN_WORDS = {"string": "text in quotes", "array": "a list", "object": "a table", "boolean": "true or false"}
 
 
-@dataclass
-class Offers:
-    agents: list[dict[str, Any]]  # The actions of each kind of agent, by name.
-
-    @classmethod
-    async def of(cls, client: AsyncClient, on: str) -> Self:
-        """Nothing is known if an agent has never connected."""
-        samples = {agent.description: agent.name for agent in await client.agents(on)}
-        described = [] if None in samples else [await client.agent(name) for name in samples.values()]
-        return cls([{action["name"]: action for action in agent.actions or ()} for agent in described])
-
-    def fault(
-        self, action: str, params: Mapping[str, Any], target: Mapping[str, Any] | None, also: Sequence[str]
-    ) -> Fault | None:
-        """Of the next step. After one that restarts the agents, they may offer anything."""
-        if not self.agents:
-            return None
-        known = {name for actions in self.agents for name in actions}
-        for key, name in (("action", action), *(("also", name) for name in also)):
-            if name not in known:
-                return (
-                    key,
-                    f"none of the agents has the action {name!r}{did_you_mean(name.lower(), known, cutoff=0.4)}",
-                )
-        descriptors = [actions[action] for actions in self.agents if action in actions]
-        kind = next(iter(target or ()), None)
-        faults = [_params_fault(params, each.get("by_target", {}).get(kind, each)) for each in descriptors]
-        # A descriptor with no traits does not say, but the action that does it has no params.
-        if any(each.get("traits", {"restarts": not params}).get("restarts") for each in descriptors):
-            self.agents = []
-        return faults[0] if all(faults) else None
+async def check_steps(request: JobRequest, members: list[Row], known: Descriptions) -> None:
+    """Raises `Refused`. Agents that never connected have no say, and one that has restarted may offer anything."""
+    samples = {agent["description"]: agent for agent in members if agent["description"]}
+    offers = [(await known.of(agent))["actions"] for agent in samples.values()]
+    for number, step in enumerate(request.all_steps if offers else ()):
+        if fault := _fault(step, offers):
+            raise Refused("invalid_request", f"{request.key(number)}.{fault[0]}: {fault[1]}")
+        descriptors = (actions[step.action] for actions in offers if step.action in actions)
+        if any(traits_of({**each, "action": step.action}).get("restarts") for each in descriptors):
+            return
 
 
-def _params_fault(params: Mapping[str, Any], descriptor: Mapping[str, Any]) -> Fault | None:
-    schema, action = descriptor.get("schema"), descriptor["name"]
+def _fault(step: JobStep, offers: Sequence[Mapping[str, Any]]) -> Fault | None:
+    known = {name for actions in offers for name in actions}
+    for key, name in (("action", step.action), *(("also", name) for name in step.also)):
+        if name not in known:
+            hint = did_you_mean(name.lower(), known, cutoff=0.4)
+            return key, f"none of the agents has the action {name!r}{hint}"
+    faults = [
+        _params_fault(step.params, descriptor_for(actions, step.action, step.target), step.action)
+        for actions in offers
+        if step.action in actions
+    ]
+    return faults[0] if all(faults) else None
+
+
+def _params_fault(params: Mapping[str, Any], descriptor: Mapping[str, Any], action: str) -> Fault | None:
+    schema = descriptor.get("schema")
     if not isinstance(schema, dict) or descriptor.get("argument_check") == "none":
         return None
     try:
@@ -87,7 +85,7 @@ def _value_fault(value: Any, branches: list[Mapping[str, Any]]) -> str | None:
         wanted = dict.fromkeys(
             _IN_WORDS.get(each["type"], "a number") for each in choices if each["type"] != "null"
         )
-        return f"it should be {' or '.join(wanted)}"
+        return f"it should be {' or '.join(wanted) or 'null'}"
     if isinstance(value, list) and all(each.get("items", {}).get("type") == "string" for each in fitting):
         return None if all(isinstance(item, str) for item in value) else "each item should be text in quotes"
     if isinstance(value, str) and "{{" not in value and all("enum" in each for each in fitting):
