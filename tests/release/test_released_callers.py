@@ -114,3 +114,29 @@ def test_the_command_line_copies_both_ways(site, cli, tmp_path):
 def test_todays_command_line_takes_the_same_login(site):
     done = run(TODAYS, site.folder / "ada", "run", "ping", "--on", "web-1", "--json")
     assert json.loads(done.stdout)["caller"] == "ada"
+
+
+STEPS = """\
+[[steps]]
+action = "write_file"
+params = { path = "{{ page }}.txt", content = "{{ agent.name }} {{.Id}}" }
+
+[[steps]]
+action = "exec"
+params = { command = "cat '{{ page }}.txt'; echo $A; exit 3", env = { A = "{{ a" } }
+target = { flow_id = 1 }
+timeout = "30s"
+
+[[steps]]
+action = "ping"
+"""
+
+
+def test_a_released_steps_file_means_the_same_to_todays_command_line(site, tmp_path):
+    (tmp_path / "steps.toml").write_text(STEPS)
+    line = ("jobs", "run", tmp_path / "steps.toml", "--on", "role=web", "--json")
+    for program in (RELEASED, TODAYS):
+        written, read = json.loads(run(program, site.folder / "ada", *line, status=1).stdout)["records"]
+        assert written["payload"]["path"] == str(site.root / "{{ page }}.txt")
+        assert (read["payload"]["stdout"], read["exit_code"]) == ("{{ agent.name }} {{.Id}}{{ a", 3)
+        assert (read["target"], read["timeout_ms"]) == ({"flow_id": 1}, 30_000)

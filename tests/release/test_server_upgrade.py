@@ -129,6 +129,7 @@ def upgraded(new_database, shop, tmp_path_factory):
         tokens["admin"] = site.login.token
         tokens["watcher"] = site.token("watcher", "viewer")
         tokens["bot"] = site.token("bot", actions=["ping"], on="role=web", ttl_ms=86_400_000)
+        tokens["nobody"] = site.token("nobody", on="!web-2")  # To the release, a name that no agent has.
         clients = {name: site.client(token) for name, token in tokens.items()}
         join = site.join_string(role="spare")
 
@@ -168,11 +169,26 @@ def in_todays_form(upgraded, endings, *, suspended=False):
     answers = json.loads(re.sub(f"{lease}|in-a-param|in-a-result", MASK, json.dumps(upgraded.before)))
     for token in answers["/v1/tokens"]["tokens"]:
         token["suspended_at"] = ANY if suspended else None
+        token["params" if token["kind"] == "caller" else "replace"] = None
+        token |= {"on": "-web-2"} if token["name"] == "nobody" else {}
+    for route in ("/v1/tokens", "/v1/agents", "/v1/parsers"):
+        answers[route]["next_cursor"] = None
     for listed in answers["/v1/agents"]["agents"]:
-        listed["suspended"] = answers[f"/v1/agents/{listed['name']}"]["suspended"] = suspended
+        for agent in (listed, answers[f"/v1/agents/{listed['name']}"]):
+            agent |= {"suspended": suspended, "facts": ANY, "rotated_at": None, "rotation_due": False}
     for listed in answers["/v1/jobs"]["jobs"]:
         gists = [step["params"]["command"] for step in listed["steps"]]
-        listed["gists"] = answers[f"/v1/jobs/{listed['id']}"]["gists"] = gists
+        whole = answers[f"/v1/jobs/{listed['id']}"]
+        for job in (listed, whole):
+            job |= {
+                "gists": gists,
+                "on_failure": [],
+                "on_failure_gists": [],
+                "vars": None,
+                "cancelled_agents": 0,
+            }
+        for agent in whole["agents"]:
+            agent |= {"steps": list(range(len(agent["commands"]))), "reason": None, "values": None}
     for listed in answers["/v1/history?limit=200"]["commands"]:
         command = listed["id"]
         listed["gist"] = listed["params"].get("command", ANY)
@@ -192,8 +208,8 @@ def ending(status, code, **error):
 
 def assert_same(found, expected):
     assert found.keys() == expected.keys()
-    for route in expected:
-        assert found[route] == expected[route], route
+    differing = [route for route in expected if found[route] != expected[route]]
+    assert [found[route] for route in differing] == [expected[route] for route in differing], differing
 
 
 def test_the_server_answers_as_the_release_did(upgraded):
@@ -213,7 +229,11 @@ def test_history_has_its_progress_blobs_and_evidence(upgraded):
 
 def test_tokens_keep_their_roles_and_scopes(upgraded):
     for name, identity in upgraded.identities.items():
-        assert upgraded.clients[name].request("GET", "/v1/whoami") == identity
+        assert upgraded.clients[name].request("GET", "/v1/whoami") == identity | {"params": None} | (
+            {"on": "-web-2"} if name == "nobody" else {}
+        )
+    assert upgraded.clients["nobody"].agents() == []
+    assert upgraded.clients["nobody"].call("web-1", "ping").status == "denied"
     bot = upgraded.clients["bot"]
     assert bot.call("web-1", "ping").status == "applied"
     assert bot.call("web-1", "exec", {"argv": ["true"]}).status == "denied"

@@ -68,6 +68,14 @@ def test_a_deploy_ships_a_file_fills_in_names_and_is_shown_as_a_grid(fleet, cli,
             "params.argv.1: unknown name 'verison'; did you mean 'version'",
         ),
         ('"echo",', '"sh", "-c",', "on_failure.0.params.argv: a value cannot be kept one word in the script"),
+        (
+            "{ argv",
+            "{ env.PORT = 80, argv",
+            "on_failure.0.params: exec: env.PORT: Input should be a valid string",
+        ),
+        ("{ argv", "{ command = 'a', argv", "on_failure.0.params: exec: "),
+        ("retries = 1", "cwd = '.'", "steps.1: 'cwd' is a param, so write it as params.cwd"),
+        ("[vars]", "batch = 2\n[vars]", "'batch' is given on the command line, as --batch"),
         ('"health"', '"upload"', "steps.1.name: an earlier step is named 'upload' too"),
         ("retries = 1", "retries = -1", "steps.1.retries: Input should be greater than or equal to 0"),
     ],
@@ -85,6 +93,8 @@ def test_a_variable_must_be_the_files_own(fleet, cli, tmp_path):
     run = ("jobs", "run", "deploy.toml", "--on", "web-1")
     (tmp_path / "deploy.toml").write_text(DEPLOY)
     assert "did you mean 'version'" in cli(*run, "--var", "verison=2", status=2).err
+    (tmp_path / "deploy.toml").write_text(DEPLOY.replace('"app-{{ version }}.txt"', '"./{{ version }}"'))
+    assert "copy.from: {{ version }} is empty" in cli(*run, "--var", "version=", status=2).err
     (tmp_path / "deploy.toml").write_text(
         '[[steps]]\naction = "exec"\nparams.argv = ["echo", "{{.Id}} {{ v }}"]'
     )

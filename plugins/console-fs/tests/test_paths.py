@@ -62,6 +62,7 @@ async def test_a_move_replaces_only_when_told_to(harness, root):
         ("a", "b", False, "exists"),
         ("a", "tree", True, "is_directory"),
         ("a", "new/", False, "move_error"),
+        ("a", "new/.", False, "move_error"),
         ("tree", "full", True, "not_empty"),
         ("tree", "tree/in/side", False, "move_error"),
         ("absent", "new/x", False, "not_found"),
@@ -84,14 +85,18 @@ def test_a_move_to_another_file_system_arrives_whole_or_leaves_the_source(root):
     (root / "tree/in/a").chmod(0o751)
     (root / "disk").mkdir()
     program = """
-import os, trio
+import os, subprocess, trio
 from cheetah_core.testing import open_harness
 
 async def main():
     async with open_harness(plugins=["console-fs"], roots=[os.getcwd()], workdir=os.getcwd()) as harness:
         assert (await harness.run("move_path", {"path": "big", "to": "disk/big"})).code == "move_error"
         assert not (await harness.run("move_path", {"path": "tree", "to": "disk/tree"})).payload["atomic"]
-    assert os.listdir("disk") == ["tree"] and os.readlink("disk/tree/link") == "in/a"
+        twice = {"path": "big/small", "to": "disk/twin/small", "overwrite": True}
+        os.mkdir("disk/twin")
+        subprocess.run(["mount", "--bind", "big", "disk/twin"], check=True)
+        assert (await harness.run("move_path", twice)).code == "move_error"
+    assert sorted(os.listdir("disk")) == ["tree", "twin"] and os.readlink("disk/tree/link") == "in/a"
     assert open("disk/tree/link").read() == "tree/in/a" and os.stat("disk/tree/in/a").st_mode & 0o777 == 0o751
 
 trio.run(main)
@@ -176,5 +181,5 @@ async def test_a_glob_follows_no_link_and_stays_out_of_the_agents_state(root, tm
             page = (await harness.run("list_dir", {"path": ".", "glob": glob})).payload
             assert [entry["name"] for entry in page["entries"]] == names.split()
             assert page.get("skipped") == (["state"] if glob == "**" else None)
-        for glob in ("../*", "/etc/*", ""):
+        for glob in ("../*", "/etc/*", "", "**.log", "*.{log,txt}"):
             assert (await harness.run("list_dir", {"path": ".", "glob": glob})).code == "invalid_param"

@@ -26,6 +26,8 @@ from cheetah_core.support import check_settings, did_you_mean, duration_ms, read
 from cheetah_sdk import AsyncClient, CopyOptions, SendOptions, Step
 
 _Duration = Annotated[int, BeforeValidator(lambda value: duration_ms(str(value)))]
+_USUAL_PARAMS = ("command", "argv", "env", "cwd", "stdin", "path", "content", "url")
+_OPTIONS = ("on", "batch", "max_failures", "queue", "sensitive")
 _SERVERS_KEY = re.compile(r"(steps|on_failure|vars)\b")
 
 
@@ -39,6 +41,11 @@ def _tables(value: Any) -> Any:
     if isinstance(value, dict):
         raise ValueError("each step's heading takes two brackets, as in [[steps]]")
     return value
+
+
+def _refuse_strays(table: Any, keys: Sequence[str], advice: str) -> None:
+    if isinstance(table, dict) and (key := next((each for each in keys if each in table), None)):
+        raise ValueError(advice.format(key=key, option=key.replace("_", "-")))
 
 
 class _Table(Model):
@@ -67,6 +74,12 @@ class _StepTable(_Table):
     retry_delay: _Duration | None = None
     return_within: _Duration | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _params_are_within(cls, table: Any) -> Any:
+        _refuse_strays(table, _USUAL_PARAMS, "{key!r} is a param, so write it as params.{key}")
+        return table
+
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
         if (self.action is None) == (self.copying is None) or (self.copying and self.params):
@@ -83,6 +96,12 @@ class _Tables(_Table):
     vars: dict[str, Annotated[str, BeforeValidator(_as_text)]] | None = None
     steps: _Steps = Field(min_length=1)
     on_failure: _Steps = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _options_are_outside(cls, table: Any) -> Any:
+        _refuse_strays(table, _OPTIONS, "{key!r} is given on the command line, as --{option}")
+        return table
 
 
 @dataclass(frozen=True)
@@ -164,6 +183,8 @@ class StepsFile:
         values = [known[name] for name in names]
         if (which := templates.climbs(texts, values)) is not None:
             raise self._fault(key, f"{{{{ {names[which]} }}}} would add a `..` step to a path")
+        if names and texts[-2].endswith("/") and not (values[-1] + texts[-1]).strip("./"):
+            raise self._fault(key, f"{{{{ {names[-1]} }}}} is empty, so the path would be the whole folder")
         return "".join(text + value for text, value in zip(texts, [*values, ""], strict=True))
 
     def _source(self, key: str, copy: _CopyTable) -> str:

@@ -122,6 +122,17 @@ def test_a_wrong_later_step_is_refused_before_the_first_runs(api, fleet):
     agent.assert_idle()
 
 
+def test_a_retry_neither_waits_for_live_input_nor_runs_without_it(api, fleet):
+    (agent,), start = fleet(1)
+    streams = {"stdin": {"size": 1, "sha256": "0" * 64}}
+    for is_optional, ending, status in ((False, {}, 409), (True, {"streams": streams}, 409), (True, {}, 202)):
+        job = start(steps=[step("read", input=True, input_optional=is_optional)])
+        agent.serve("failed", **FAILURE, **ending)
+        ended(api, job)
+        api("POST", f"/v1/jobs/{job['id']}/retry", status=status)
+    assert "input" not in agent.serve()
+
+
 def test_a_cancel_ends_a_pause_and_runs_no_on_failure(api, fleet):
     steps = [step("health", retries=1, retry_delay_ms=3_600_000)]
     (pausing, busy), start = fleet(2, steps=steps, on_failure=[step("undo")])
@@ -197,3 +208,31 @@ def test_groups_tell_others_nothing_of_a_sensitive_job(api, fleet):
     assert ended(api, job)["job"]["on_failure"][0]["params"] == {}
     (group,) = api("GET", f"/v1/jobs/{job['id']}/groups")["groups"]
     assert (len(group["agents"]), group["output"]) == (2, "")
+
+
+def test_another_node_takes_over_a_pause_and_runs_on_failure_once(deployment, start, postgres, tmp_path):
+    stores = ["--database", postgres.new_database(), "--blobs", tmp_path / "blobs"]
+    first, second = start(*stores), start(*stores)
+    agent = second.agent(zone="a")
+    steps = [step("check {{ agent.labels.zone }}", retries=2, retry_delay_ms=400)]
+    request = {"on": agent.name, "steps": steps, "on_failure": [step("undo {{ v }}")], "vars": {"v": "1"}}
+    job = first("POST", "/v1/jobs", request)
+    for _ in range(2):
+        assert agent.serve("failed", **FAILURE)["params"] == {"text": "check a"}
+    deployment.servers[0].kill()
+    assert agent.serve("failed", **FAILURE)["params"] == {"text": "check a"}
+    assert agent.serve()["params"] == {"text": "undo 1"}
+    (row,) = ended(second, job)["rows"]
+    assert (row["state"], [len(cell["attempts"]) for cell in row["cells"]]) == ("failed", [3, 1])
+    agent.assert_idle()
+
+
+def test_a_pause_outlives_the_server(api, fleet, shared):
+    (agent,), start = fleet(1, steps=[step("check", retries=1)], on_failure=[step("undo")], queue_ms=60_000)
+    job = start()
+    agent.serve("failed", **FAILURE)
+    shared.servers[0].kill()
+    shared.servers[0].start()
+    assert agent.connect().serve("failed", **FAILURE)["params"] == {"text": "check"}
+    assert agent.serve()["params"] == {"text": "undo"}
+    assert cells(ended(api, job)["rows"][0]) == ["failed", "succeeded"]

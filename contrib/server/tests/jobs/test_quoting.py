@@ -302,6 +302,19 @@ def test_a_value_adds_no_step_up_to_a_path(params, value, is_refused):
     assert _is_refused(params, value) == is_refused
 
 
+def test_an_empty_value_does_not_widen_a_path_to_its_folder():
+    for params in (
+        {"path": "releases/{{ v }}"},
+        {"command": 'rm -rf "/srv/{{ v }}/"'},
+        {"command": "rm -rf {{ v }}/*"},
+        {"argv": ["rm", "-r", "/srv/{{ v }}"]},
+    ):
+        assert _is_refused(params, "") and not _is_refused(params, "1.0")
+    assert _is_refused({"path": "releases/{{ v }}"}, ".")
+    for line in ("curl https://host/{{ v }}", "ls {{ v }}/etc /srv/app{{ v }} {{ v }}", "sed s/a/{{ v }}/g"):
+        assert not _is_refused({"command": line}, "")
+
+
 def test_braces_can_be_written_and_a_value_is_never_filled_in_again():
     assert fill({"text": '{{ "{{" }}.Id}} {{{v}}}'}, v="{{ v }}") == {"text": "{{.Id}} {{{ v }}}"}
     assert all(_is_refused({"text": text}) for text in ("{{.Id}}", "{{ v | upper }}", "{{ v", "{{ }}"))

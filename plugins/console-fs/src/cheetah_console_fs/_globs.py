@@ -20,6 +20,10 @@ def checked_glob(glob: str) -> str:
         raise ValueError("a glob is relative to path, and has no '..' step; put that part in path")
     if "\0" in glob or not set(steps) - {"", "."}:
         raise ValueError("it can match no name; '*' matches a folder's entries, and '**' all under it")
+    if step := next((each for each in steps if _ANY_DEPTH in each and each != _ANY_DEPTH), None):
+        raise ValueError(f"in {step!r}, '**' has to be a whole step, as in '**/*.log'")
+    if choice := re.search(r"\{[^{}\]]*,[^{}]*\}", glob):
+        raise ValueError(f"{choice[0]} is no choice in a glob; ask for each, or write '[{{]' for a brace")
     return glob
 
 

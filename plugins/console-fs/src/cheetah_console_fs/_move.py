@@ -59,7 +59,7 @@ def move_path(ctx: ActionContext, params: MoveParams) -> MoveResult | None:
         with os_errors(path, "move_error", _SOURCE_CODES):
             source = stack.enter_context(ctx.files.open_parent(path, write=True, follow=False))
             status = _status(source)
-        if params.to.endswith("/") and not stat.S_ISDIR(status.st_mode):
+        if params.to.endswith(("/", "/.")) and not stat.S_ISDIR(status.st_mode):
             raise ActionError("move_error", f"{params.to} names a folder; give the new name too")
         with os_errors(to, "move_error", _CODES):
             place = stack.enter_context(ctx.files.open_parent(to, write=True, follow=False, create=True))
@@ -69,6 +69,8 @@ def move_path(ctx: ActionContext, params: MoveParams) -> MoveResult | None:
             except OSError as error:
                 if error.errno != errno.EXDEV:
                     raise
+                if _is_same_entry(source, place):  # Removing the source would remove the copy.
+                    raise ActionError("move_error", f"{path} and {to} are one place, mounted twice") from None
                 if not _copy_over(ctx, source, place, overwrite=params.overwrite):
                     return None
                 is_atomic = False
@@ -89,6 +91,10 @@ def _is_still_there(entry: _Entry, status: os.stat_result) -> bool:
     with suppress(FileNotFoundError):
         return not stat.S_ISDIR(status.st_mode) and os.path.samestat(_status(entry), status)
     return False
+
+
+def _is_same_entry(one: _Entry, other: _Entry) -> bool:
+    return one[1] == other[1] and os.path.samestat(os.fstat(one[0]), os.fstat(other[0]))
 
 
 def _require_free(place: _Entry) -> None:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from cheetah_core.protocol import AGENT_NAME, Model
 
-from .._jobs.dry_run import dry_run
+from .._jobs.dry_run import dry_run, refuse_mistakes
 from .._jobs.request import AgentState, JobRequest, JobStatus, JobStep, Variables
 from .requests import Cursor, Limit, Name, TheCaller, ThisNode, WaitMs, new_router
 from .responses import after_waiting, answers, json_response
@@ -37,11 +37,13 @@ async def dry_run_job(
     caller: TheCaller,
     request: JobRequest,
     only_check: Annotated[
-        bool, Query(description="Only refuse a wrong action, param or name. No agent is asked or listed.")
+        bool, Query(description="Only refuse a wrong action, param or name, and list no agent.")
     ] = False,
 ) -> Response:
     """For each matching agent and step, what central and local policy would decide."""
-    return json_response({"agents": await dry_run(node.commands, caller, request, only_check=only_check)})
+    if only_check:
+        await refuse_mistakes(node.commands, caller, request)
+    return json_response({"agents": [] if only_check else await dry_run(node.commands, caller, request)})
 
 
 @router.get("/v1/jobs")

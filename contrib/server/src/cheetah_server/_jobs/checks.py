@@ -27,8 +27,8 @@ _TYPES = {
 _IN_WORDS = {"string": "text in quotes", "array": "a list", "object": "a table", "boolean": "true or false"}
 
 
-async def check_steps(request: JobRequest, members: list[Row], known: Descriptions) -> None:
-    """Raises `Refused`. Agents that never connected have no say, and one that has restarted may offer anything."""
+async def check_steps(request: JobRequest, members: list[Row], known: Descriptions) -> int:
+    """Raises `Refused`. Returns how many were checked: after a step that restarts them, agents may offer anything."""
     samples = {agent["description"]: agent for agent in members if agent["description"]}
     offers = [(await known.of(agent))["actions"] for agent in samples.values()]
     for number, step in enumerate(request.all_steps if offers else ()):
@@ -36,7 +36,8 @@ async def check_steps(request: JobRequest, members: list[Row], known: Descriptio
             raise Refused("invalid_request", f"{request.key(number)}.{fault[0]}: {fault[1]}")
         descriptors = (actions[step.action] for actions in offers if step.action in actions)
         if any(traits_of({**each, "action": step.action}).get("restarts") for each in descriptors):
-            return
+            return number + 1
+    return len(request.all_steps) if offers else 0
 
 
 def _fault(step: JobStep, offers: Sequence[Mapping[str, Any]]) -> Fault | None:

@@ -42,6 +42,10 @@ async def safe_from_claims(agents: Agents, request: JobRequest) -> JobRequest:
             f"on: the job carries {cargo}, and any agent could claim the facts in {request.on[:100]!r}; "
             "add a name or a label, as in 'role=web,@os=debian'",
         )
+    return without_idle_input(request)
+
+
+def without_idle_input(request: JobRequest) -> JobRequest:
     return request.model_copy(
         update={
             key: [step.model_copy(update={"input": False}) if _is_idle(step) else step for step in steps]

@@ -9,7 +9,7 @@ values are fixed then too, so a later change of labels never changes what runs. 
 | `shell` | Is quoted, so that it stays one word. Where no quoting can do that, the job is refused. |
 | `argv` | Goes in as it is, unless a program would read it as code |
 | `input` | Likewise: it is the input of the program in the action's `shell` or `argv` param |
-| `path` | Adds no `..` step. Nor does it in any other word that has a slash. |
+| `path` | Adds no `..` step, and leaves no last step empty. Nor does it in any other word that has a slash. |
 """
 
 import re
@@ -62,6 +62,9 @@ class _Text:
         for texts, names in self.paths:
             if (which := templates.climbs(texts, [values.get(name, "_") for name in names])) is not None:
                 raise _refusal(self.key, f"{{{{ {names[which]} }}}} would add a `..` step to a path")
+            if _widens(texts, values.get(names[-1], "_")):
+                why = "is empty, so the path would be the whole folder that holds what it is to name"
+                raise _refusal(self.key, f"{{{{ {names[-1]} }}}} {why}")
         done, run = "", self.texts[0]
         for name, quote, text in zip(self.names, self.quotes, self.texts[1:], strict=True):
             if name not in values:
@@ -71,6 +74,14 @@ class _Text:
             else:
                 run += quote(values[name]) + text
         return done + (templates.escape(run) if as_template else run)
+
+
+def _widens(texts: list[str], last: str) -> bool:
+    """Whether the ``last`` value was to be a path's last name and is none, as when a script's variable is unset."""
+    before, after = texts[-2:]
+    if "://" in texts[0] or not re.fullmatch(r"(/[.*]?)*", after):
+        return False
+    return not last.strip("./") if before.endswith("/") else bool(after) and texts[:-1] == [last] == [""]
 
 
 def _paths_among(texts: list[str], names: list[str]) -> list[tuple[list[str], list[str]]]:
@@ -130,7 +141,7 @@ class Template:
                 return leaf
             with _explained(key):
                 texts, names = templates.parse(leaf)
-                paths = [(texts, names)] if kind == "path" else _paths_among(texts, names)
+                paths = [(texts, names)] if names and kind == "path" else _paths_among(texts, names)
                 quotes: list[shell.Quote] = [str] * len(names)
                 if names and kind == "shell":
                     scripts.check(line := shell.read(texts))

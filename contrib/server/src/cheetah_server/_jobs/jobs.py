@@ -20,7 +20,7 @@ from .._store.space import Space
 from .._streams.inputs import Inputs
 from . import grid
 from .checks import check_steps
-from .claims import safe_from_claims
+from .claims import safe_from_claims, without_idle_input
 from .late import take_late_outcomes
 from .plan import Plan, descriptors_of, draw_up, from_bytes
 from .request import JobRequest
@@ -254,13 +254,25 @@ class Jobs:
             )
         plan = {key: job[key] for key in JobRequest.model_fields if key != "id"}
         request = validate(JobRequest, plan | again)
-        for step in () if again else request.all_steps:
+        if not again:
+            await self._require_input(caller, job, request)
+            request = without_idle_input(request)
+        return await self.create(
+            caller, request, only=await self.database.read(jobs.names_now, job_id, names)
+        )
+
+    async def _require_input(self, caller: Caller, job: Row, request: JobRequest) -> None:
+        """Raises unless a retry can give each step the input that it had."""
+        live = [step for step in request.all_steps if step.input is True]
+        ids = [each for agent in job["agents"] for each in agent["commands"]]
+        if live and (
+            not all(each.input_optional for each in live) or await self.database.read(jobs.had_input, ids)
+        ):
+            raise Refused("conflict", "the job's input came from its caller and was not kept; send it again")
+        for step in request.all_steps:
             try:
                 await self.inputs.require(caller, step.input)
             except Refused:
                 raise Refused(
                     "conflict", "the job's files or input are no longer stored; give its steps again"
                 ) from None
-        return await self.create(
-            caller, request, only=await self.database.read(jobs.names_now, job_id, names)
-        )

@@ -233,5 +233,11 @@ def results(connection: sa.Connection, ids: Sequence[str], *, payloads: bool) ->
         yield from rows(connection.execute(query, {"ids": large[at : at + _PAYLOADS_AT_ONCE]}))
 
 
+def had_input(connection: sa.Connection, ids: Sequence[str]) -> bool:
+    """Whether any of these commands was given a byte."""
+    streams = (row["streams"] or {} for row in results(connection, ids, payloads=False))
+    return any(each.get("stdin", {}).get("size") for each in streams)
+
+
 def result(connection: sa.Connection, command_id: str) -> Row | None:
     return one(connection.execute(sa.select(*_RESULT, c.payload).where(c.id == command_id)))
