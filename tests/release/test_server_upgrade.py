@@ -176,6 +176,7 @@ def in_todays_form(upgraded, endings, *, suspended=False):
     for listed in answers["/v1/agents"]["agents"]:
         for agent in (listed, answers[f"/v1/agents/{listed['name']}"]):
             agent |= {"suspended": suspended, "facts": ANY, "rotated_at": None, "rotation_due": False}
+            agent |= {"description": ANY} if agent["online"] else {}  # It has described itself anew.
     for listed in answers["/v1/jobs"]["jobs"]:
         gists = [step["params"]["command"] for step in listed["steps"]]
         whole = answers[f"/v1/jobs/{listed['id']}"]
@@ -192,7 +193,7 @@ def in_todays_form(upgraded, endings, *, suspended=False):
     for listed in answers["/v1/history?limit=200"]["commands"]:
         command = listed["id"]
         listed["gist"] = listed["params"].get("command", ANY)
-        answers[f"/v1/history/{command}?keep=true"]["streams"] = {}
+        answers[f"/v1/history/{command}?keep=true"] |= {"streams": {}, "secrets": None, "description": ANY}
         for record in (listed, answers[f"/v1/history/{command}?keep=true"]):
             record |= {"lost": [], "partial": False, "runs_program": record["action"] == "exec"}
             record |= {"also": [], "input": False, "pass_output": False}

@@ -76,6 +76,7 @@ def test_a_job_goes_on_through_a_rename(api):
     while not job["finished_at"]:
         job = api("GET", f"/v1/jobs/{job['id']}", since=job["version"], wait_ms=30_000)
     assert [each["state"] for each in job["agents"]] == ["failed"]
+    assert len(api("GET", "/v1/history", job=job["id"], agent=job["agents"][0]["name"])["commands"]) == 2
     agent.assert_idle()
     api("POST", f"/v1/jobs/{job['id']}/retry")
     assert agent.serve()["action"] == "change"

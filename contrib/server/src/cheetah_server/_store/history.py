@@ -106,13 +106,14 @@ class Walk:
             self._tests.append(tagged.scalar_subquery().is_not(None))
             self._ways.append([_Run(tags.c.tag, filters.tag)])
         if filters.agent is not None:
-            self._follow_renames(filters.agent)
+            self._follow_renames(filters.agent, in_job="job_id" in dict(filters.equal))
         self._ways = self._ways or [[_Run()]]
         self._verdict = self._sift(filters.fragments)
         if not is_sqlite(connection):
             connection.exec_driver_sql(_ONLY_INDEXES)
 
-    def _follow_renames(self, name: str) -> None:
+    def _follow_renames(self, name: str, *, in_job: bool) -> None:
+        """A job goes on calling an agent by the name that it had, so within one that name still finds it."""
         f, a = former_names.c, agents.c
         query = sa.select(f.name, a.name, a.id).join_from(former_names, agents, a.id == f.agent_id)
         renamed = self._connection.execute(
@@ -120,6 +121,8 @@ class Walk:
         ).all()
         left = [agent_id for was, _, agent_id in renamed if was == name]
         came = [(was, agent_id) for was, now, agent_id in renamed if now == name]
+        if in_job:
+            left, came = [], came + [(now, agent_id) for was, now, agent_id in renamed if was == name]
         stayed = (
             (c.agent == name) & sa.func.coalesce(c.agent_id, "").not_in(left) if left else c.agent == name
         )
