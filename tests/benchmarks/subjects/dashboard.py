@@ -107,9 +107,10 @@ def _deploy(stack, folder, url, models, count, size):
     config = '[[approvals]]\ncallers = ["intern"]'
     server = deployment.start_server(*(["--database", url] if url else []), config=config)
     api = Api(server.url, deployment.login.token, stack)
-    api.agent().disconnect()
+    agent = api.agent(connected=False)
     job = api("POST", "/v1/jobs", {"on": "*", "steps": STEPS})
     assert api("GET", f"/v1/jobs/{job['id']}", since=10**9, wait_ms=30_000)["status"] == "failed"
+    agent.connect().disconnect()
     server.stop()
     with psycopg.connect(url, autocommit=True) if url else _sqlite(deployment) as database:
         database.execute("DELETE FROM commands")

@@ -479,7 +479,7 @@ def test_live_output_stays_where_it_is_and_all_of_it_can_be_had(page, admin, fle
 def test_every_page_fits_a_phone_cuts_no_name_and_follows_the_colour_scheme(page, admin):
     long = "w" * 120
     command = _exec(admin, f"echo {long}", tags=[long])
-    agent = admin.agent(connected=False)
+    agent = admin.agent(connected=False).connect(actions=[{"name": long, "summary": "", "metadata": {}}])
     admin("POST", f"/v1/agents/{agent.name}/rename", {"name": (name := "a" * 63)})
     steps = [{"action": long, "name": f"{number}{long[:60]}"} for number in range(3)]
     job = admin.user(name=f"held-{long}")("POST", "/v1/jobs", {"on": f"web-1,{name}", "steps": steps})
