@@ -270,4 +270,6 @@ class StepsFile:
             message = re.sub(r"^(\S+)_ms:", r"\1, in milliseconds:", message)
             for key in self._copies:
                 message = message.replace(f"{key}.params.path:", f"{key}.copy.to:")
+                if message.startswith(f"{key}.params.stream:"):
+                    message = f"{key}.copy: the agents are too old for more than a plain file; upgrade them"
             raise ConfigError(f"{self._path}: {message}") from None

@@ -43,6 +43,13 @@ def test_an_approver_sees_what_will_run_and_a_later_label_changes_nothing(api):
     assert (command["params"], api.record(command)["params"]) == (real, {**real, "password": MASK})
 
 
+def test_an_approver_sees_the_rest_of_a_partly_masked_param_filled_in(api):
+    agent = api.agent(zone="a")
+    request = job_for(agent, {"url": "https://ci:hunter2@{{ agent.labels.zone }}.test/"})
+    (shown,) = api.user(name="intern")("POST", "/v1/jobs", request)["agents"]
+    assert shown["filled"] == [{"step": 0, "params": {"url": f"https://{MASK}@a.test/"}}]
+
+
 def test_a_scope_judges_the_params_as_they_are_filled_in(api, fleet):
     (inside, outside), start = fleet(
         2, steps=[{"action": "change", "params": {"text": "{{ v }} {{ agent.name }}"}}]

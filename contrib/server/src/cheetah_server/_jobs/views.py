@@ -1,5 +1,7 @@
 """How a job is shown: its plan without secrets, and only what the reader may see of that."""
 
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from cheetah_core.protocol import MASK, Refused, Step, decode, encode, gist, mask_params
@@ -8,6 +10,7 @@ from .._access import visibility
 from .._access.caller import Caller
 from .._protocol1 import traits_of
 from .._store import Connection, Row, jobs
+from .filling import Template
 from .plan import Plan
 
 _FILLED_BYTES = 16 * 1024 * 1024
@@ -78,19 +81,28 @@ def _all_steps(plan: Row) -> list[Row]:
 
 
 def with_filled(agents: list[Row], plan: Plan, shown: Row) -> list[Row]:
-    """The agents, each with the steps that are its own. A param that is masked in ``shown`` stays so."""
+    """The agents, each with the steps that are its own. What is masked in ``shown`` stays so."""
     if plan.largest * len(agents) > _FILLED_BYTES:
         return agents
     written, seen = plan.request.all_steps, [step.get("params", {}) for step in _all_steps(shown)]
 
-    def as_seen(step: int, params: Row) -> Row:
-        whole = written[step].params
-        return {key: params[key] if value == whole[key] else value for key, value in seen[step].items()}
+    @cache
+    def masked(step: int, key: str) -> Template:
+        return Template({key: seen[step][key]}, plan.syntax[step], "params")
+
+    def as_seen(step: int, key: str, params: Row, values: Row) -> Any:
+        if seen[step][key] == written[step].params[key]:
+            return params[key]
+        with suppress(Refused):  # A mask may have taken a quote or a brace with it.
+            return masked(step, key).fill(values)[key]
+        return seen[step][key]
 
     def filled(agent: Row) -> list[Row]:
-        return [
-            each | {"params": as_seen(**each)} for each in plan.filled({**agent, "fillings": agent["values"]})
-        ]
+        own = plan.filled({**agent, "fillings": agent["values"]})
+        for each in own:
+            step, params = each["step"], each["params"]
+            each["params"] = {key: as_seen(step, key, params, agent["values"]) for key in seen[step]}
+        return own
 
     return [{**agent, "filled": filled(agent)} for agent in agents]
 
