@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from cheetah_core.protocol import Refused, templates
+from cheetah_core.protocol import Refused, mask_urls, templates
 from cheetah_server._jobs.filling import Template
 
 SYNTAX = {"command": "shell", "argv": "argv", "path": "path", "stdin": "input"}
@@ -117,6 +117,8 @@ class Words:
                 (f'y=rest{hole}; z=${{y%{hole}}}; show "$z"', "rest"),
                 (f'unset y; show "${{y:={hole}}}"', value),
                 (f"show {hole}>&1", value),
+                (f"show s://{hole}>&1", f"s://{value}"),
+                (f'show "s://{hole}/$x{hole}"', f"s://{value}/X{value}"),
             ]
         )
 
@@ -128,7 +130,9 @@ def test_a_value_stays_one_word_wherever_it_stands(seed, tmp_path):
     lines = [words.line() for _ in range(400)]
     filled = [fill({"command": source}, **words.values)["command"] for source, _ in lines]
     for (source, _), whole in zip(lines, filled, strict=True):  # As when some of the values are labels.
-        early = {name: words.values[name] for name in templates.parse(source)[1][::2]}
+        names = templates.parse(source)[1]
+        late = {name for name in names[1::2] if words.values[name].strip("/")}  # A label is never empty.
+        early = {name: words.values[name] for name in names if name not in late}
         half = Template({"command": source}, SYNTAX, "params").fill(early, as_template=True)
         assert fill(half, **words.values)["command"] == whole
     script = "x=X; show() { printf '%s:%s\\0' $# \"$1\"; }\n" + "\n".join(filled)
@@ -313,6 +317,17 @@ def test_an_empty_value_does_not_widen_a_path_to_its_folder():
     assert _is_refused({"path": "releases/{{ v }}"}, ".")
     for line in ("curl https://host/{{ v }}", "ls {{ v }}/etc /srv/app{{ v }} {{ v }}", "sed s/a/{{ v }}/g"):
         assert not _is_refused({"command": line}, "")
+
+
+def test_quoting_hides_no_secret_of_a_url_from_masking():
+    for url in ("https://u:@@h/x", "https://h/?token=@", "https://@:s3cret@h/"):
+        url = url.replace("@", "{{ v }}", 1)
+        for quote in ("", "'", '"'):
+            command = fill({"command": f"curl {quote}{url}{quote}"}, v="s3cret" if "s3" not in url else "u")
+            assert "s3cret" in command["command"] and "s3cret" not in mask_urls(command["command"])
+    assert _is_refused({"command": "curl https://u:{{ v }}@h"}, "s3$cret")
+    assert not _is_refused({"command": "curl https://u:s3cret@h/{{ v }}"}, "a $b")
+    assert fill({"command": "echo s://{a,{{ v }}} s://$x{{ v }}"}, v="b")["command"].count("'b'") == 2
 
 
 def test_braces_can_be_written_and_a_value_is_never_filled_in_again():

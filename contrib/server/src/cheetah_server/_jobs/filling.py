@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from cheetah_core.protocol import Refused, schema_branches, templates
+from cheetah_core.protocol import MASK, Refused, mask_urls, schema_branches, templates
 from cheetah_core.support import did_you_mean
 
 from .._protocol1 import syntax_of
@@ -65,6 +65,9 @@ class _Text:
             if _widens(texts, values.get(names[-1], "_")):
                 why = "is empty, so the path would be the whole folder that holds what it is to name"
                 raise _refusal(self.key, f"{{{{ {names[-1]} }}}} {why}")
+        if any("://" in text for text in self.texts) and self._bares_a_secret(values):
+            why = "a value needs quotes that would keep the URL's secret from being masked"
+            raise _refusal(self.key, f"{why}; percent-encode it, or pass it in the environment")
         done, run = "", self.texts[0]
         for name, quote, text in zip(self.names, self.quotes, self.texts[1:], strict=True):
             if name not in values:
@@ -74,6 +77,14 @@ class _Text:
             else:
                 run += quote(values[name]) + text
         return done + (templates.escape(run) if as_template else run)
+
+    def _bares_a_secret(self, values: Mapping[str, str]) -> bool:
+        def masks(quotes: list[shell.Quote]) -> int:
+            parts = zip(self.names, quotes, self.texts[1:], strict=True)
+            filled = "".join(quote(values.get(name, "_")) + text for name, quote, text in parts)
+            return mask_urls(self.texts[0] + filled, anywhere=True).count(MASK)
+
+        return masks(self.quotes) < masks([str] * len(self.quotes))
 
 
 def _widens(texts: list[str], last: str) -> bool:

@@ -46,6 +46,20 @@ def _in_double_quotes(value: str) -> str:
     return f'"{_bare(value)}"'
 
 
+def _bare_in_url(value: str) -> str:
+    """A quote would end the URL for whatever looks for its secrets, so there is none unless it is needed."""
+    return value if re.fullmatch(r"(?!~)(?:[A-Za-z0-9_.%+=/@!^~-]|:(?!~|$))+", value) else _bare(value)
+
+
+def _in_double_quoted_url(value: str) -> str:
+    return value if re.fullmatch(r"""[^$`"'\\(){}<>\s]+""", value) else _in_double_quotes(value)
+
+
+def _is_in_url(word: str) -> bool:
+    """Whether what follows ``word`` is within a URL, and clear of any name, pattern or list in braces."""
+    return "://" in word and not word.endswith(EXPANSION) and not re.search(r"[{\[]|:~[^/]*$", word)
+
+
 def _escaped(value: str) -> str:
     """Inside "${...}" bash acts on some punctuation however it is quoted, so there none is written as itself."""
 
@@ -184,7 +198,8 @@ class _Reader:
     def _word(self) -> str:
         word = ""
         while self._peek() not in _WORD_ENDS:
-            word += self._unquoted()
+            is_in_url = self._peek() == HOLE and _is_in_url(word)
+            word += self._hole(_bare_in_url) if is_in_url else self._unquoted()
         return word
 
     def _unquoted(self) -> str:
@@ -217,7 +232,9 @@ class _Reader:
         while self._peek() != '"':
             if in_braces and self._peek(2) in ("<(", ">("):
                 raise _unread("a `${...}` that shells may end at different places")
-            word += self._quoted(_escaped if in_braces else _in_double_quotes, in_braces=in_braces)
+            is_in_url = self._peek() == HOLE and _is_in_url(word)
+            quote = _in_double_quoted_url if is_in_url else _in_double_quotes
+            word += self._quoted(_escaped if in_braces else quote, in_braces=in_braces)
         self.at += 1
         return word
 
