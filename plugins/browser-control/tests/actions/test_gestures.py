@@ -182,6 +182,19 @@ def test_set_checked_clicks_only_if_it_has_to(show):
         assert page.run("set_checked", selector=selector, checked=checked, timeout_ms=0).code == code
 
 
+@pytest.mark.drivers("launched")
+def test_a_box_is_told_from_its_like_in_a_list_that_is_drawn_anew(show):
+    page = show("""<ul id=list></ul><script>let open = ["milk", "locked", "tea"];
+        const draw = () => list.innerHTML = open.map((each) => `<li><input type=checkbox>${each}`).join("");
+        onchange = ({target}) => {
+          open = open.filter((each) => each == "locked" || each != target.parentNode.innerText); draw() };
+        draw()</script>""")
+    first = {"checked": True, "timeout_ms": 0}
+    page.do("set_checked", selector="role=checkbox >> nth=0", **first)
+    assert page.run("set_checked", selector="input", **first).code == "invalid_value"
+    assert page.text("ul") == "lockedtea"
+
+
 def test_get_value_gives_what_a_field_holds_now_but_no_secret(show):
     page = show("""<input id=a value=old><input id=p type=password value=pre>
         <input id=c autocomplete=cc-csc value=12>

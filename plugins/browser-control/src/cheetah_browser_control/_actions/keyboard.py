@@ -99,11 +99,13 @@ async def _press_each(tab: Tab, params: TypeParams, *, erase: bool) -> None:
 async def press_key(ctx: ActionContext, params: KeyParams) -> Payload:
     tab: Tab = ctx.target
     key = parse_key(params.key)
-    reply = await tab.change("focus", **params.pick("selector")) if params.selector else {"focused": True}
+    reply: Payload = {"focused": True}
+    if params.selector:
+        reply = await tab.change("focus", **params.pick("selector", "secret"), for_key=True)
     if not reply["focused"]:
         raise ActionError("element_not_interactable", f"{params.selector!r} cannot take the focus")
     # Real keys go wherever the focus is, which could be a frame that policy does not allow.
-    focus = await tab.read("holds_keys", **params.pick(), secret=params.secret)
+    focus = reply if "holds" in reply else await tab.read("holds_keys", **params.pick("secret"))
     if not focus["holds"]:
         raise ActionError("element_not_interactable", "the focus is in another frame; give frame or selector")
     async with following(tab, params.frames) as afterwards:

@@ -59,7 +59,7 @@ async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
     for index, path in enumerate(params.paths):
         left, number = files[index]["size"], 0
         with await trio.to_thread.run_sync(ctx.files.open, path) as file:
-            while piece := await trio.to_thread.run_sync(file.read, min(left, _PIECE_BYTES)):
+            while left and (piece := await trio.to_thread.run_sync(file.read, min(left, _PIECE_BYTES))):
                 left -= len(piece)
                 text = base64.b64encode(piece).decode()
                 await tab.read("upload_piece", **params.pick(), index=index, number=number, base64=text)

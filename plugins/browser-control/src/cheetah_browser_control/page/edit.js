@@ -41,6 +41,10 @@ function hasFocus(element) {
   return rootOf(element).activeElement === element;
 }
 
+export function holdsKeys() {
+  return !is(focused(), "iframe, frame, embed, object") && (window === top || document.hasFocus());
+}
+
 /** Fail unless a person could get at the element. @param {Element} element @param {string} selector */
 function approach(element, selector) {
   if (isVisible(element)) {
@@ -224,11 +228,14 @@ export const editing = {
     return { values, ...counted };
   },
 
-  /** @param {{selector: string}} params */
-  focus({ selector }) {
+  /** `for_key` adds the answer of `holds_keys`. @param {{selector: string, for_key?: boolean, secret?: boolean}} params */
+  async focus({ selector, for_key, secret = false }) {
     const element = findVisible(selector);
     element.focus();
-    return { focused: hasFocus(element), ...tally() };
+    const reply = { focused: hasFocus(element), ...tally() };
+    if (!for_key || !reply.focused) return reply;
+    await microtasks();
+    return { ...reply, holds: holdsKeys(), secret: beginTyping(focused(), secret) };
   },
 
   /** @param {{selector: string | null}} params */

@@ -1,7 +1,8 @@
 // Aiming at elements, and what became of the input that followed.
 
-import { Fault, focused, is, later, lineage, nextFrame, pause, rootOf } from "./base.js";
-import { controlOf, findAll, findVisible, tally } from "./find.js";
+import { Fault, focused, is, later, lineage, nextFrame, oneLine, pause, remembered, rootOf } from "./base.js";
+import { holdsKeys } from "./edit.js";
+import { controlOf, drawnIn, findAll, findVisible, tally } from "./find.js";
 import { bringIntoView, frameAt, freePoint, noteSurprises, obstacle, pathAt, pointAt, pointsOn, rival, unready } from "./hit.js";
 import { checkedOf, isCheckable, roleOf } from "./roles.js";
 import { beginTyping, keepTyping, typedInSecret } from "./secret.js";
@@ -21,7 +22,7 @@ export let aimed = null;
 let gesture = {};
 let guarding = new AbortController();
 let following = new AbortController();
-/** The box that `set_checked` works. @type {Element | null} */
+/** The box that `set_checked` works. @type {{box: Element, findAgain: () => Element[]} | null} */
 let ticked = null;
 
 /** Whether an element stays where it is over the next frame. @param {Element} element */
@@ -69,6 +70,20 @@ function findBox(selector) {
   return box;
 }
 
+const wordsIn = remembered((/** @type {Element} */ element) => oneLine(element.textContent));
+
+/** How to find a box once the page has drawn it anew: by its attributes, or else by its row's text too. @param {Element} box */
+function tracker(box) {
+  const attributes = (/** @type {Element} */ each) => JSON.stringify(["id", "name", "value", "aria-label", "data-testid"].map((key) => each.getAttribute(key)));
+  const inRow = (/** @type {Element} */ each) => attributes(each) + wordsIn(lineage(each).find(wordsIn) ?? each);
+  for (const describe of [attributes, inRow]) {
+    const known = describe(box);
+    const find = () => drawnIn(document, CSS.escape(box.localName)).filter((each) => describe(each) === known && isCheckable(each));
+    if (find().length === 1) return find;
+  }
+  return () => [];
+}
+
 /** @param {Element} element @param {string} selector @param {Point | null | undefined} position @param {boolean} enabled */
 function choosePoint(element, selector, position, enabled) {
   if (!position) return freePoint(element, selector, (point) => frameAt(point) ?? (enabled ? rival(element, point) : null));
@@ -76,10 +91,6 @@ function choosePoint(element, selector, position, enabled) {
   const why = obstacle(element, { x, y }) ?? frameAt({ x, y });
   if (why) throw unready(selector, why);
   return { x, y };
-}
-
-function holdsKeys() {
-  return !is(focused(), "iframe, frame, embed, object") && (window === top || document.hasFocus());
 }
 
 export const pointing = {
@@ -163,17 +174,16 @@ export const pointing = {
 
   /** @param {{selector: string}} params */
   look_at_box({ selector }) {
-    ticked = findBox(selector);
-    if (!isVisible(ticked)) throw unready(selector, "is not visible");
-    return { checked: checkedOf(ticked), radio: is(ticked, "[type=radio]") || roleOf(ticked).endsWith("radio"), ...tally() };
+    const box = findBox(selector);
+    if (!isVisible(box)) throw unready(selector, "is not visible");
+    ticked = { box, findAgain: tracker(box) };
+    return { checked: checkedOf(box), radio: is(box, "[type=radio]") || roleOf(box).endsWith("radio"), ...tally() };
   },
 
-  /** The state of that box now, or null if the page has done away with it. @param {{selector: string}} params */
-  look_again({ selector }) {
-    if (!ticked) return { checked: null };
-    const successors = ticked.isConnected ? [ticked] : findAll(selector).flatMap((each) => controlOf(each, isCheckable) ?? []);
-    const same = (/** @type {Element} */ other) => ["id", "name", "value", "aria-label"].every((key) => other.getAttribute(key) === ticked?.getAttribute(key));
-    return { checked: successors.length === 1 && same(successors[0]) ? checkedOf(successors[0]) : null };
+  /** The state of that box now, or null if the page has done away with it. */
+  look_again() {
+    const successors = !ticked ? [] : ticked.box.isConnected ? [ticked.box] : ticked.findAgain();
+    return { checked: successors.length === 1 ? checkedOf(successors[0]) : null };
   },
 
   /** A browser slows down a frame that is off screen. @param {{selector: string}} params */
