@@ -68,6 +68,16 @@ def test_a_secret_is_not_read_back_wherever_the_page_copies_it(show, site):
     assert seen[-1]["url"].endswith("?q=********")
 
 
+@pytest.mark.drivers("launched")
+def test_a_secret_that_is_its_fields_text_is_not_read(show):
+    page = show("""<form>a<textarea autocomplete=one-time-code>771</textarea><textarea>b</textarea><p contenteditable
+        style=-webkit-text-security:disc>77<b>2</b></p></form>""")
+    assert page.text("form") == page.do("get_element_info", selector="form")["text"] == "a********b********"
+    for selector in (None, "textarea", "p"):
+        html = page.do("get_dom", selector=selector)["html"]
+        assert ("77" in html, ">********</" in html) == (False, True)
+
+
 def test_no_beginning_of_a_secret_is_left_where_a_text_is_cut(browser, site):
     html = """<p id=p role=button></p><input id=copy><p id=long></p><input id=f type=password><script>
         f.oninput = () => { p.innerText = copy.value = "x".repeat(190) + f.value;

@@ -10,6 +10,26 @@ const MASK = "********";
 const BODY_TEXT_LIMIT = 5000;
 const ELEMENT_TEXT_LIMIT = 200;
 
+/** The secret fields in or at `scope` whose value is their text. @param {Element | ShadowRoot} scope */
+function secretTextsIn(scope) {
+  const fields = [...(scope instanceof Element ? [scope] : []), ...scope.querySelectorAll("textarea, [contenteditable]")];
+  return fields.filter((field) => is(field, "textarea, [contenteditable]") && field.textContent && isSecret(field));
+}
+
+/** Its `textContent`, with a mask for that of each secret field. @param {Element} element */
+function plainText(element) {
+  const fields = secretTextsIn(element);
+  if (!fields.length) return element.textContent ?? "";
+  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  let text = "";
+  for (let node, last; (node = walker.nextNode()); ) {
+    const field = fields.find((each) => each.contains(walker.currentNode));
+    text += !field ? node.nodeValue : field === last ? "" : MASK;
+    last = field;
+  }
+  return text;
+}
+
 /** @param {Element} element */
 function describe(element) {
   const { x, y, width, height } = element.getBoundingClientRect();
@@ -17,13 +37,13 @@ function describe(element) {
     tag: element.localName,
     id: element.getAttribute("id") ?? "",
     class: element.getAttribute("class") ?? "",
-    text: cut((element.textContent ?? "").trim(), ELEMENT_TEXT_LIMIT),
+    text: cut(plainText(element).trim(), ELEMENT_TEXT_LIMIT),
     rect: { x, y, width, height },
     visible: isVisible(element),
   };
 }
 
-/** Outer HTML, without the secrets that a framework has copied into `value` attributes. @param {Element} element */
+/** Outer HTML, without the secrets that are in `value` attributes or are a field's text. @param {Element} element */
 function serialize(element) {
   const roots = shadowRoots(element);
   const filled = [element, ...[element, ...roots].flatMap((root) => [...root.querySelectorAll("input[value]")])];
@@ -36,6 +56,10 @@ function serialize(element) {
   for (const field of filled) {
     const value = isSecret(field) && field.getAttribute("value");
     if (value) html = html.replaceAll(attribute(value), attribute(MASK));
+  }
+  for (const field of [element, ...roots].flatMap(secretTextsIn)) {
+    const [whole, end] = [field.outerHTML, `</${field.localName}>`];
+    html = html.replaceAll(whole, () => whole.slice(0, -(field.innerHTML + end).length) + MASK + end);
   }
   return html;
 }
@@ -93,7 +117,7 @@ export const reading = {
 
   /** @param {{selector: string | null}} params */
   get_text({ selector }) {
-    if (selector) return { text: find(selector).textContent ?? "" };
+    if (selector) return { text: plainText(find(selector)) };
     const whole = document.body?.innerText ?? document.documentElement?.textContent ?? "";
     const text = cut(whole, BODY_TEXT_LIMIT);
     return { text, truncated: text.length < whole.length };
