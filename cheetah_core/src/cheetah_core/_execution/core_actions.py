@@ -78,6 +78,7 @@ class Runtime:
                 f"this {command.action} would have the effect of {name!r}, which the server has not let through; "
                 f'send it with also: ["{name}"]',
                 rule="also",
+                central=True,
             )
 
     def implies(self, command: Command) -> bool:

@@ -53,11 +53,15 @@ class ActionError(CheetahError):
 
 
 class PolicyDenied(ActionError):
-    """Local policy refuses. ``rule`` is the setting that decided, such as ``policy.roots``."""
+    """Local policy refuses. ``rule`` is the setting that decided, such as ``policy.roots``.
 
-    def __init__(self, message: str, *, rule: str) -> None:
+    ``central`` says that the agent refuses on the server's behalf.
+    """
+
+    def __init__(self, message: str, *, rule: str, central: bool = False) -> None:
+        whose = "central" if central else "local"
         super().__init__(
-            "policy_denied", f"local policy: {message}", details={"by": "local_policy", "rule": rule}
+            "policy_denied", f"{whose} policy: {message}", details={"by": f"{whose}_policy", "rule": rule}
         )
 
 

@@ -150,7 +150,7 @@ def test_an_effect_that_the_server_withholds_is_denied_and_the_plain_action_is_n
         withheld = browser.harness.descriptors[action]["traits"]["may_also"]
         result = browser.call(partial(browser.harness.run, action, params, withheld=withheld))
         assert result.code == code, params
-        assert code != "policy_denied" or (result.status, "also" in result.error.message) == ("denied", True)
+        assert code != "policy_denied" or result.error.details == {"by": "central_policy", "rule": "also"}
     assert (browser.text("button"), browser.do("get_value", selector="textarea")["value"]) == ("Pay", "a\nb")
 
 
