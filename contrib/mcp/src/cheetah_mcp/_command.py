@@ -63,7 +63,8 @@ def mcp(
     else:
         client = AsyncClient(url, token)
 
-    from ._server import Gateway, serve_stdio
+    from ._gateway import Gateway
+    from ._server import serve_stdio
 
     with ungrouped():
         asyncio.run(serve_stdio(Gateway(client, patterns, is_embedded=is_embedded, max_chars=max_chars)))

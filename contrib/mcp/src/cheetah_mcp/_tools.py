@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-
-from mcp import types
 
 from cheetah_core import Model, Refused
 from cheetah_core.protocol import LEASE_ACTIONS, Target, policy_matches, shorten, validate
 from cheetah_core.support import printable
 from cheetah_sdk import AgentInfo, Capture, SendOptions
 
+from ._pages import SETTLE_MS, TAB
+from ._schemas import Schema, of_params, of_result
+
 _NAMES_SHOWN = 30
 _SUMMARY_CHARS = 300
-_SETTLE_MS = 2000
 _MERGEABLE = {"type", "title", "description", "properties", "required", "additionalProperties", "$defs"}
 
 
@@ -23,6 +24,10 @@ class _Addressing(Model):
     agent: str
     target: Target | None = None
     screenshot: bool | None = None
+
+
+class _Looking(Model):
+    snapshot: bool = False
 
 
 def is_named(patterns: Sequence[str], action: str, plugin: str, bridge: object = None) -> bool:
@@ -52,6 +57,18 @@ def name_some(names: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
+class Call:
+    """One command to send, and whether to look at the page after it."""
+
+    tool: "Tool"
+    agent: str
+    params: dict[str, Any]
+    options: SendOptions
+    snapshot: bool
+    follows: bool = False  # It is a step that names no target of its own.
+
+
+@dataclass(frozen=True)
 class Tool:
     """One action, on however many ``agents``. Its ``handlers`` are as the first of them describes them."""
 
@@ -61,12 +78,30 @@ class Tool:
     agents: list[AgentInfo]
     default_agent: str | None
     may_capture: bool
+    may_snapshot: bool
 
     @property
     def outline(self) -> object:
-        """All that `describe` depends on, and that can change."""
+        """All that its listing depends on, and that can change."""
         shown = [(agent.name, agent.online) for agent in self.agents[:_NAMES_SHOWN]]
         return self.name, self.handlers, shown, len(self.agents), self.agents[0].capabilities
+
+    @property
+    def summary(self) -> str:
+        return shorten(printable(str(self.handlers[0]["summary"])), _SUMMARY_CHARS).removesuffix(".")
+
+    @property
+    def is_read_only(self) -> bool:
+        return all(handler["metadata"].get("read_only") is True for handler in self.handlers)
+
+    @property
+    def kinds(self) -> list[str]:
+        """Of the targets that it takes."""
+        return [kind for handler in self.handlers if (kind := handler["metadata"].get("target"))]
+
+    @property
+    def where(self) -> str:
+        return name_some([agent.name + ("" if agent.online else " (offline)") for agent in self.agents])
 
     @property
     def _schema(self) -> dict[str, Any]:
@@ -82,59 +117,68 @@ class Tool:
             or not declared.keys().isdisjoint(_Addressing.model_fields)
         )
 
-    def _our_properties(self) -> dict[str, Any]:
-        names = name_some([agent.name + ("" if agent.online else " (offline)") for agent in self.agents])
-        ours: dict[str, Any] = {"agent": {"type": "string", "description": f"Where to run it: {names}."}}
-        if self.default_agent:
-            ours["agent"]["default"] = self.default_agent
-        kinds = [kind for handler in self.handlers if (kind := handler["metadata"].get("target"))]
-        if kinds:
-            ours["target"] = {
-                "type": "object",
-                "description": "What to act on, if not the default.",
-                "properties": {kind: {"type": ["integer", "string"]} for kind in kinds},
-                "additionalProperties": False,
-                "maxProperties": 1,
-            }
+    @property
+    def _takes_snapshot(self) -> bool:
+        """A param of that name stays the action's."""
+        return TAB in self.kinds and (self._is_nested or "snapshot" not in self._schema["properties"])
+
+    @property
+    def our_arguments(self) -> dict[str, Schema]:
+        ours: dict[str, Schema] = {}
+        if not self.default_agent:
+            ours["agent"] = {"type": "string", "description": f"Where to run it: {self.where}."}
+        if self.kinds:
+            forms = " or ".join(f'{{"{kind}":ID}}' for kind in dict.fromkeys(self.kinds))
+            ours["target"] = {"type": "object", "description": f"{forms}, if not the default."}
         providers = self.agents[0].capabilities.get("capture_providers", ())
-        if self.may_capture and any(kind in providers for kind in kinds):
-            ours["screenshot"] = {
-                "type": "boolean",
-                "default": self.action == "capture",
-                "description": "Also return an image of the page afterwards.",
-            }
+        if self.may_capture and any(kind in providers for kind in self.kinds):
+            ours["screenshot"] = {"type": "boolean", "description": "Add an image of the page."}
+            if self.action == "capture":
+                ours["screenshot"] |= {"default": True, "description": "Return an image of the page."}
+        if self.may_snapshot and self._takes_snapshot:
+            ours["snapshot"] = {"type": "boolean", "description": "Add what changed on the page."}
         return ours
 
-    def describe(self) -> types.Tool:
-        schema = {key: value for key, value in self._schema.items() if key not in ("title", "description")}
+    def _with_ours(self, params: Schema) -> Schema:
+        params = {key: value for key, value in params.items() if key not in ("title", "description")}
         if self._is_nested:
             # References start at the root, so the definitions have to stay there.
-            definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
-            schema = {
-                "properties": {"params": {"type": "object", **schema}},
-                "required": ["params"] if schema.get("required") else [],
-                "additionalProperties": False,
+            definitions = {"$defs": params.pop("$defs")} if "$defs" in params else {}
+            params = {
+                "properties": {"params": params | {"type": "object"}},
+                "required": ["params"] if params.get("required") else [],
                 **definitions,
             }
-        read_only = all(handler["metadata"].get("read_only") is True for handler in self.handlers)
-        return types.Tool(
-            name=self.name,
-            title=self.action,
-            description=shorten(printable(str(self.handlers[0]["summary"])), _SUMMARY_CHARS),
-            input_schema={
-                **schema,
-                "type": "object",
-                "properties": {**self._our_properties(), **schema["properties"]},
-                "required": [*([] if self.default_agent else ["agent"]), *schema.get("required", ())],
-            },
-            annotations=types.ToolAnnotations(read_only_hint=read_only, open_world_hint=True),
-        )
+        return params | {
+            "type": "object",
+            "properties": self.our_arguments | params["properties"],
+            "required": [*([] if self.default_agent else ["agent"]), *params.get("required", ())],
+        }
 
-    def read(self, arguments: Mapping[str, Any]) -> tuple[str, dict[str, Any], SendOptions]:
-        """The agent, params and options of a call. Params are the agent's to check. Raises `Refused`."""
+    @property
+    def whole_arguments(self) -> Schema:
+        """With the params just as the agent gives them."""
+        return self._with_ours(self._schema)
+
+    @cached_property
+    def arguments(self) -> Schema:
+        return self._with_ours(of_params(self._schema))
+
+    @cached_property
+    def result(self) -> Schema:
+        """Of its payload, whichever handler answers."""
+        each = [of_result(handler.get("result_schema")) for handler in self.handlers]
+        distinct = [schema for at, schema in enumerate(each) if schema not in each[:at]]
+        return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+    def read(self, arguments: Mapping[str, Any]) -> Call:
+        """Params are the agent's to check. Raises `Refused`."""
         params = dict(arguments)
         given = {key: params.pop(key) for key in _Addressing.model_fields if key in params}
         ours = validate(_Addressing, {"agent": self.default_agent, **given} if self.default_agent else given)
+        looks = (
+            self._takes_snapshot and validate(_Looking, {"snapshot": params.pop("snapshot", False)}).snapshot
+        )
         if self._is_nested:
             inner = params.pop("params", {})
             if params or not isinstance(inner, dict):
@@ -144,5 +188,6 @@ class Tool:
         if ours.screenshot or (ours.screenshot is None and self.action == "capture"):
             if not self.may_capture:
                 raise Refused("not_offered", "screenshots are not offered; they need --allow capture")
-            capture = Capture(screenshot=True, settle_strategy="wait_complete", settle_delay_ms=_SETTLE_MS)
-        return ours.agent, params, SendOptions(target=ours.target or None, capture=capture, tags=["mcp"])
+            capture = Capture(screenshot=True, settle_strategy="wait_complete", settle_delay_ms=SETTLE_MS)
+        options = SendOptions(target=ours.target or None, capture=capture, tags=["mcp"])
+        return Call(self, ours.agent, params, options, looks)
