@@ -56,6 +56,10 @@ def test_a_mistake_is_named(fleet, cli, arguments, status, cause):
     assert cause in cli("run", *arguments, *ON, status=status).err
 
 
+def test_a_further_effect_is_sent_with_the_command(fleet, cli):
+    assert cli("run", "ping", "--also", "list_dir", *ON, "--json").json["also"] == ["list_dir"]
+
+
 def test_a_detached_command_can_be_shown_and_cancelled(fleet, cli):
     command = cli("run", "ping", "--on", "web-3", "--queue", "1h", "--detach").out.strip()
     assert cli("history", command, "--json").json["status"] == "queued"

@@ -381,6 +381,32 @@ async def test_params_that_could_be_confused_with_ours_are_nested(home):
             assert "items cut" in payload["rows"][-1]
 
 
+class Reaching:
+    @hookimpl
+    def cheetah_register_actions(self):
+        @action(summary="Says what it may do.", traits={"may_also": ["ping", "get_state"]})
+        async def reach(ctx: ActionContext, params: Place):
+            return {"also": ctx.command.also}
+
+        return [reach]
+
+
+async def test_a_further_effect_can_be_named_if_it_is_allowed(home):
+    with open_embedded(plugins=[Reaching()], enable=[]) as login:
+        async with assistant(
+            home, "--allow", "reach,ping", "--url", login.url, "--token", login.token
+        ) as client:
+            assert (await tools_of(client))["reach"].input_schema["properties"]["also"]["items"] == {
+                "enum": ["ping"]
+            }
+            reach = partial(call, client, "reach", agent="local", city="Graz")
+            assert (await reach(also=["ping"]))["untrusted"]["payload"] == {"also": ["ping"]}
+            for name in ("get_state", "absent"):
+                assert (await reach(also=["ping", name]))["error"]["code"] == "not_offered"
+            done = await steps(client, {"reach": {"city": "Graz", "also": ["get_state"]}}, agent="local")
+            assert statuses(done) == ["not_offered"]
+
+
 def test_tool_names_suit_every_client_and_do_not_depend_on_other_actions():
     actions = ["acme:spy", "acme.spy", "acme_spy", "x" * 64, "x" * 65, "x" * 128]
     names = tool_names(actions)

@@ -27,6 +27,7 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False, writable=True)
 @target_option
 @timeout_option
 @sending_options
+@click.option("--also", multiple=True, metavar="ACTION", help="Let it have this action's effect too.")
 @click.option("--screenshot", type=_OUTPUT, help="Save a PNG of the page after the action.")
 @click.option("--full-page", is_flag=True, help="Have the screenshot show the whole page.")
 @click.option("--element", metavar="SELECTOR", help="Have it show one element.")
@@ -51,6 +52,7 @@ async def run(
     arguments: tuple[str, ...],
     target: str | None,
     timeout_ms: int | None,
+    also: tuple[str, ...],
     screenshot: Path | None,
     full_page: bool,
     element: str | None,
@@ -105,7 +107,7 @@ async def run(
             Capture,
             {**wanted, "settle_strategy": strategy, "settle_delay_ms": settle_ms, "on_failure": on_failure},
         )
-    step_options = SendOptions(target=parse_target(target), capture=capture, timeout_ms=timeout_ms)
+    step_options = SendOptions(target=parse_target(target), capture=capture, timeout_ms=timeout_ms, also=also)
 
     async def follow(command: AsyncCommand) -> int:
         if not sending.as_json and sys.stderr.isatty():

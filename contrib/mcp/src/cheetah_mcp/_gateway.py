@@ -72,7 +72,7 @@ class Gateway:
         default = _EMBEDDED_AGENT if self._is_embedded else None
         may_capture = is_named(self._patterns, "capture", "core")
         return [
-            Tool(name, action, *offers[action], default, may_capture, SNAPSHOT in offers)
+            Tool(name, action, *offers[action], default, may_capture, offers.keys())
             for action, name in sorted(tool_names(offers).items())
         ]
 

@@ -12,7 +12,7 @@ from mcp.server import ServerRequestContext
 from cheetah_core import CheetahError, Refused
 from cheetah_core.protocol import shorten
 from cheetah_core.support import did_you_mean
-from cheetah_sdk import AsyncClient, AsyncCommand, Record
+from cheetah_sdk import AsyncClient, AsyncCommand, Record, SendOptions
 
 from ._output import with_true_ends
 from ._tools import Call, Tool, allowed_handlers, name_some
@@ -33,7 +33,7 @@ class Runner:
         self._numbers = count(1)  # A call's progress has to rise, through all of its commands.
 
     async def run(self, call: Call) -> Record:
-        await self._check(call.tool, call.agent, call.options.target)
+        await self._check(call.tool, call.agent, call.options)
         command = await self._client.send(call.agent, call.tool.action, call.params, call.options)
         try:
             if self._ctx.meta and self._ctx.meta.get("progress_token") is not None:
@@ -47,7 +47,7 @@ class Runner:
             raise Refused(error.code, f"{error}; command {command.id} was sent, and may have run") from None
         return await with_true_ends(record, command, self._max_chars)
 
-    async def _check(self, tool: Tool, agent: str, target: Mapping[str, int | str] | None) -> None:
+    async def _check(self, tool: Tool, agent: str, options: SendOptions) -> None:
         """Which plugin would handle it depends on the agent and the target."""
         try:
             actions = (await self._client.agent(agent)).actions or []
@@ -55,17 +55,22 @@ class Runner:
             if error.code != "agent_not_found":
                 raise
             actions = []
-        descriptor = next((each for each in actions if each["name"] == tool.action), None)
-        if descriptor is None:
+        described = {each["name"]: each for each in actions}
+        if tool.action not in described:
             names = [each.name for each in tool.agents]
             raise Refused(
                 "agent_not_found",
                 f"{tool.name} is on {name_some(names)}, and not on {shorten(agent, 100)!r}"
                 f"{did_you_mean(agent, names)}",
             )
+        for action in (tool.action, *options.also):
+            if action not in described or not self._allows(described[action], options.target):
+                name = tool.name if action == tool.action else f"also: {shorten(action, 100)!r}"
+                raise Refused("not_offered", f"{name} is not allowed by --allow for this agent and target")
+
+    def _allows(self, descriptor: Mapping[str, Any], target: Mapping[str, int | str] | None) -> bool:
         handler = descriptor.get("by_target", {}).get(next(iter(target or ()), None), descriptor)
-        if handler not in allowed_handlers(self._patterns, descriptor):
-            raise Refused("not_offered", f"{tool.name} is not allowed by --allow for this agent and target")
+        return handler in allowed_handlers(self._patterns, descriptor)
 
     async def _relay_progress(self, command: AsyncCommand) -> None:
         """A sample of the events. The result has the whole output."""

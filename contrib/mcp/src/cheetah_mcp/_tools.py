@@ -1,6 +1,6 @@
 """An action as a tool: its schema with ours added, and a call's arguments taken apart again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from cheetah_core.protocol import LEASE_ACTIONS, Target, policy_matches, shorten
 from cheetah_core.support import printable
 from cheetah_sdk import AgentInfo, Capture, SendOptions
 
-from ._pages import SETTLE_MS, TAB
+from ._pages import SETTLE_MS, SNAPSHOT, TAB
 from ._schemas import Schema, of_params, of_result
 
 _NAMES_SHOWN = 30
@@ -28,6 +28,10 @@ class _Addressing(Model):
 
 class _Looking(Model):
     snapshot: bool = False
+
+
+class _Reaching(Model):
+    also: list[str]
 
 
 def is_named(patterns: Sequence[str], action: str, plugin: str, bridge: object = None) -> bool:
@@ -78,7 +82,7 @@ class Tool:
     agents: list[AgentInfo]
     default_agent: str | None
     may_capture: bool
-    may_snapshot: bool
+    offered: Collection[str]  # Every action that has a tool.
 
     @property
     def outline(self) -> object:
@@ -100,6 +104,15 @@ class Tool:
         return [kind for handler in self.handlers if (kind := handler["metadata"].get("target"))]
 
     @property
+    def may_snapshot(self) -> bool:
+        return SNAPSHOT in self.offered
+
+    @property
+    def _effects(self) -> list[str]:
+        """The actions whose effect it may turn out to have."""
+        return sorted({name for each in self.handlers for name in each.get("traits", {}).get("may_also", ())})
+
+    @property
     def where(self) -> str:
         return name_some([agent.name + ("" if agent.online else " (offline)") for agent in self.agents])
 
@@ -115,6 +128,7 @@ class Tool:
             not isinstance(declared, dict)
             or not self._schema.keys() <= _MERGEABLE
             or not declared.keys().isdisjoint(_Addressing.model_fields)
+            or ("also" in declared and bool(self._effects))
         )
 
     @property
@@ -137,6 +151,8 @@ class Tool:
                 ours["screenshot"] |= {"default": True, "description": "Return an image of the page."}
         if self.may_snapshot and self._takes_snapshot:
             ours["snapshot"] = {"type": "boolean", "description": "Add what changed on the page."}
+        if effects := [name for name in self._effects if name in self.offered]:
+            ours["also"] = {"type": "array", "items": {"enum": effects}, "description": "If a denial asks."}
         return ours
 
     def _with_ours(self, params: Schema) -> Schema:
@@ -179,6 +195,7 @@ class Tool:
         looks = (
             self._takes_snapshot and validate(_Looking, {"snapshot": params.pop("snapshot", False)}).snapshot
         )
+        also = validate(_Reaching, {"also": params.pop("also", [])}).also if self._effects else []
         if self._is_nested:
             inner = params.pop("params", {})
             if params or not isinstance(inner, dict):
@@ -189,5 +206,5 @@ class Tool:
             if not self.may_capture:
                 raise Refused("not_offered", "screenshots are not offered; they need --allow capture")
             capture = Capture(screenshot=True, settle_strategy="wait_complete", settle_delay_ms=SETTLE_MS)
-        options = SendOptions(target=ours.target or None, capture=capture, tags=["mcp"])
+        options = SendOptions(target=ours.target or None, capture=capture, also=also, tags=["mcp"])
         return Call(self, ours.agent, params, options, looks)
