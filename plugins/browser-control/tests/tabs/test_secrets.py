@@ -78,6 +78,44 @@ def test_a_secret_that_is_its_fields_text_is_not_read(show):
         assert ("77" in html, ">********</" in html) == (False, True)
 
 
+@pytest.mark.drivers("launched")
+def test_no_selector_tells_a_right_guess_at_a_secret_from_a_wrong_one(show):
+    page = show("""<form><input type=password value='pre"1 $&'><input type=submit value=Save><input value=public>
+        <select><option value=7>a</select><input autocomplete=one-time-code value=7></form>
+        <div><template shadowrootmode=open><input name=pin value=pre2></template></div>""")
+
+    def count(selector):
+        return len(page.do("query_selector_all", selector=selector)["elements"])
+
+    for form in [
+        "input[value^=GUESS]",
+        "[value*=GUESS]",
+        "form:has([ VALUE ^= 'GUESS' i ])",
+        "input:not([value^=GUESS])",
+        ":is(b, :where([*|value^=GUESS]))",
+        r"input[\76 al\ue/*'*/^=GUESS]",
+        "input[|value^=GUESS",
+        ":nth-child(1 of [value^=GUESS])",
+        "[value^=GUESS] + input",
+        """[title="[value="], [value^=GUESS]""",
+        "form >> [value^=GUESS]",
+        "div >>> [value^=GUESS]",
+    ]:
+        assert count(form.replace("GUESS", "pre")) == count(form.replace("GUESS", "not")), form
+    kept = [
+        "input[value=Save]",
+        "option[value='7']",
+        "[value='7']",
+        "[value^=p]",
+        "form >> :scope > [value=Save]",
+    ]
+    assert [count(selector) for selector in kept] == [1] * len(kept)
+    assert (
+        page.do("get_element_info", selector="[value^=p]")["rect"]
+        == page.do("get_element_info", selector="[value=public]")["rect"]
+    )
+
+
 def test_no_beginning_of_a_secret_is_left_where_a_text_is_cut(browser, site):
     html = """<p id=p role=button></p><input id=copy><p id=long></p><input id=f type=password><script>
         f.oninput = () => { p.innerText = copy.value = "x".repeat(190) + f.value;

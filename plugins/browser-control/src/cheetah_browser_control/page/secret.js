@@ -1,6 +1,6 @@
 // Which fields hold a password, a one-time code or a card number. One that ever did always does.
 
-import { focused, is, labelsOf } from "./base.js";
+import { allRoots, focused, is, labelsOf } from "./base.js";
 
 const FIELDS = "input, textarea, :read-write";
 const AUTOCOMPLETE = /(^|\s)(current-password|new-password|one-time-code|cc-number|cc-csc)(\s|$)/i;
@@ -45,6 +45,36 @@ export function isSecret(element) {
   noteFormerPasswords(typeWatch.takeRecords());
   if (!secretFields.has(element) && looksSecret(element)) secretFields.add(element);
   return secretFields.has(element);
+}
+
+// Where a comparison of the `value` attribute begins, as the browser writes one.
+const VALUE_COMPARED = /(?=\[(?:\*?\|)?value[~|^$*]?=")/gi;
+
+/** CSS as the browser writes it: with no comment, needless escape or open bracket. @param {string} css */
+function respelt(css) {
+  const sheet = new CSSStyleSheet();
+  const rule = /** @type {CSSStyleRule} */ (sheet.cssRules[sheet.insertRule(":not(*) {}")]);
+  rule.selectorText = css;
+  return rule.selectorText;
+}
+
+/** CSS for a field that leaves the page unmarked. It has no combinator, which `:host()` would refuse. @param {Element} field */
+function likenessOf(field) {
+  let place = 1;
+  while (!is(field, `:nth-child(${place})`)) place++;
+  const attributes = ["type", "id", "name", "value"].map((name) => {
+    const value = field.getAttribute(name);
+    return value ? `[${name}=${CSS.escape(value)}]` : `:not([${name}])`;
+  });
+  return [CSS.escape(field.localName), `:nth-child(${place})`, ...attributes].filter((part) => is(field, part)).join("");
+}
+
+/** The CSS, with each comparison of `value` false for a secret field. It could be guessed piece by piece otherwise. @param {string} css */
+export function blindToSecrets(css) {
+  if (!css.includes("[") || !/value|\\/i.test(css)) return css;
+  const filled = allRoots().flatMap((root) => [...root.querySelectorAll("[value]:not([value=''])")]);
+  const guard = filled.filter(isSecret).map((field) => `:not(${likenessOf(field)})`).join("");
+  return guard ? respelt(css).replace(VALUE_COMPARED, () => guard) : css;
 }
 
 /** @param {Element} field @param {boolean} secret */

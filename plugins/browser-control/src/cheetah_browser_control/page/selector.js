@@ -2,6 +2,7 @@
 
 import { Fault, oneLine } from "./base.js";
 import { ROLES } from "./roles.js";
+import { blindToSecrets } from "./secret.js";
 
 /** A quoted value is `exact`. @typedef {{text: string, exact: boolean}} Wanted */
 /** @typedef {{kind: string, source: string, css?: string[], wanted?: Wanted, role?: string, states?: [string, string][], index?: number}} Step */
@@ -75,7 +76,10 @@ class Reader {
         while (good && !isCss(css.slice(0, good))) good--;
         this.fail(`${JSON.stringify(css.slice(good, good + 20))} is not CSS`, start + good);
       }
-      parts.push(css);
+      const blind = blindToSecrets(css);
+      // The browser's own complaint would quote the secrets.
+      if (blind !== css && !isCss(blind)) this.fail("a value cannot be compared in this way", start);
+      parts.push(blind);
     } while (this.take(/>>>/y));
     return parts;
   }
