@@ -28,6 +28,10 @@ import pytest
         ("<s>30</s> 24 each", 24),
         *((text, -5) for text in ("-€ 5,00", "-R$ 5,00", "-US$5", "-CHF 5.00", "\u20135,00 €")),
         *((text, 5) for text in ("Tea - $5", "Tea \u2013$5", "-ab 5 €", "A-USD 5")),
+        *((text, 5) for text in ("$5, 20 left", "$5. 20 in stock", "$5 100 sold", "€5 100+ Sold")),
+        *((text, 1200) for text in ("$1 200 100 sold", "$1 200 per month", "$1 200 CAD", "1 200 kronor")),
+        ("€ 5, 20 inkl. MwSt.", 5.2),
+        ("$20 000 deposit", 20000),
         ("2 for $5", 5),
         ("3 Hefte für 14,85 EUR", 14.85),
         ("2 for CHF 5.50", 5.5),
@@ -49,6 +53,34 @@ import pytest
 )
 def test_a_price_is_the_one_to_pay(value, inside, expected):
     assert value({"css": "p", "type": "price"}, f"<p>{inside}</p>") == expected
+
+
+@pytest.mark.parametrize("text", ["$5, 20 colours", "$20 100 points"])
+def test_digits_that_may_be_a_count_make_a_price_ambiguous(run, warnings, text):
+    rule = {"css": "p", "type": "price"}
+    assert warnings(run({"v": rule}, f"<p>{text}")) == [("ambiguous_number", "/v")]
+    assert "or count what follows" in run({"v": {**rule, "required": True}}, f"<p>{text}")["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("css", "page", "expected", "warned"),
+    [
+        ("b", "<del><b>$30</b></del><ins><b>$24</b></ins>", 24, []),
+        (".p", "<s class=p>$40</s><b class=p><s>$30</s></b><b class=p></b><b class=p>$24</b>", 24, []),
+        ("del b", "<del><b>$30</b></del><b>$24</b>", 30, []),
+        ("del, b", "<del>$30</del><b>$24</b>", 30, []),
+        (".was", "<del class=was>$30</del><b>$24</b>", 30, []),
+        (
+            "b",
+            "<div><del><b>$30</b></del></div><div><h2>Mug</h2><b>$4</b></div>",
+            30,
+            [("struck_price", "/v")],
+        ),
+    ],
+)
+def test_a_struck_match_gives_way_to_the_current_price(run, warnings, css, page, expected, warned):
+    result = run({"v": {"css": css, "type": "price"}}, page)
+    assert (result["data"]["v"], warnings(result)) == (expected, warned)
 
 
 def test_raised_cents_hold_under_a_locale_and_a_regex(value):
@@ -134,6 +166,10 @@ TOP, BOTTOM = "<th colspan=2>Rain<th colspan=2>Sun", "<th>May<th>June<th>May<th>
         f"<tr><th colspan=5>Weather<tr><td>{TOP}<tr><th>City{BOTTOM}",
         f"<tr><th>City<th>Rain<th>Rain<th>Sun<th>Sun<tr><th>{BOTTOM}",
         f"<tr><th rowspan=2>City{TOP}<tr>{BOTTOM}".replace("<th", "<td"),
+        f"<tr><th rowspan=2>City{TOP}<tr>{BOTTOM.replace('<th', '<td')}",
+        f"<tr><th>City{TOP}<tr><td>{BOTTOM.replace('<th', '<td')}",
+        f"<tr><th>City{TOP}<tr><td>{BOTTOM}".replace("<th", "<td"),
+        f"<tr><th>City<th>Rain<th>Rain<th>Sun<th>Sun<tr><td>{BOTTOM.replace('<th', '<td')}",
     ],
 )
 def test_a_column_is_named_by_all_its_headers(value, head):
@@ -147,6 +183,12 @@ def test_a_column_is_named_by_all_its_headers(value, head):
 def test_a_section_title_an_empty_row_or_a_total_is_no_header(value, second):
     page = f"<table><tr><th>A<th>B<tr>{second}<tr><td>1<td>2"
     assert value({"table": "table", "fields": {"a": {"column": "A"}}}, page) == [{"a": "x"}, {"a": "1"}]
+
+
+@pytest.mark.parametrize("second", ["<td>Graz<td>dry<td>wet", "<td><td>n/a<td>n/a", "<td><td>3 mm<td>4 mm"])
+def test_data_below_a_shared_header_stays_data(value, second):
+    page = f"<table><tr><th>City<th colspan=2>Rain<tr>{second}<tr><td>Linz<td>1<td>2"
+    assert len(value({"table": "table", "fields": {"a": {"column": 1}}}, page)) == 2
 
 
 def test_a_header_over_a_unit_names_its_column(value):

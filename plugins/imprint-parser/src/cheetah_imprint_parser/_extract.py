@@ -15,7 +15,8 @@ from ._numbers import AmbiguousNumber, find_number, is_plain, to_number
 from ._page import Page, json_in, open_json
 from ._results import MAX_OUTPUT_BYTES, Fault, Result, compact, excerpt, failure, success, well_formed
 from ._rules import Field, FirstOf, Program, Rule
-from ._text import SPACES, own_text_of, settings_of, text_of, text_run, tidy
+from ._struck import asks_for_struck, may_be_another_item
+from ._text import SPACES, is_struck, own_text_of, settings_of, text_of, text_run, tidy
 
 _ALL = slice(None)
 _MISSING = object()
@@ -110,10 +111,26 @@ class _Run:
         """A value, a list that may hold `_Invalid` items, `_Invalid`, `_MISSING` or `_ABSENT`."""
         if isinstance(rule, FirstOf):
             return self._first_of(rule, scope, path)
+        if rule.type == "price" and rule.source == "css" and not rule.many and isinstance(scope, LexborNode):
+            return self._current_price(rule, self._nodes(rule, scope), path)
         values = self._values(rule, self._candidates(rule, scope, path), path)
         if rule.many:
             return list(values) or _MISSING
         return next(values, _ABSENT if rule.type == "exists" else _MISSING)
+
+    def _current_price(self, rule: Rule, nodes: Iterable[LexborNode], path: str) -> object:
+        """The first candidate's, unless that is struck and a later one replaces it."""
+        prices = ((node, value) for node in nodes for value in self._values(rule, [node], path))
+        first, price = next(prices, (None, _MISSING))
+        if first is None or not is_struck(first, self.page.flat) or asks_for_struck(rule):
+            return price
+        for node, value in prices:
+            if not is_struck(node, self.page.flat):
+                if not may_be_another_item(node, first):
+                    return value
+                self.warnings["struck_price", path] = None
+                break
+        return price
 
     def _first_of(self, rule: FirstOf, scope: object, path: str) -> object:
         outcome = _MISSING
@@ -247,10 +264,8 @@ class _Run:
             return find_number(
                 whole[kept], settings and settings[kept], rule.type, rule.decimal or mark, page_mark
             )
-        except AmbiguousNumber as run:
-            return _Invalid(
-                f"{run} could be thousands or a fraction; set locale or decimal", "ambiguous_number"
-            )
+        except AmbiguousNumber as doubt:
+            return _Invalid(str(doubt), "ambiguous_number")
 
 
 def _json_text(value: object) -> str | None:

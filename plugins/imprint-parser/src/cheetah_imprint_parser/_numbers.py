@@ -16,7 +16,20 @@ _SPACED_CENTS = r"[.,] [0-9]{2}(?![0-9]| ?%)"
 _AFTER_CENTS = r"(?<=[.,][0-9]{2}) "
 _OPENING_MARK = r"(?:(?<![^\W_])(?<![.,])[.,])?"
 _NUMBER_RUN = re.compile(rf"{_OPENING_MARK}[0-9]++(?:{_JOINED})*+")
-_PRICE_RUN = re.compile(rf"{_OPENING_MARK}[0-9]++(?:(?!{_AFTER_CENTS})(?:{_JOINED}|{_SPACED_CENTS}))*+")
+_COUNT = (
+    r"[.,]? [1-9][0-9]{1,2}\+? (?i:left|sold|bought|remaining|available|in stock|reviews|ratings|bids|orders"
+    r"|items|units|pieces|pcs|verkauft|stück|vendus|vendidos)\b"
+)
+_PRICE_RUN = re.compile(
+    rf"{_OPENING_MARK}[0-9]++(?:(?!{_AFTER_CENTS}|{_COUNT})(?:{_JOINED}|{_SPACED_CENTS}))*+"
+)
+_LOOSE_END = re.compile(r" ([1-9][0-9]{1,2})\Z")
+_NEXT_WORD = re.compile(r" ([^\W\d_]+)")
+# Words that go on about a price, so that the digits before them count nothing.
+_OF_A_PRICE = re.compile(
+    r"(?i)each|ea|per|an?|for|from|to|or|and|off|only|now|was|with|plus|total|net|gross|monthly|[ie][nx][ck]l?"
+    r"|(?:in|ex)cluding|ex|vat|pro|bis|statt|netto|brutto|par|à|ttc|ht|por|cada|tot|till|pr|p"
+)
 _RANGE = re.compile(r"[-\u2013]| (?:to|bis|à|tot|till|до) ")
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _LOOKS_GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -33,7 +46,7 @@ _BRACKETS = re.compile(r"([^()]*)\(([^()]*)\0([^()]*)\)([^()]*)")
 
 
 class AmbiguousNumber(Exception):
-    """Nothing says whether the mark in a run such as `1.250` groups digits or starts a fraction."""
+    """A run can be read in two ways. The message says which, and how to choose."""
 
 
 def is_plain(text: str) -> bool:
@@ -48,6 +61,8 @@ def find_number(
     cents: dict[int, str] = {}
     if kind == "price":
         run, cents = _price_to_pay(text, settings)
+        if run and run.end() not in cents:
+            _check_end(run)
     else:
         run = _NUMBER_RUN.search(text if settings is None else _keep_apart(text, settings))
     if run is None:
@@ -55,7 +70,7 @@ def find_number(
     digits = run[0].replace(". ", ".").replace(", ", ",")
     mark = decimal_mark or _guess_mark(digits)
     if mark is None and kind == "number" and _LOOKS_GROUPED.fullmatch(digits) and not (mark := page_mark()):
-        raise AmbiguousNumber(digits)
+        raise AmbiguousNumber(f"{digits} could be thousands or a fraction; set locale or decimal")
     whole, _, fraction = digits.partition(mark) if mark else (digits, "", "")
     if not _WHOLE_PART.fullmatch(whole) or _NOT_A_DIGIT.search(fraction):
         return None
@@ -78,6 +93,20 @@ def _price_to_pay(text: str, settings: str | None) -> tuple[re.Match[str] | None
     if other and (not run or (run.end() not in cents and _has_currency(other))):
         return other, all_cents
     return (run, cents) if run else (_price_run(text), {})
+
+
+def _check_end(run: re.Match[str]) -> None:
+    """In `$20 100 points`, nothing says whether the last digits go with the currency or with the word."""
+    end, word = _LOOSE_END.search(run[0]), _NEXT_WORD.match(run.string, run.end())
+    if (
+        end
+        and word
+        and _has_currency(run)
+        and not (currencies.certainty(word[1]) or _OF_A_PRICE.fullmatch(word[1]))
+    ):
+        raise AmbiguousNumber(
+            f"{end[1]} could end the price or count what follows it; narrow the text with regex"
+        )
 
 
 def _has_currency(run: re.Match[str]) -> bool:

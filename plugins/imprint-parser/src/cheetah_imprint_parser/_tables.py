@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ _MAX_COLSPAN = 1000
 # Nine digits are already more than any table has rows, so the rest need not be read.
 _POSITIVE_INTEGER = re.compile(r"\s*0*([1-9][0-9]{0,8}+)[0-9]*\s*")
 _FIGURE = re.compile(r"\W*+[0-9][\W0-9]*+")
+_DIGIT = re.compile(r"[0-9]")
+_WORDS = re.compile(r"\W*+[^\W\d].*")
 
 
 class _Cell(NamedTuple):
@@ -100,10 +103,40 @@ def _count_header_rows(rows: list[Row], flat: FlatTree) -> int:
         # A `th` that is alone in its row is the title of a section, and figures below plain headers are totals.
         continues = groups_above or (has_data_cells and (_repeats(above, flat) or not _has_figure(own, flat)))
         names_columns = all_headers and (hangs_down or (len(own) > 1 and continues))
-        in_td = all(cell.node.tag == "td" for cell in above)
-        if not names_columns and not (in_td and groups_above and hangs_down):
+        is_one_header = len({cell.node.tag for cell in above}) == 1
+        if not (
+            names_columns
+            or (is_one_header and groups_above and hangs_down)
+            or _divides_groups(rows[count - 1 : count + 2], flat)
+        ):
             return count
     return len(rows)
+
+
+def _divides_groups(rows: list[Row], flat: FlatTree) -> bool:
+    """Whether the middle row of three has only distinct words, with shared headers above and figures below."""
+    if len(rows) < 3:
+        return False
+    starts = sorted(cell.columns.start for cell in rows[1].cells)
+    above, words, below = (_texts_at(starts, row, flat) for row in rows)
+    sharing = Counter(above.values())
+    grouped = {column for column, header in above.items() if header and sharing[header] > 1}
+    figures = {column for column in grouped if _DIGIT.search(below.get(column, ""))}
+    return (
+        len(figures) > 1
+        and grouped - figures <= {0}  # The first column may name the rows.
+        and len({(above[column], words[column]) for column in grouped}) == len(grouped)
+        and all(_WORDS.fullmatch(words[column]) for column in figures)
+        and not any(words[column] for column in starts if column not in grouped)
+    )
+
+
+def _texts_at(starts: list[int], row: Row, flat: FlatTree) -> dict[int, str]:
+    texts: dict[int, str] = {}
+    for columns, _, node in row.cells:
+        covered = starts[bisect_left(starts, columns.start) : bisect_left(starts, columns.stop)]
+        texts |= dict.fromkeys(covered, text_of(node, flat))
+    return texts
 
 
 def _repeats(cells: list[_Cell], flat: FlatTree) -> bool:

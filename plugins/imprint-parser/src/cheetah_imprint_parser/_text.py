@@ -85,6 +85,23 @@ def settings_of(element: LexborNode, flat: FlatTree, text: str, *, hidden: bool)
     return "".join(aligned[1:])
 
 
+def is_struck(element: LexborNode, flat: FlatTree) -> bool:
+    """Whether it is in a struck element, is one, or has digits only in such."""
+    for node in lineage(element):
+        if _setting(PLAIN, node.tag, _declarations(node.attributes.get("style") or "")) == STRUCK:
+            return True
+    settings = {setting for text, setting in pieces(element, flat, {}) if any(map(str.isdigit, text))}
+    return bool(settings) and settings <= {STRUCK, STRUCK_RAISED}
+
+
+def lineage(element: LexborNode) -> Iterator[LexborNode]:
+    """An element and those that it is in, innermost first."""
+    node: LexborNode | None = element
+    while node is not None and node.is_element_node:
+        yield node
+        node = node.parent
+
+
 def text_run(first: LexborNode) -> Iterator[LexborNode]:
     """A text node and those after it, up to the next element. Comments do not end the run."""
     node: LexborNode | None = first
