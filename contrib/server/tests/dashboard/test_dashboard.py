@@ -418,6 +418,15 @@ def test_an_approver_sees_a_job_as_it_is_filled_in_for_each_agent(api):
         assert f'on_failure 1 on {agents[1].name}{{"text": "port 82"' in text and "hunter2" not in text
 
 
+def test_a_jobs_grid_links_to_an_agent_by_its_present_name(api):
+    agent = api.agent(connected=False)
+    job = api("POST", "/v1/jobs", {"on": agent.name, "steps": [{"action": "look"}]})
+    api("POST", f"/v1/agents/{agent.name}/rename", {"name": "called-anew"})
+    row = Session(api).page(f"/ui/jobs/{job['id']}").css_first("th[scope=row]")
+    assert row.css_first("a").attributes["href"] == "/ui/agents/called-anew"
+    assert row.text() == f"called-anew was {agent.name}"
+
+
 def test_a_decision_that_is_sent_twice_is_made_once(api):
     agent, sender, session, other = api.agent(guarded="yes"), api.user(), Session(api), Session(api.user())
     for verb, opposite in (("approve", "reject"), ("reject", "approve")):

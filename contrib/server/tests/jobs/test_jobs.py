@@ -53,6 +53,18 @@ def test_a_nonzero_exit_and_an_offline_agent_count_towards_the_threshold(api, fl
     agents[3].assert_idle()
 
 
+def test_a_stopped_job_counts_those_that_failed_after_the_threshold(api, fleet):
+    agents, start = fleet(3, max_failures=1)
+    job = start()
+    agents[0].serve("failed", **FAILURE)
+    while not job["halted"]:
+        job = api("GET", f"/v1/jobs/{job['id']}", since=job["version"], wait_ms=30_000)
+    for agent in agents[1:]:
+        agent.serve("failed", **FAILURE)
+    assert _ended(api, job) == ("failed", ["failed"] * 3)
+    assert api("GET", f"/v1/jobs/{job['id']}")["halted"]["message"] == "the job stopped after 3 failed"
+
+
 def test_cancelling_a_job_stops_what_runs_and_starts_nothing_more(api, fleet):
     agents, start = fleet(2, batch=1, steps=[{"action": "change"}] * 2)
     job = start()

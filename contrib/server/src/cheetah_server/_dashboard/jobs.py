@@ -11,6 +11,7 @@ from cheetah_core.protocol import AGENT_NAME, Refused, decode
 from .._access import visibility
 from .._jobs.request import AgentState, JobStatus
 from .._store import Row, presence
+from .._store import jobs as stored_jobs
 from . import output
 from .approvals import cannot_decide, job_request
 from .preview import Preview, as_dict
@@ -87,14 +88,16 @@ async def detail(request: Request) -> Response:
     jobs, caller = visit.node.jobs, visit.caller
     grid = await jobs.grid(caller, job_id, state=wanted.state, after=wanted.cursor, limit=PAGE_ROWS)
     job, exact, preview = grid["job"], None, Preview()
+    names = [row["name"] for row in grid["rows"]]
     waiting = job["status"] == "pending_approval" and not job["halted"]
     if waiting and not visibility.is_withheld({**job, "options": job}, caller):
-        exact = await visit.node.database.read(job_request, visit, job, [row["name"] for row in grid["rows"]])
+        exact = await visit.node.database.read(job_request, visit, job, names)
     return await page(
         request,
         "job.html",
         **grid | {"rows": [row | {"culprit": _culprit(row)} for row in grid["rows"]]},
         **await _standing(visit, job),
+        renamed=await visit.node.database.read(stored_jobs.renamed_members, job_id, names),
         failures=await _failures(visit, job_id, grid["counts"]),
         params=[step["params"] and preview.show(step["params"]) for step in job["steps"] + job["on_failure"]],
         waiting=waiting,

@@ -139,8 +139,10 @@ class _Move:
         self.counts, limit = jobs.count_states(self.connection, self.job_id), self.plan.request.max_failures
         self.allowance = self._allowance(now)
         self._follow_up(now)
-        if limit and self.counts["failed"] + self.counts["recovering"] >= limit:
-            self._halt("failed", "job_stopped", f"the job stopped after {limit} failed")
+        if limit and (failed := self.counts["failed"] + self.counts["recovering"]) >= limit:
+            if (self.job["halted"] or {}).get("code") == "job_stopped":
+                self.job["halted"] = None  # Agents that were under way add to the count.
+            self._halt("failed", "job_stopped", f"the job stopped after {failed} failed")
         self._start_more()
 
         if not (self.counts["waiting"] or self._under_way):

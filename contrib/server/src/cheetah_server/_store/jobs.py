@@ -133,6 +133,13 @@ def names_now(connection: sa.Connection, job_id: str, members: Collection[str]) 
     }
 
 
+def renamed_members(connection: sa.Connection, job_id: str, members: Collection[str]) -> dict[str, str]:
+    """The present name of each of these that has another than the job knows it by."""
+    query = sa.select(m.agent, agents.c.name).join_from(job_agents, agents, agents.c.id == m.agent_id)
+    query = query.where(m.job_id == job_id, m.agent.in_(members), m.agent != agents.c.name)
+    return dict(connection.execute(query).all())
+
+
 def _with_steps(members: list[Row]) -> list[Row]:
     for member in members:
         member["steps"] = member["steps"] or list(range(len(member["commands"])))
