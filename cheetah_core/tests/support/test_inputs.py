@@ -45,13 +45,16 @@ def test_a_settings_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         (b"[policy]\norigins = ['https://example.com/shop']", "no path"),
         (b"[policy\n", "line 1"),
         ("name =\u00a0'a'".encode(), "NO-BREAK SPACE"),
+        (b"params = {\n  a = 1\n}", "put it on one line"),
+        (b"params = { a = 1, # first\r\n  b = 2 }", "put it on one line"),
+        (b"params = { a = 1\n}", "put it on one line"),
         ("name = \u201ca\u201d".encode(), "LEFT DOUBLE QUOTATION MARK"),
         (TOML.encode("utf-16"), "not UTF-8"),
         (TOML.encode("cp1252"), "not UTF-8"),
         (b"a = " + b"[" * 100_000, "nested too deeply"),
         (b"#" * 2_000_000, "at most"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_bad_settings_file_is_refused_with_the_file_and_the_cause(tmp_path, saved, complaint):
     (path := tmp_path / "agent.toml").write_bytes(saved)

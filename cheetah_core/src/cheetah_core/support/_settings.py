@@ -29,15 +29,28 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: the file is not UTF-8; save it with that encoding") from None
     except ValueError as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}{_unseen_culprit(text, error)}") from None
+        raise ConfigError(f"{path}: not valid TOML: {error}{_cause(text, error)}") from None
     except RecursionError:
         raise ConfigError(f"{path}: the file is nested too deeply") from None
 
 
-def _unseen_culprit(text: str, error: ValueError) -> str:
+def _cause(text: str, error: ValueError) -> str:
+    """What the parser's message leaves out, if anything."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    line, column = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1], int(place[2]) - 1
+    before, rest = line[:column].rstrip(), line[column:]
+    wants_key = "for a key part" in str(error) and before.endswith(("{", ","))
+    if rest[:1] in ("", "#") and (wants_key or "Unclosed inline table" in str(error)):
+        return (
+            "; a table in { } must end on the line where it starts, so put it on one line, "
+            "or drop the braces and give each key a line of its own, as in params.path = ..."
+        )
+    return _unseen_culprit(rest)
+
+
+def _unseen_culprit(rest: str) -> str:
     """Name the character at a fault if it does not look like what it is, as pasted spaces and quotes do not."""
-    place = re.search(r"line (\d+), column (\d+)", str(error))
-    rest = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
     if not rest or (rest[0].isascii() and rest[0].isprintable()):
         return ""
     name = (
