@@ -27,6 +27,7 @@ ROOT = Path(__file__).parent.parent
 PLUGINS = sorted(path.name for path in (ROOT / "plugins").iterdir())
 
 # The calls that take an error's code and then its message.
+_EMPTY = {"array": [], "object": {}}  # What a factory makes, which a schema does not say.
 _RAISERS = re.compile(r".*(Error|Refused|OutcomeUnknown|Fault)|end|ending|_halt|stop")
 _CODE = re.compile(r"[a-z]+(_[a-z0-9]+)*")
 
@@ -249,13 +250,18 @@ def messages():
             return f"array of {kind(schema['items'])}"
         return f"object of {kind(values)}" if isinstance(values, dict) else _type(schema, schema)
 
+    def default(field):
+        return f"`{json.dumps(field.get('default', _EMPTY.get(field.get('type'))))}`"
+
     def section(title, schema):
         shared.update(schema.get("$defs", {}))
         rows = [
             (
                 f"`{name}`",
                 kind(field),
-                "required" if name in schema.get("required", ()) else f"`{json.dumps(field.get('default'))}`",
+                "required"
+                if name in schema.get("required", ())
+                else f"`{json.dumps(field.get('default', _EMPTY.get(field.get('type'))))}`",
                 field.get("description", ""),
             )
             for name, field in schema.get("properties", {}).items()

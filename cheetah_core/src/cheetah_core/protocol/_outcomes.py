@@ -65,10 +65,11 @@ class Outcome(Shape):
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        error = value.get("error") and Error.from_json(value["error"])
-        return super().from_json(
-            {**value, "error": error, "lost": [*map(Loss.from_json, value.get("lost", ()))]}
-        )
+        if value.get("error"):
+            value = {**value, "error": Error.from_json(value["error"])}
+        if value.get("lost"):
+            value = {**value, "lost": [*map(Loss.from_json, value["lost"])]}
+        return super().from_json(value)
 
 
 class Record(Outcome):
@@ -104,6 +105,8 @@ class Record(Outcome):
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        blobs = [*map(Blob.from_json, value.get("blobs", ()))]
-        streams = {name: StreamSummary.from_json(each) for name, each in value.get("streams", {}).items()}
-        return super().from_json({**value, "blobs": blobs, "streams": streams})
+        if value.get("blobs"):
+            value = {**value, "blobs": [*map(Blob.from_json, value["blobs"])]}
+        if streams := value.get("streams"):
+            value = {**value, "streams": {name: StreamSummary.from_json(streams[name]) for name in streams}}
+        return super().from_json(value)

@@ -32,11 +32,16 @@ class Shape:
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
 
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         """From what a server has checked. A key that this version does not know is left out."""
         known = cls.__dataclass_fields__
-        return cls(**{key: each for key, each in value.items() if key in known})
+        return cls(
+            **(value if value.keys() <= known.keys() else {key: value[key] for key in value if key in known})
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Its fields, as `json.dumps` takes them. What is JSON already, such as a payload, is not copied."""

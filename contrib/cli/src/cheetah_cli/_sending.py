@@ -21,7 +21,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = (
     click.option(
-        "--on", metavar="SELECTOR", help="An agent's name, a glob, or key=value labels joined by commas."
+        "--on",
+        metavar="SELECTOR",
+        help="Names, globs, key=value labels and @facts, joined by commas. ! negates.",
     ),
     click.option("--local", is_flag=True, help="Run on this machine, though a server is configured."),
     click.option("--config", type=click.Path(path_type=Path), help="An agent.toml for an embedded run."),

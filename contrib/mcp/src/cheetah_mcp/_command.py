@@ -13,7 +13,9 @@ from cheetah_sdk import AsyncClient
 
 
 @click.command()
-@click.option("--allow", multiple=True, metavar="NAME", help="Offer an action, a glob or plugin:NAME.")
+@click.option(
+    "--allow", multiple=True, metavar="NAME", help="Offer an action, a glob, plugin:NAME or bridge:NAME."
+)
 @click.option("--url", envvar="CHEETAH_URL", metavar="URL", help="The server.  [env: CHEETAH_URL]")
 @click.option("--token", envvar="CHEETAH_TOKEN", help="The assistant's own token.  [env: CHEETAH_TOKEN]")
 @click.option("--root", "roots", multiple=True, metavar="DIR", help="Embedded: allow files under a folder.")

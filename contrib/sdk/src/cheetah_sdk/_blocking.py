@@ -1,5 +1,6 @@
 """The blocking client: `AsyncClient` on an event loop in a thread of its own. Threads may share one."""
 
+import asyncio
 import atexit
 import functools
 import threading
@@ -54,6 +55,9 @@ class _Loop:
                     portal = stack.enter_context(start_blocking_portal())
                     stack.callback(portal.call, portal.stop, True)  # Or a lease left held would never end.
                     stack.enter_context(portal.wrap_async_context_manager(self._client))
+                    self._loop, self._thread = portal.call(
+                        lambda: (asyncio.get_running_loop(), threading.get_ident())
+                    )
                     self._portal, self._stack = portal, stack.pop_all()
                 atexit.register(self.close)
             return self._portal
@@ -67,7 +71,11 @@ class _Loop:
             finally:
                 unwound.set()
 
-        future: Future[T] = self.portal.start_task_soon(work)
+        self.portal  # noqa: B018
+        if threading.get_ident() == self._thread:
+            raise ConfigError("a callback cannot call the blocking client that is calling it")
+        # Not through the portal, which crosses between the threads twice more.
+        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
         try:
             return future.result()
         except KeyboardInterrupt:

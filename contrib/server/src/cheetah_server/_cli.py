@@ -4,6 +4,7 @@ import asyncio
 import logging
 import resource
 import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -78,6 +79,8 @@ def server(ctx: click.Context, /, log_json: bool, **options: Any) -> None:
         log_to_stderr(as_json=log_json)
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # Each agent takes a descriptor.
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        # The writer gives up the interpreter's lock for each row, and by default waits 5 ms to have it back.
+        sys.setswitchinterval(0.0002)
         uvloop.run(_serve(config))
 
 

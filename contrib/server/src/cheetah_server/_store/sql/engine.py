@@ -84,9 +84,17 @@ def is_sqlite(connection: sa.Connection | sa.Engine) -> bool:
 def transaction(connection: sa.Connection) -> Iterator[None]:
     """A transaction for writing. SQLite takes its one lock now, since it cannot wait for it later."""
     if is_sqlite(connection):
-        with sqlite.turn(connection) as driver, connection.begin():
-            driver.execute("BEGIN IMMEDIATE")
-            yield
+        # SQLAlchemy's own transaction stays open. It sends nothing, and takes longer than a command's row does.
+        if not connection.in_transaction():
+            connection.begin()
+        with sqlite.turn(connection) as driver:
+            try:
+                driver.execute("BEGIN IMMEDIATE")
+                yield
+                driver.commit()
+            except BaseException:
+                connection.rollback()
+                raise
     else:
         with connection.begin():
             yield
