@@ -207,6 +207,13 @@ class Streams:
         if kind in FROM_SENDER:
             self._receiver.handle(kind, piece)
         elif kind in FROM_READER:
+            # Before a restart, the server may have stored more than the window that was kept.
+            while (
+                kind == Kind.ACK
+                and self._sender.acknowledged < self._sender.written < piece.offset <= self._queued
+            ):
+                self._sender.handle(kind, self._sender.written)
+                self._advance()
             self._sender.handle(kind, piece.offset)
         elif kind == Kind.JOINED:
             self._alone_since = math.inf
