@@ -3,6 +3,7 @@
 Left alone, it goes round the event loop for each 64 KiB.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import trio
@@ -32,9 +33,16 @@ class _Eager(trio.abc.Stream):
         await self._stream.aclose()
 
 
+class _Connection(ClientConnection):
+    def process_event(self, event: Any) -> None:
+        # A send that fails closes the connection under the reading task, which would log that as a bug of its own.
+        with suppress(EOFError):
+            super().process_event(event)
+
+
 def create_connection(
     nursery: trio.Nursery, stream: trio.abc.Stream, *args: Any, **options: Any
 ) -> ClientConnection:
     if isinstance(stream, trio.SSLStream):
         stream.transport_stream = _Eager(stream.transport_stream)
-    return ClientConnection(nursery, _Eager(stream), *args, **options)
+    return _Connection(nursery, _Eager(stream), *args, **options)
