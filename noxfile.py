@@ -161,6 +161,13 @@ def tests(session: nox.Session) -> None:
     _run_tests(session)
 
 
+@nox.session
+def extended(session: nox.Session) -> None:
+    """The tests that the suite has no time for: installing with pip, and most of the short chaos runs."""
+    _install(session, "test")
+    _run_tests(session, "-m", "extended")
+
+
 @nox.session(venv_backend="uv", reuse_venv=False)
 def lowest(session: nox.Session) -> None:
     """The test suite, with each dependency at the lowest version that we declare."""

@@ -120,6 +120,7 @@ def assert_main_job_runs(programs, home):
     assert "exec uname -a" in cheetah("history")
 
 
+@pytest.mark.extended
 def test_the_wheels_install_with_the_checkout_gone(dist, tmp_path):
     assert len(list(dist.glob("*.whl"))) == len(list(dist.glob("*.tar.gz"))) == len(everything()) + 1
     programs = new_environment(tmp_path / "env", everything())
@@ -127,6 +128,7 @@ def test_the_wheels_install_with_the_checkout_gone(dist, tmp_path):
     assert_main_job_runs(programs, tmp_path / "home")
 
 
+@pytest.mark.extended
 def test_pip_installs_from_a_git_url(repository, tmp_path):
     programs = new_environment(tmp_path / "env", everything(), "hatchling")
     sh(programs / "pip", "install", "--no-build-isolation", repository)
@@ -141,6 +143,7 @@ def test_uv_installs_a_tool_from_a_git_url_with_a_plugin_beside_it(repository, a
     assert sh(tmp_path / "bin/cheetah", "acme") == "Acme 1.0\n"
 
 
+@pytest.mark.extended
 def test_a_role_from_git_has_only_its_own_code_and_actions(repository, deployment, tmp_path):
     programs = new_environment(tmp_path / "env", ROLE, "hatchling")
     wanted = [f"{repository}#subdirectory={folder}" for folder in ROLE]

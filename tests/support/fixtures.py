@@ -26,6 +26,8 @@ def home(tmp_path_factory, monkeypatch):
     """No test sees the developer's own login or state."""
     for name in [name for name in os.environ if name.startswith("CHEETAH_")]:
         monkeypatch.delenv(name)
+    # An earlier test may have run the command line in this process, which then took it for its own.
+    monkeypatch.setattr("cheetah_core.support.processes._own.is_ours", False)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("CHEETAH_HOME", str(home))
     return home

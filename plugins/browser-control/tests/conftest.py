@@ -366,6 +366,7 @@ def open_person(folder, pairing):
     arguments = [
         "chromium",
         "--headless",
+        "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",  # Each window would load two pages for them.
         "--disable-gpu",
         "--no-first-run",
         "--password-store=basic",

@@ -1,6 +1,5 @@
 """The blocking client: `AsyncClient` on an event loop in a thread of its own. Threads may share one."""
 
-import asyncio
 import atexit
 import functools
 import threading
@@ -35,6 +34,14 @@ B = TypeVar("B", bound="ActionsBase")
 _END: Any = object()
 
 
+def _way_in() -> tuple[Callable[[Any], Future[Any]], int]:
+    """How another thread starts a coroutine on the running loop, and that loop's thread."""
+    import asyncio
+
+    submit = functools.partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop())
+    return submit, threading.get_ident()
+
+
 class _Loop:
     """Starts on first use, and opens the client on it."""
 
@@ -55,9 +62,7 @@ class _Loop:
                     portal = stack.enter_context(start_blocking_portal())
                     stack.callback(portal.call, portal.stop, True)  # Or a lease left held would never end.
                     stack.enter_context(portal.wrap_async_context_manager(self._client))
-                    self._loop, self._thread = portal.call(
-                        lambda: (asyncio.get_running_loop(), threading.get_ident())
-                    )
+                    self._submit, self._thread = portal.call(_way_in)
                     self._portal, self._stack = portal, stack.pop_all()
                 atexit.register(self.close)
             return self._portal
@@ -75,7 +80,7 @@ class _Loop:
         if threading.get_ident() == self._thread:
             raise ConfigError("a callback cannot call the blocking client that is calling it")
         # Not through the portal, which crosses between the threads twice more.
-        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        future: Future[T] = self._submit(work())
         try:
             return future.result()
         except KeyboardInterrupt:

@@ -22,7 +22,7 @@ from .connection import Session
 from .page import CdpPage
 
 _IDLE_S = 60
-_CLAIM_S = 3
+_CLAIM_S = 10
 _MAX_HOPS = 10
 
 # Opens a spare tab that has the cookies of the one given.
