@@ -143,7 +143,9 @@ class Downloads(ABC):
         request, status = event["requestId"], event.get("responseStatusCode")
         headers = {header["name"].lower(): header["value"] for header in event.get("responseHeaders", ())}
         transfer.hops += 1
-        if status is None or (300 <= status < 400 and "location" in headers and transfer.hops <= _MAX_HOPS):
+        if transfer not in self._transfers:  # Its tab is closing, and a download would outlive that.
+            session.tell("Fetch.failRequest", requestId=request, errorReason="Aborted")
+        elif status is None or (300 <= status < 400 and "location" in headers and transfer.hops <= _MAX_HOPS):
             session.tell("Fetch.continueRequest", requestId=request)
         elif status >= 300:
             if "location" in headers and status < 400:
