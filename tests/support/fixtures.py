@@ -28,6 +28,8 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     # An earlier test may have run the command line in this process, which then took it for its own.
     monkeypatch.setattr("cheetah_core.support.processes._own.is_ours", False)
+    monkeypatch.setattr("cheetah_core.support.processes._environment._taken", set())
+    monkeypatch.setattr("cheetah_core.support.processes._environment._removed", {})
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("CHEETAH_HOME", str(home))
     return home

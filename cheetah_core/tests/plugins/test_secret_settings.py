@@ -161,3 +161,14 @@ async def test_its_variable_reaches_a_program_only_by_its_very_name(monkeypatch,
     assert result.payload["stdout"] == printed
     # The process is the application's, whose own programs are its own business.
     assert subprocess.check_output(["printenv", "ACME_LOGIN"], text=True) == f"{SECRET}\n"
+
+
+async def test_a_variable_that_the_application_has_since_deleted_stays_deleted(monkeypatch):
+    monkeypatch.setenv("ACME_LOGIN", SECRET)
+    async with open_harness(plugins=[plugin()], settings={"p": {"token": {"env": "ACME_LOGIN"}}}):
+        pass
+    monkeypatch.delenv("ACME_LOGIN")
+    settings = {"console-exec": {"inherit_env": ["ACME_LOGIN"]}}
+    async with open_harness(plugins=["console-exec"], settings=settings) as harness:
+        result = await harness.run("exec", {"command": 'printf %s "$ACME_LOGIN"'})
+    assert result.payload["stdout"] == ""

@@ -24,23 +24,23 @@ _SECRET_VALUE = re.compile(
 )
 _LOGIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-_taken: dict[str, str] = {}  # The variables that hold secret settings.
+_taken: set[str] = set()  # The variables that hold secret settings.
+_removed: dict[str, str] = {}  # Those of them that have left the environment by our doing.
 
 log = logging.getLogger("cheetah.agent")
 
 
 def take_variable(name: str) -> str | None:
     """Read one that holds a secret setting. In our own process it is removed, so that no plugin's program gets it."""
-    if name in os.environ:
-        _taken[name] = os.environ.pop(name) if _own.is_ours else os.environ[name]
-    elif not _own.is_ours:
-        _taken.pop(name, None)
-    return _taken.get(name)
+    _taken.add(name)
+    if _own.is_ours and name in os.environ:
+        _removed[name] = os.environ.pop(name)
+    return os.environ.get(name, _removed.get(name))
 
 
 def original_environment() -> dict[str, str]:
     """With the variables that were taken."""
-    return {**os.environ, **_taken}
+    return {**os.environ, **_removed}
 
 
 @lru_cache(maxsize=4096)
