@@ -175,13 +175,7 @@ def test_the_limit_holds_on_every_way_of_sending(api):
     assert _rule(json.loads(socket.recv(30))["outcome"]) == "token.params"
 
     request = {"on": agent.name, "steps": [{"action": "change", "params": {"text": "no"}}]}
-    job = bot("POST", "/v1/jobs", request)
-    for _ in range(2):
-        while not job["finished_at"]:
-            job = bot("GET", f"/v1/jobs/{job['id']}", since=job["version"], wait_ms=30_000)
-        (step,) = bot("GET", "/v1/history", job=job["id"])["commands"]
-        assert _rule(step) == "token.params"
-        job = bot("POST", f"/v1/jobs/{job['id']}/retry")
+    assert "only for a change.text" in bot("POST", "/v1/jobs", request, status=403)["error"]["message"]
     agent.assert_idle()
     agent.disconnect()
     (step,) = bot("POST", "/v1/dry-run", request)["agents"][0]["steps"]

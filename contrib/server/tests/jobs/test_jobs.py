@@ -113,12 +113,34 @@ def test_a_job_ends_when_its_token_is_revoked(api, fleet):
     second.assert_idle()
 
 
-def test_a_job_obeys_its_tokens_scope(api, fleet):
-    (agent,), start = fleet(1)
-    job = start(api.user(actions=["look"]))
-    assert _ended(api, job) == ("failed", ["failed"])
-    api.user(actions=["look"])("GET", f"/v1/jobs/{job['id']}", status=404)
+@pytest.mark.parametrize(
+    "scope",
+    [
+        {"actions": ["look"]},
+        {"read_only": True},
+        {"actions": ["look", "change"], "params": {"change": {"text": ["yes"]}}},
+    ],
+)
+def test_a_job_with_a_step_beyond_its_tokens_scope_is_refused_before_any_runs(api, fleet, scope):
+    look, change = {"action": "look"}, {"action": "change", "params": {"text": "no"}}
+    (agent,), start = fleet(1, steps=[look])
+    user = api.user(**scope)
+    for key, steps in (("steps.1", {"steps": [look, change]}), ("on_failure.0", {"on_failure": [change]})):
+        message = start(user, 403, **steps)["error"]["message"]
+        assert message.startswith(f"{key} would be denied on {agent.name}")
     agent.assert_idle()
+    assert user("GET", "/v1/jobs")["jobs"] == []
+    noted = api("GET", "/v1/audit", actor=user.name)["events"]
+    assert [(each["event"], each["details"]["action"]) for each in noted] == [("job.deny", "change")] * 2
+
+
+def test_a_scope_that_turns_on_what_an_agent_has_yet_to_say_is_applied_at_the_step(api):
+    plan = {"on": api.agent(connected=False).name, "steps": [{"action": "change"}]}
+    api.user(actions=["look"])("POST", "/v1/jobs", plan, status=403)
+    job = api.user(read_only=True)("POST", "/v1/jobs", plan, status=202)
+    assert _ended(api, job) == ("failed", ["failed"])
+    assert api("GET", "/v1/history", job=job["id"])["commands"][0]["status"] == "denied"
+    api.user(actions=["look"])("GET", f"/v1/jobs/{job['id']}", status=404)
 
 
 def test_a_selector_that_matches_nothing_or_misses_a_name_is_refused(api):

@@ -55,10 +55,9 @@ def test_a_scope_judges_the_params_as_they_are_filled_in(api, fleet):
         2, steps=[{"action": "change", "params": {"text": "{{ v }} {{ agent.name }}"}}]
     )
     user = api.user(actions=["change"], params={"change": {"text": [f"reload {inside.name}"]}})
-    job = start(user, vars={"v": "reload"})
+    assert outside.name in start(user, 403, vars={"v": "reload"})["error"]["message"]
+    start(user, vars={"v": "reload"}, on=inside.name)
     assert inside.serve()["params"] == {"text": f"reload {inside.name}"}
-    until(lambda: api("GET", f"/v1/jobs/{job['id']}")["finished_at"])
-    assert api("GET", "/v1/history", agent=outside.name)["commands"][0]["status"] == "denied"
 
 
 def test_a_retry_fills_in_the_labels_of_its_own_time_and_minds_no_stars(api):

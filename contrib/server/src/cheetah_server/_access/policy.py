@@ -70,6 +70,18 @@ def decide(
         return Decision("deny", "error", "the policy could not be evaluated; see the server's log")
 
 
+def is_beyond_scope(decision: Decision, caller: Caller, request: Work, actions: Mapping[str, Any]) -> bool:
+    """Whether the token's scope denied it, and would whatever an agent said of actions that are not in ``actions``."""
+    if decision.effect != "deny" or not decision.rule.startswith("token."):
+        return False
+    if all(name in actions for name in (request.action, *request.also)):
+        return True
+    if decision.rule == "token.actions":
+        return not any(pattern.startswith(("plugin:", "bridge:")) for pattern in caller.actions or ())
+    limits = (caller.params or {}).get(request.action)
+    return decision.rule == "token.params" and limits is not None and breach(limits, request) is not None
+
+
 def _any(patterns: Iterable[str], name: str) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 

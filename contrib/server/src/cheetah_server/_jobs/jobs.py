@@ -61,13 +61,14 @@ class Jobs:
         members = await self.agents.select(caller, "*" if only else request.on)
         if only and not (members := [agent for agent in members if agent["name"] in only]):
             raise Refused("agent_not_found", "none of the job's failed agents is still enrolled")
+        foreseen = 1
         if len(request.all_steps) > 1:  # A lone step is its agents' to refuse, since nothing else runs.
-            await check_steps(request, members, self.agents.descriptions)
+            foreseen = await check_steps(request, members, self.agents.descriptions)
         described = await descriptors_of(request, members, self.agents.descriptions)
         given, (plan, members) = request, draw_up(request, members, described)
         if given.vars:  # One may have made a secret of a param.
             await safe_from_claims(self.agents, plan.request)
-        request, holds = plan.request, await self._holds(caller, plan, members)
+        request, holds = plan.request, await self._holds(caller, plan, members, foreseen)
         shown = [
             masked_step(*each, held=bool(holds)) for each in zip(request.all_steps, described, strict=True)
         ]
@@ -114,8 +115,11 @@ class Jobs:
         self.signals.fire_here("job_due", job_id)
         return job_id
 
-    async def _holds(self, caller: Caller, plan: Plan, members: list[Row]) -> set[int]:
-        """Check all that the steps name. Returns for how long each approval rule that applies would hold them."""
+    async def _holds(self, caller: Caller, plan: Plan, members: list[Row], foreseen: int) -> set[int]:
+        """Check all that the steps name. Returns for how long each approval rule that applies would hold them.
+
+        What the agents now say of their actions is good for the first ``foreseen`` steps.
+        """
         holds = set()
         for number, step in enumerate(plan.request.all_steps):
             check_request_size(step)
@@ -129,7 +133,20 @@ class Jobs:
                 actions = (await self.agents.descriptions.of(agent))["actions"]
                 if (decision := policy.decide(self.config, caller, agent, work, actions)).effect == "hold":
                     holds.add(decision.hold_ms)
+                elif policy.is_beyond_scope(decision, caller, work, actions if number < foreseen else {}):
+                    raise await self._denial(caller, plan.request, number, agent, decision)
         return holds
+
+    async def _denial(
+        self, caller: Caller, request: JobRequest, number: int, agent: Row, decision: policy.Decision
+    ) -> Refused:
+        """It leaves no command in history, so the audit trail tells of the attempt."""
+        details = {"on": request.on, "action": request.all_steps[number].action, "rule": decision.rule}
+        await self.database.write(
+            audit.note, self.database.now(), caller.name, "job.deny", agent["name"], **details
+        )
+        why = f"would be denied on {agent['name']}, so nothing was started: {decision.reason}"
+        return Refused("forbidden", f"{request.key(number)} {why}")
 
     async def get(
         self, caller: Caller, job_id: str, *, since: int = 0, timeout_s: float = 0
