@@ -6,7 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.deployment import CHEETAH, cheetah
+from support.deployment import CHEETAH, cheetah, free_port
+
+from cheetah_core import Credential
 
 PLUGIN = """
 import socket, subprocess
@@ -45,6 +47,15 @@ async def open_plugin(settings):
         yield
         nursery.cancel_scope.cancel()
 """
+BROKEN_TRANSPORT = """
+from cheetah_core import Unreachable
+from cheetah_transport_websocket import _endpoint
+
+async def send(self, frame):
+    raise Unreachable("the way is shut")
+
+_endpoint._Connection.send = send
+"""
 
 
 def test_only_an_agent_that_would_start_again_leaves(deployment, tmp_path):
@@ -76,6 +87,10 @@ def test_only_an_agent_that_would_start_again_leaves(deployment, tmp_path):
     assert "plugin acme (acme 1) failed: PermissionError('********')" in refusal()
     module.write_text(PLUGIN)
 
+    module.write_text(PLUGIN + BROKEN_TRANSPORT)
+    assert "did not reach the server: the way is shut" in refusal()
+    module.write_text(PLUGIN)
+
     point(other := tmp_path / "other")
     assert "cheetah: No such file" in refusal()
     other.touch(0o755)
@@ -88,6 +103,20 @@ def test_only_an_agent_that_would_start_again_leaves(deployment, tmp_path):
 
     assert client.call("a", "careless").payload == {"seen": "", "size": len("open-sesame")}
     assert (client.call("a", "restart_agent").status, agent.wait()) == ("applied", 75)
+    assert sum("connected as" in line for line in agent.log) == 1
+
+
+def test_a_check_tries_each_address_and_credential_and_only_reports_a_server_that_is_away(deployment):
+    server = deployment.start_server()
+    agent = deployment.start_agent("a", config="enable = []")
+    agent.stop()
+    stored = Credential.load(file := agent.home / "agents/a/credential.json")
+    stored.save(file.with_suffix(".next"))
+    Credential(stored.url, "cha_replaced").save(file)
+    nowhere = ("agent", "--check", "--server", f"http://127.0.0.1:{free_port()}")
+    assert "\nserver     not reached: " in cheetah(agent.home, *nowhere).stdout
+    assert "\nserver     reached\n" in cheetah(agent.home, *nowhere, "--server", server.url).stdout
+    assert sum("agent a connected" in line for line in server.log) == 1
 
 
 @pytest.mark.parametrize(

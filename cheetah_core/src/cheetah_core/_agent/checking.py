@@ -1,25 +1,31 @@
-"""All of an agent's start that can be tried while that agent runs. It dials nobody, and opens no journal."""
+"""All of an agent's start that can be tried while that agent runs. It opens no journal, and gets no command."""
 
 import hashlib
 import logging
 from contextlib import AsyncExitStack, suppress
+from itertools import product
 from pathlib import Path
 from typing import BinaryIO
 
 import trio
 
+from .._api.providers import Endpoint
 from .._delivery.failover import open_failover
 from .._delivery.journal import check_journal
 from .._delivery.link import introduction
+from .._delivery.rotation import next_file
 from .._execution.core_actions import Runtime
 from .._execution.runtime import open_runtime
 from .._plugins.composition import InUse
 from .._plugins.config import AgentConfig
-from ..support import Credential, open_lock
+from ..protocol import Refused, Unreachable, frames, ungrouped
+from ..support import Credential, open_lock, printable
+from .enrolment import CREDENTIAL_FILE
 
 LOCK_FILE = "agent.lock"
 
 _FIRST_STEPS_S = 0.25  # For a plugin's task that fails as soon as it runs.
+_ANSWER_S = 20
 
 log = logging.getLogger("cheetah.agent")
 
@@ -46,8 +52,41 @@ def _is_open_in_agent(plugin: str, config: AgentConfig, state_dir: Path) -> bool
     return False
 
 
-async def try_start(config: AgentConfig, state_dir: Path, credential: Credential | None) -> Runtime:
-    """The runtime that it would have, closed again. Raises `CheetahError` if the agent would not start."""
+async def _dial(endpoint: Endpoint, trial: frames.Trial) -> None:
+    with trio.move_on_after(_ANSWER_S), ungrouped():
+        async with endpoint.connect() as connection:
+            await connection.send(trial.line())
+            while True:
+                for line in frames.lines(await connection.receive()):
+                    match frames.read(frames.parse(line), frames.TO_AGENT):
+                        case frames.Welcome():
+                            return
+                        case frames.Complaint(code=code, message=message):
+                            raise Refused(code, message)
+    raise Unreachable(f"no answer came within {_ANSWER_S} s")
+
+
+async def _why_unreached(runtime: Runtime, hello: frames.Hello, credentials: list[Credential]) -> str | None:
+    """None if any of its addresses takes any of the credentials."""
+    faults = []
+    for credential, url in product(credentials, runtime.config.servers or [credentials[0].url]):
+        async with open_failover(runtime.composition, credential, [url]) as endpoint:
+            try:
+                await _dial(endpoint, frames.Trial(**dict(hello)))
+            except (Refused, Unreachable) as error:
+                faults.append(printable(error.message))
+            else:
+                return None
+    return "; ".join(dict.fromkeys(faults))
+
+
+async def try_start(
+    config: AgentConfig, state_dir: Path, credential: Credential | None, *, dials: bool
+) -> tuple[Runtime, str | None]:
+    """The runtime that it would have, closed again, and why the server was not reached if it ``dials`` in vain.
+
+    Raises `CheetahError` if the agent would not start.
+    """
     check_journal(state_dir / "journal.db")
     left_out: set[str] = set()
     while True:
@@ -59,9 +98,14 @@ async def try_start(config: AgentConfig, state_dir: Path, credential: Credential
                 if credential:
                     failover = open_failover(runtime.composition, credential, config.servers)
                     await stack.enter_async_context(failover)
-                introduction(runtime, "0" * 32)
+                hello = introduction(runtime, "0" * 32)
                 await trio.sleep(_FIRST_STEPS_S)
-            return runtime
+                await stack.aclose()
+                if not (credential and dials):
+                    return runtime, None
+                # Halfway through a rotation, the server takes only the next one.
+                following = Credential.load(next_file(state_dir / CREDENTIAL_FILE))
+                return runtime, await _why_unreached(runtime, hello, [*filter(None, (credential, following))])
         except InUse as error:
             if not _is_open_in_agent(error.plugin, config, state_dir):
                 raise

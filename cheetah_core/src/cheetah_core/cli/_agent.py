@@ -21,6 +21,7 @@ from ..protocol import LEASE_ACTIONS, QUERIES, CheetahError, ConfigError, Refuse
 from ..support import Credential, home, log_to_stderr
 from ..support.processes import prepare_process
 from ._restart import check_launch, own_launch
+from ._starting import UNREACHED
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -107,7 +108,7 @@ async def run_until_signalled(agent: Agent) -> None:
 @click.option("--join", metavar="STRING", help="Enrol first, with a string from `cheetah token join`.")
 @click.option("--name", help="The agent's name.  [default: the one enrolled here, or the host's]")
 @policy_options
-@click.option("--check", is_flag=True, help="Try all of a start but connecting, report and exit.")
+@click.option("--check", is_flag=True, help="Try a start and the way to the server, report and exit.")
 @click.option(
     "--server",
     "servers",
@@ -161,10 +162,13 @@ async def _join(join: str, name: str | None, config: AgentConfig) -> None:
         log.warning("keeping this agent's enrolment, since --join gave no new one: %s", error)
 
 
-async def check_agent(config: AgentConfig, folder: Path) -> None:
-    """Report on the agent whose state is in ``folder``, or raise why it would not start."""
+async def check_agent(config: AgentConfig, folder: Path, *, dials: bool = True) -> None:
+    """Report on the agent whose state is in ``folder``, or raise why it would not start.
+
+    An agent starts without its server, so not reaching that is only reported. Restarts and upgrades go by the report.
+    """
     credential = Credential.load(folder / _enrolment.CREDENTIAL_FILE)
-    runtime = await try_start(config, folder, credential)
+    runtime, unreached = await try_start(config, folder, credential, dials=dials)
     composition = runtime.composition
     allowed = {
         action: any(runtime.denial(h) is None for h in handlers)
@@ -174,6 +178,11 @@ async def check_agent(config: AgentConfig, folder: Path) -> None:
     report = {
         "settings": [str(config.file or "defaults")],
         "agent": [f"{folder.name} at {credential.url}" if credential else "not enrolled"],
+        **(
+            {"server": [f"{UNREACHED}{unreached}" if unreached else "reached"]}
+            if credential and dials
+            else {}
+        ),
         "plugins": [owner.plugin.name for owner in composition.plugins],
         "allowed": [action for action in allowed if allowed[action]],
         "denied": [action for action in allowed if not allowed[action]],

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 CHECK_LIMIT_S = 120
+UNREACHED = "not reached: "
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ def why_not(status: int | None, output: bytes) -> str | None:
     if status is None:
         return f"its check did not finish within {CHECK_LIMIT_S} s"
     if status == 0:
+        if unreached := re.search(rf"^server +{UNREACHED}(.*)", text, re.MULTILINE):
+            return f"it did not reach the server: {unreached[1]}"
         if re.search(r"^agent +\S+ at ", text, re.MULTILINE):
             return None
         return "it is not enrolled" if "not enrolled" in text else "its check ended with no report"

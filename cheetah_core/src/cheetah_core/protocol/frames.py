@@ -70,6 +70,12 @@ class Hello(Frame):
     facts: Facts = Field(default={}, description="What it claims about its machine, for selectors.")
 
 
+class Trial(Hello):
+    """In place of `hello`, from a check. The server answers as it would that, changes nothing, and hangs up."""
+
+    type = "trial"
+
+
 class Attach(AboutCommand):
     """In place of `hello`: this connection is for one command's streams, and all that follows is binary."""
 
@@ -284,6 +290,7 @@ def _by_type(*frames: type[Frame]) -> Mapping[str, type[Frame]]:
 
 FROM_AGENT = _by_type(
     Hello,
+    Trial,
     Attach,
     Inventory,
     Waiting,

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import click
@@ -38,7 +39,7 @@ def up(listen: str | None, name: str | None, check: bool, **policy: Any) -> None
     config, server_config = load_config(**policy), load_server_config(listen=listen)
     state = home() / "up"
     if check:
-        trio.run(check_agent, config, state)
+        trio.run(partial(check_agent, config, state, dials=False))  # Its server would be its own.
         return
     log_to_stderr()
     with ExitStack() as stack:

@@ -1,10 +1,18 @@
 """What agents said of themselves when they last connected. A fleet has few distinct descriptions."""
 
+import hashlib
 from collections import OrderedDict
+
+from pydantic_core import to_json
 
 from .._store import Database, Row, agents
 
 _CACHED = 256
+
+
+def digest_of(body: Row) -> str:
+    """Every connection pays for this, and `encode` takes several times as long."""
+    return hashlib.sha256(to_json(body)).hexdigest()
 
 
 def indexed(body: Row | None) -> Row:
@@ -18,8 +26,8 @@ class Descriptions:
         self._database = database
         self._cache: OrderedDict[str, Row] = OrderedDict()
 
-    def __contains__(self, digest: str) -> bool:
-        return digest in self._cache
+    def cached(self, digest: str) -> Row | None:
+        return self._cache.get(digest)
 
     def remember(self, digest: str, body: Row | None) -> Row:
         if digest not in self._cache:

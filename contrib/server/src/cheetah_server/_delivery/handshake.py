@@ -1,17 +1,16 @@
 """How an agent's connection begins and ends: hello, one process per identity, and a new epoch."""
 
 import asyncio
-import hashlib
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cheetah_core.protocol import MAX_DEPTH, PROTOCOL, CheetahError, Refused, Unreachable, encode, frames
 
 from .. import _protocol1
 from .._access import policy
 from .._access.tokens import check_live
-from .._agents.descriptions import Descriptions
+from .._agents.descriptions import Descriptions, digest_of
 from .._cluster.identity import Identity
 from .._config import ServerConfig
 from .._store import Connection, Row, agents
@@ -21,6 +20,8 @@ from .wire import Closed, Socket
 
 _HELLO_S = 30
 _RETRY_S = 1
+_APART_S = 0.001
+_QUEUE_S = 5  # Well within what an agent waits for an answer, so that no turn goes to one that has left.
 _DESCRIPTION = ("actions", "capabilities", "version", "platform", "features")
 
 log = logging.getLogger("cheetah.server")
@@ -42,6 +43,10 @@ def _read_opening(line: bytes) -> frames.Hello | frames.Attach:
     return opening
 
 
+def _description(hello: frames.Hello) -> Row:
+    return {key: getattr(hello, key) for key in _DESCRIPTION}
+
+
 @dataclass(frozen=True)
 class Handshake:
     identity: Identity
@@ -49,6 +54,21 @@ class Handshake:
     descriptions: Descriptions
     parts: LinkParts
     serve_streams: Callable[[Row, str, Socket], Awaitable[None]]
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
+
+    async def admit(self, agent: Row) -> None:
+        """Await this before accepting an agent's socket. Raises `Unreachable` if too many are ahead of it.
+
+        Hellos are large. A fleet that dials at once is let in one by one, between the node's other work.
+        """
+        if agent["id"] in self.parts.connected.by_id:  # It comes for a command's streams.
+            return
+        try:
+            async with asyncio.timeout(_QUEUE_S):
+                await self._turn.acquire()
+        except TimeoutError:
+            raise Unreachable("the server is busy with other agents that are connecting") from None
+        asyncio.get_running_loop().call_later(_APART_S, self._turn.release)
 
     async def serve(self, agent: Row, socket: Socket) -> None:
         """Run an authenticated agent's connection to its end. The caller then closes the socket."""
@@ -58,7 +78,13 @@ class Handshake:
                 if isinstance(opening, frames.Attach):
                     await self.serve_streams(agent, opening.id, socket)
                     return
-                link = await self._greet(agent, opening, socket)
+                opening, digest = self._shared(opening)
+                if isinstance(opening, frames.Trial):
+                    welcome = frames.Welcome(name=agent["name"], heartbeat_ms=self.config.heartbeat)
+                    await socket.send(welcome.line())
+                    return
+                link = await self._greet(agent, opening, digest, socket)
+                del opening  # The connection may last for months.
             except CheetahError as error:
                 log.warning(
                     "agent %s is turned away: %s", agent["name"], error, extra={"agent": agent["name"]}
@@ -75,10 +101,17 @@ class Handshake:
         except (Closed, TimeoutError):
             pass
 
-    async def _greet(self, agent: Row, hello: frames.Hello, socket: Socket) -> AgentLink:
-        description = {key: getattr(hello, key) for key in _DESCRIPTION}
-        digest = hashlib.sha256(encode(description, max_depth=MAX_DEPTH)).hexdigest()
-        is_known, database, node = digest in self.descriptions, self.parts.database, self.identity
+    def _shared(self, hello: frames.Hello) -> tuple[frames.Hello, str]:
+        """The hello and its description's digest. Agents that are alike get one copy of their descriptors."""
+        digest = digest_of(description := _description(hello))
+        if known := self.descriptions.cached(digest):
+            return hello.model_copy(update={"actions": [*known["actions"].values()]}), digest
+        encode(description, max_depth=MAX_DEPTH)  # Which refuses what could not be stored.
+        return hello, digest
+
+    async def _greet(self, agent: Row, hello: frames.Hello, digest: str, socket: Socket) -> AgentLink:
+        description = _description(hello)
+        is_known, database, node = self.descriptions.cached(digest), self.parts.database, self.identity
         if not is_known:
             policy.warn_of_typos(self.config, [each["name"] for each in hello.actions])
 

@@ -90,6 +90,9 @@ class Gate:
         if path == "/v1/enroll":
             return await self._node.tokens.find(secret, "join")
         if path.startswith("/v1/agent/"):
-            return await self._node.agents.authenticate(secret)
+            agent = await self._node.agents.authenticate(secret)
+            if path == "/v1/agent/connect":
+                await self._node.handshake.admit(agent)
+            return agent
         caller = Caller.of(await self._node.tokens.find(secret, "caller"))
         return caller if path in ("/metrics", "/v1/whoami") else caller.require_more_than_metrics()

@@ -12,7 +12,12 @@ a = agents.c
 
 SUMMARY = [column for column in a if column.name not in ("hash", "targets")]
 
-_MARK_OFFLINE = agents.update().where(a.id == sa.bindparam("agent_id"), a.epoch == sa.bindparam("last_epoch"))
+# Each connection runs these, and building a statement takes longer than running it.
+_BY_HASH = sa.select(*SUMMARY).where(a.hash == sa.bindparam("hash"))
+_BY_ID = sa.select(*SUMMARY).where(a.id == sa.bindparam("agent_id"))
+_BY_ID_LOCKED = _BY_ID.with_for_update()
+_UPDATE = agents.update().where(a.id == sa.bindparam("agent_id"))
+_UPDATE_IN_EPOCH = _UPDATE.where(a.epoch == sa.bindparam("last_epoch"))
 
 
 def _enrolled(realm: str) -> sa.ColumnElement[bool]:
@@ -24,7 +29,7 @@ def _select(*, with_targets: bool = False) -> sa.Select[Any]:
 
 
 def by_hash(connection: sa.Connection, hashed: str) -> Row | None:
-    return one(connection.execute(_select().where(a.hash == hashed)))
+    return one(connection.execute(_BY_HASH, {"hash": hashed}))
 
 
 def by_name(
@@ -35,8 +40,7 @@ def by_name(
 
 
 def by_id(connection: sa.Connection, agent_id: str, *, lock: bool = False) -> Row | None:
-    query = _select().where(a.id == agent_id)
-    return one(connection.execute(query.with_for_update() if lock else query))
+    return one(connection.execute(_BY_ID_LOCKED if lock else _BY_ID, {"agent_id": agent_id}))
 
 
 def last_named(connection: sa.Connection, realm: str, name: str) -> Row | None:
@@ -50,7 +54,9 @@ def enrolled(connection: sa.Connection, realm: str, *, with_targets: bool) -> li
 
 
 def on_node(connection: sa.Connection, node_id: str) -> list[Row]:
-    return rows(connection.execute(_select().where(a.node == node_id)))
+    """What an operator can change of each."""
+    query = sa.select(a.id, a.name, a.labels, a.restored_at, a.rotation_due, a.rotated_at)
+    return rows(connection.execute(query.where(a.node == node_id)))
 
 
 def add(connection: sa.Connection, row: Row) -> None:
@@ -58,7 +64,7 @@ def add(connection: sa.Connection, row: Row) -> None:
 
 
 def update(connection: sa.Connection, agent_id: str, values: Row) -> None:
-    connection.execute(agents.update().where(a.id == agent_id).values(values))
+    connection.execute(_UPDATE, {"agent_id": agent_id, **values})
 
 
 def rename(connection: sa.Connection, agent: Row, name: str) -> None:
@@ -75,7 +81,7 @@ def end_rotation(connection: sa.Connection, agent_id: str, epoch: int, values: R
 
 
 def set_targets(connection: sa.Connection, agent_id: str, epoch: int, targets: Row) -> None:
-    connection.execute(agents.update().where(a.id == agent_id, a.epoch == epoch).values(targets=targets))
+    connection.execute(_UPDATE_IN_EPOCH, {"agent_id": agent_id, "last_epoch": epoch, "targets": targets})
 
 
 def mark_offline(connection: sa.Connection, leavers: list[tuple[str, int, int]]) -> list[None]:
@@ -84,7 +90,7 @@ def mark_offline(connection: sa.Connection, leavers: list[tuple[str, int, int]])
         {"agent_id": agent_id, "last_epoch": epoch, "node": None, "seen_at": now}
         for agent_id, epoch, now in leavers
     ]
-    connection.execute(_MARK_OFFLINE, changes)
+    connection.execute(_UPDATE_IN_EPOCH, changes)
     return [None] * len(leavers)
 
 

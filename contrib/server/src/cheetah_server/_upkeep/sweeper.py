@@ -33,10 +33,12 @@ class Sweeper:
     connected: Connected[AgentLink]
     _healthy_since: float = field(init=False)
     _access_version: bytes | None = b""
+    _recheck_due: bool = False
+    _rechecking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def serve(self) -> None:
         self.signals.handlers["agent"] = self._wake
-        self.signals.handlers["access"] = lambda _: self.tasks.spawn(self._recheck_agents())
+        self.signals.handlers["access"] = lambda _: self._recheck_soon()
         failing, self._healthy_since = False, time.monotonic()
         while True:
             try:
@@ -98,6 +100,18 @@ class Sweeper:
         for status, count in commands.count_open(connection).items():
             self.metrics.unsettled.labels(status).set(count)
         return signals
+
+    def _recheck_soon(self) -> None:
+        """A recheck reads the whole fleet, so all the changes that are made during one share the next."""
+
+        async def in_turn() -> None:
+            async with self._rechecking:
+                self._recheck_due = False
+                await self._recheck_agents()
+
+        if not self._recheck_due:
+            self._recheck_due = True
+            self.tasks.spawn(in_turn())
 
     async def _recheck_agents(self) -> None:
         """Apply revocations, names, labels and rotations to the connections that this node holds."""
