@@ -15,7 +15,7 @@ SUBJECTS = (
     *("fleet", "job", "soak", "large_file", "history", "dashboard"),
     *("command_line", "nodes", "streams", "events"),
 )
-ON_REQUEST = ("streams_large",)  # They need much time or disk.
+ON_REQUEST = ("streams_large", "soak_large", "history_large", "fleet_large")  # They need much time or disk.
 
 
 def run_apart(name, options):

@@ -94,11 +94,12 @@ def _fill(database, models, count, start_ms):
     is_sqlite, names = isinstance(database, sqlite3.Connection), list(models[0])
     if is_sqlite:
         database.executescript(
-            "PRAGMA cache_size = -500000; PRAGMA synchronous = OFF; DROP TRIGGER command_arrives"
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000; "
+            "PRAGMA temp_store = MEMORY; DROP TRIGGER command_arrives"
         )
         indexes = "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND name LIKE 'commands%'"
     else:
-        database.execute("DROP TRIGGER command_arrives ON commands")
+        database.execute("DROP TRIGGER command_arrives ON commands; SET maintenance_work_mem = '1GB'")
         indexes = "SELECT indexname, indexdef FROM pg_indexes WHERE indexname ~ '^commands_(?!pkey|id_key)'"
     indexes = database.execute(indexes).fetchall()
     for name, _ in indexes:
@@ -119,8 +120,8 @@ def _fill(database, models, count, start_ms):
     )
     for _, definition in indexes:
         database.execute(definition)
-    if not is_sqlite:
-        database.execute("VACUUM ANALYZE")  # As the database would by itself, in 90 days.
+    # PostgreSQL would have vacuumed by itself, in 90 days.
+    database.execute("PRAGMA journal_mode = WAL" if is_sqlite else "VACUUM ANALYZE")
 
 
 def _cases(count, start_ms):
@@ -205,8 +206,8 @@ async def _trials(stack, folder, postgres, models, count):
     return trials
 
 
-async def run(options, folder):
-    many, few, rounds = (30_000, 10_000, 1) if options.quick else (1_000_000, 10_000, 4)
+async def run(options, folder, *, many=1_000_000):
+    many, few, rounds = (30_000, 10_000, 1) if options.quick else (many, 10_000, 4)
     models = await _real_rows(folder)
     for database in ("SQLite", "PostgreSQL"):
         async with AsyncExitStack() as stack:

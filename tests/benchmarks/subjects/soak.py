@@ -6,8 +6,9 @@ to mean within 20% for latency and 10% for memory.
 """
 
 import asyncio
+import sys
 
-from ..measure import resident
+from ..measure import MIB, resident
 from ..report import Goal, Row
 from ..rig import open_rig
 
@@ -26,15 +27,17 @@ async def _stretch(rig, count):
     return latencies
 
 
-async def run(options, folder):
-    count = 200 if options.quick else 10_000
+async def run(options, folder, *, count=10_000):
+    count = 200 if options.quick else count
     async with open_rig(folder, "--allow", "exec") as rig:
         await _stretch(rig, 200)
-        first = await _stretch(rig, count)
-        early = {name: resident(pid) for name, pid in rig.pids.items()}
-        for _ in range(STRETCHES - 1):
+        for stretch in range(1, STRETCHES + 1):
             last = await _stretch(rig, count)
-        late = {name: resident(pid) for name, pid in rig.pids.items()}
+            late = {name: resident(pid) for name, pid in rig.pids.items()}
+            if stretch == 1:
+                first, early = last, late
+            sizes = ", ".join(f"{name} {size / MIB:.1f} MiB" for name, size in late.items())
+            print(f"after {stretch * count:,} commands: {sizes}", file=sys.stderr)
     work, baseline = f"{count * STRETCHES:,} commands", f"the first {count:,}"
     yield Row(f"{work}, latency of the last {count:,}", "ms", last, baseline, first, Goal("at most", 1.2))
     for name, size in late.items():
