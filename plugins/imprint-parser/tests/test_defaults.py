@@ -199,6 +199,62 @@ def test_a_header_over_a_unit_names_its_column(value):
     ]
 
 
+def weights(
+    run, head, second, below="<tr><td>Box<td>1<td>2<tr><td>Bag<td>n/a<td>4", names=("Item", "A", "B")
+):
+    rule = {"table": "table", "fields": {name: {"column": name} for name in names}}
+    result = run({"rows": rule}, f"<table>{head}<tr>{second}{below}</table>")
+    warnings = [each["code"] for each in result["details"]["warnings"] if each["path"] == "/rows"]
+    return [list(row.values()) for row in result["data"]["rows"]], warnings
+
+
+HEADS = ["<tr><th>Item<th>A<th>B", "<thead><tr><th>Item<th>A<th>B</thead>", "<tr><td>Item<td>A<td>B"]
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_row_of_units_is_a_header(run, head):
+    for units in [
+        *(
+            "<td><td>kg<td>kg",
+            "<td><td>(mm)<td>[°C]",
+            "<td>Unit<td>km/h<td>%",
+            "<th>Units:<td>m<sup>2</sup><td>",
+        ),
+        *(
+            "<td>-<td>EUR<td>$ million",
+            "<td><td>in years<td>per 1,000",
+            "<td><td>µg/m³<td>V",
+            "<td><td>(V)<td>-",
+        ),
+    ]:
+        assert weights(run, head, units) == ([["Box", "1", "2"], ["Bag", "n/a", "4"]], []), units
+    assert weights(run, head, "<td><td>kg<td>cm", names=("A / kg", "cm"))[0][0] == ["1", "2"]
+
+
+def test_units_need_no_column_of_names_and_may_stand_beside_a_tall_header(run):
+    assert weights(run, "<tr><th>A<th>B", "<td>kg<td>m", "<tr><td>1<td>2", "AB") == ([["1", "2"]], [])
+    assert weights(run, "<tr><th rowspan=2>Item<th>A<th>B", "<td>kg<td>m")[0][0] == ["Box", "1", "2"]
+
+
+@pytest.mark.parametrize("second", ["<td><td>bales<td>crates", "<td>Tin<td>kg<td>m", "<td><td>T<td>M"])
+def test_a_row_that_may_be_units_stays_data_with_a_warning(run, second):
+    rows, warnings = weights(run, HEADS[0], second)
+    assert (len(rows), warnings) == (3, ["ambiguous_header"])
+
+
+def test_a_first_row_of_data_is_not_taken_for_units(run):
+    for second in [
+        "<td>Tin<td>free<td>sold out",
+        "<td><td>n/a<td>-",
+        "<td><td>3 kg<td>4 m",
+        "<td>Tin<td>5<td>kg",
+    ]:
+        rows, warnings = weights(run, HEADS[0], second)
+        assert (len(rows), warnings) == (3, []), second
+    assert weights(run, "<tr><th>A", "<td>kg", "<tr><td>m2<tr><td>m3", "A") == ([["kg"], ["m2"], ["m3"]], [])
+    assert weights(run, "<tr><th>A", "<td>EUR", "", "A") == ([["EUR"]], [])
+
+
 CARD = """<x-card id=c><template shadowrootmode=open><style>p {}</style>Now <h2><slot name=t>none</slot></h2>
 <dl><dt>Size<dd><slot></slot></dl><x-tag><template shadowrootmode=open><b>$5</b></template></x-tag>
 <template><b>inert</b></template></template>L<i slot=t>Kettle</i><u slot=gone>unseen</u></x-card><b>light</b>"""

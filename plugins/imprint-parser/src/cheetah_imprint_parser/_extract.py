@@ -112,7 +112,7 @@ class _Run:
         if isinstance(rule, FirstOf):
             return self._first_of(rule, scope, path)
         if rule.type == "price" and rule.source == "css" and not rule.many and isinstance(scope, LexborNode):
-            return self._current_price(rule, self._nodes(rule, scope), path)
+            return self._current_price(rule, self._nodes(rule, scope, path), path)
         values = self._values(rule, self._candidates(rule, scope, path), path)
         if rule.many:
             return list(values) or _MISSING
@@ -157,9 +157,9 @@ class _Run:
         elif rule.in_json or not isinstance(scope, LexborNode):
             values = [scope]
         elif rule.source == "json":
-            values, all_read = json_in(list(self._found(rule, scope)))
+            values, all_read = json_in(list(self._found(rule, scope, path)))
         else:
-            return self._nodes(rule, scope)
+            return self._nodes(rule, scope, path)
         if not all_read:
             self.warnings["bad_json", path] = None
         found: Iterable[object] = values
@@ -170,18 +170,21 @@ class _Run:
             return found
         return (each for each in found if any(self._holds(rule, leaf) for leaf in leaves(each)))
 
-    def _nodes(self, rule: Rule, scope: LexborNode) -> Iterable[LexborNode]:
-        nodes = self._found(rule, scope)
+    def _nodes(self, rule: Rule, scope: LexborNode, path: str) -> Iterable[LexborNode]:
+        nodes = self._found(rule, scope, path)
         if rule.contains is not None:
             nodes = (node for node in nodes if self._holds(rule, node))
         for step in rule.steps:
             nodes = self.page.move(list(nodes), step)
         return nodes
 
-    def _found(self, rule: Rule, scope: LexborNode) -> Iterable[LexborNode]:
+    def _found(self, rule: Rule, scope: LexborNode, path: str) -> Iterable[LexborNode]:
         if rule.selector is not None:
             if rule.source == "table":
-                return self.page.table_rows(scope, rule.selector, rule.header)
+                rows, is_unsure = self.page.table_rows(scope, rule.selector, rule.header)
+                if is_unsure:
+                    self.warnings["ambiguous_header", path] = None
+                return rows
             return self.page.select(scope, rule.selector)
         if rule.source == "label":
             return self.page.labelled(scope, rule.name)

@@ -77,11 +77,14 @@ class Page:
             self._text_indexes[scope.mem_id] = index_text(scope)
         return self._in_order(labelled_values(scope, self._text_indexes[scope.mem_id], self.flat, key))
 
-    def table_rows(self, scope: LexborNode, selector: Selector, has_header: bool) -> list[LexborNode]:
+    def table_rows(
+        self, scope: LexborNode, selector: Selector, has_header: bool
+    ) -> tuple[list[LexborNode], bool]:
+        """The rows of data, and whether the first may be a header after all."""
         table = next((node for node in self.select(scope, selector) if node.tag == "table"), None)
-        rows = [] if table is None else data_rows(table, self.flat, has_header)
+        rows, is_unsure = ([], False) if table is None else data_rows(table, self.flat, has_header)
         self._rows.update((row.node.mem_id, row) for row in rows)
-        return [row.node for row in rows]
+        return [row.node for row in rows], is_unsure
 
     def column(self, row: LexborNode, column: str | int) -> list[LexborNode]:
         """`row` must have come from `table_rows`."""

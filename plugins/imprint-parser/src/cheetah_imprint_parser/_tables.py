@@ -9,8 +9,10 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from ._text import FlatTree, label_key, text_of
+from ._units import judge_units
 
 _MAX_COLSPAN = 1000
+_SAMPLED_ROWS = 10
 # Nine digits are already more than any table has rows, so the rest need not be read.
 _POSITIVE_INTEGER = re.compile(r"\s*0*([1-9][0-9]{0,8}+)[0-9]*\s*")
 _FIGURE = re.compile(r"\W*+[0-9][\W0-9]*+")
@@ -76,7 +78,8 @@ class Row(NamedTuple):
         return [cell.node for cell in self.cells if position in cell.columns][:1]
 
 
-def data_rows(table: LexborNode, flat: FlatTree, has_header: bool) -> list[Row]:
+def data_rows(table: LexborNode, flat: FlatTree, has_header: bool) -> tuple[list[Row], bool]:
+    """The rows, and whether the first may be a header after all."""
     headers = _Headers()
     # The parser puts every row in a row group, adding `tbody` where the page has none.
     head = [row for group in table.iter() if group.tag == "thead" for row in _lay_out(group, headers)]
@@ -84,8 +87,22 @@ def data_rows(table: LexborNode, flat: FlatTree, has_header: bool) -> list[Row]:
     if not head:
         count = _count_header_rows(body, flat)
         head, body = body[:count], body[count:]
+    first = _judge_first(head[-1], body, flat) if head and len(body) > 1 else "data"
+    if first == "units":
+        head, body = [*head, body[0]], body[1:]
     headers.read(head, flat)
-    return body if has_header else head + body
+    return (body, first == "unsure") if has_header else (head + body, False)
+
+
+def _judge_first(header: Row, body: list[Row], flat: FlatTree) -> str:
+    inherited = {cell.node.mem_id for cell in header.cells}
+    own = [cell for cell in body[0].cells if cell.node.mem_id not in inherited]
+    if _has_figure(own, flat):  # As in most tables, so the rows below need not be read.
+        return "data"
+    starts = [cell.columns.start for cell in own]
+    rows = [_texts_at(starts, row, flat) for row in body[1 : 1 + _SAMPLED_ROWS]]
+    below = [[row.get(start, "") for row in rows] for start in starts]
+    return judge_units([text_of(cell.node, flat) for cell in own], below)
 
 
 def _count_header_rows(rows: list[Row], flat: FlatTree) -> int:
