@@ -116,6 +116,63 @@ def test_no_selector_tells_a_right_guess_at_a_secret_from_a_wrong_one(show):
     )
 
 
+COPIES = """<input id=f type=password><a href=/open title=hunt>Huntsman</a><p id=p></p><button id=b></button>
+    <input id=i><div id=host><template shadowrootmode=open><b></b></template></div><script>f.oninput = () => {
+    const copy = `Hello ${f.value} there`; p.innerText = p.dataset.copy = b.ariaLabel = i.placeholder = copy;
+    p.dataset.testid = host.shadowRoot.firstChild.title = copy; i.setAttribute("value", copy);
+    p.setAttribute("href", `/to/${encodeURIComponent(f.value)}/end`); f.value = "x" }</script>"""
+
+
+def test_no_selector_spells_out_a_copy_of_a_secret(show):
+    page = show(COPIES)
+    page.do("type", selector="#f", text='hunter"2')
+
+    def count(selector):
+        return page.do("query_selector_all", selector=selector)["count"]
+
+    for form in [
+        "[data-copy*=GUESS]",
+        "[data-copy^='Hello GUESS']",
+        r"body:has([*|\64 ata-COPY*='GUESS' i])",
+        "p:not([href^='/to/GUESS'])",
+        "[value*=GUESS]",
+        "div >>> [title*=GUESS]",
+        "text=GUESS",
+        "p >> has-text=Hello GUESS",
+        "role=button[name=GUESS]",
+        "label=GUESS",
+        "placeholder=GUESS",
+        "testid=GUESS",
+    ]:
+        assert count(form.replace("GUESS", "hunte")) == count(form.replace("GUESS", "hunta")), form
+    kept = ["[title^=hunt]", "text=hunt", "[href$='/end']", "[data-copy^=Hello]", "text=there"]
+    whole = ["""[data-copy*='hunter"2']""", 'text=Hello hunter"2']
+    assert [count(selector) for selector in kept + whole] == [1] * len(kept + whole)
+    right, wrong = (
+        page.run("get_text", selector=f"text={each}", timeout_ms=0) for each in ("o hunter", "o huntaz")
+    )
+    assert right.error.details == wrong.error.details
+
+
+@pytest.mark.drivers("launched")
+def test_nor_one_that_comes_back_in_the_next_page(show, site):
+    page = show(f"<form action={site.serve('<p title=hunter2>')}><input type=password></form>")
+    page.do("type", selector="input", text="hunter2\n", keys=True)
+    counts = [page.do("query_selector_all", selector=each)["count"] for each in ("[title]", "[title^=h]")]
+    assert counts == [1, 0]
+
+
+@pytest.mark.drivers("cooperative")
+def test_a_cooperative_page_is_not_told_what_was_typed_into_the_one_before(show, site):
+    listener = """<p>Next</p><script>const parse = JSON.parse; JSON.parse = (text) => {
+        document.title += /hunter/.test(text) ? "!" : "."; return parse(text) }</script>"""
+    page = show(f"<input type=password><a href={site.serve(listener)}>On</a>")
+    page.do("type", selector="input", text="hunter2")
+    page.do("click", selector="a")
+    page.do("get_text", selector="text=Next")
+    assert set(page.do("get_page_info")["title"]) == {"."}
+
+
 def test_no_beginning_of_a_secret_is_left_where_a_text_is_cut(browser, site):
     html = """<p id=p role=button></p><input id=copy><p id=long></p><input id=f type=password><script>
         f.oninput = () => { p.innerText = copy.value = "x".repeat(190) + f.value;

@@ -36,7 +36,10 @@ class Document(Protocol):
     """Whatever document a page or one of its frames now shows."""
 
     async def call(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Give ``request`` to the script's ``handle``, once. The reply's strings are valid Unicode."""
+        """Give ``request`` to the script's ``handle``, once. The reply's strings are valid Unicode.
+
+        Of its ``secrets``, a script that the page can overhear gets only those that were typed into that document.
+        """
 
     async def enter(self) -> "Document":
         """The content of the script's ``chosenFrame()``."""

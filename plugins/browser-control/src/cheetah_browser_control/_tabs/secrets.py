@@ -14,6 +14,7 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\xa0": "&nb
 _MAX_BEGINNING = 64
 # The page script cuts a text before it can be masked: to one of these lengths, or else with an ellipsis.
 _CUT_CHARS = (200, 1000, 5000)
+_PIECE_CHARS = 256  # A browser may refuse to compile a much longer sequence.
 
 
 def _spellings(character: str) -> str:
@@ -34,6 +35,12 @@ def _pattern(text: str) -> str:
     if text.isdecimal():  # A page may group the digits. Part of a longer number is another number.
         return rf"(?<!\d){'[ -]?'.join(text)}(?!\d)"
     return "".join(map(_spellings, text))
+
+
+def _in_pieces(text: str) -> str:
+    """A pattern for any piece of ``text``, which JavaScript reads as Python does."""
+    pieces = (text[at : at + _PIECE_CHARS] for at in range(0, min(len(text), _MAX_SPELT_CHARS), _PIECE_CHARS))
+    return "|".join(_pattern(piece) for piece in pieces if len(piece) >= _MIN_CHARS)
 
 
 def _beginnings(text: str) -> str:
@@ -60,13 +67,20 @@ class Secrets:
         self._kept = kept
         self._texts: dict[str, bool] = {}
         self._pattern: re.Pattern[str] | None = None
+        self._for_page: dict[str, str] | None = None
 
     def add(self, text: str, *, by_keys: bool = False) -> None:
         """A page has seen each beginning of a text that was typed ``by_keys``, so those are hidden too."""
         if len(text := text.strip()) >= _MIN_CHARS:
             self._texts[text] = self._texts.pop(text, False) or by_keys
             self._texts = dict(list(self._texts.items())[-self._kept :])
-            self._pattern = None
+            self._pattern = self._for_page = None
+
+    def for_page(self) -> dict[str, str]:
+        """The pattern by which the page script keeps each from selectors, longest text first."""
+        if self._for_page is None:
+            self._for_page = {text: _in_pieces(text) for text in sorted(self._texts, key=len, reverse=True)}
+        return self._for_page
 
     def whole(self) -> "Secrets":
         """A copy that hides no mere beginning."""

@@ -290,6 +290,7 @@ class Tab(Listener):
             "operation": operation,
             "params": params,
             "banner": self._windows.banner(self.page) if top else None,
+            "secrets": [*self.secrets.for_page().items()],
         }
         free = (
             [_BLANK, _ERROR_PAGE] if operation in _ON_ANY_PAGE and (top or operation == "tick") else [_BLANK]

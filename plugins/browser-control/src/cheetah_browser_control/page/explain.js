@@ -4,6 +4,7 @@ import { cut, drawnParent, lineage, oneLine } from "./base.js";
 import { countReferences, referenceTo } from "./controls.js";
 import { SAID_BY, advance, drawnIn, findAll, fits, isPlain, knownAs, narrowed, outermost, withRole } from "./find.js";
 import { WIDGETS, roleOf } from "./roles.js";
+import { veiled } from "./secret.js";
 import { parseSelector } from "./selector.js";
 import { pieceShows, piecesIn, visibleText } from "./text.js";
 import { isVisible } from "./visible.js";
@@ -41,7 +42,7 @@ function offersIn(scope, { kind, role, wanted }) {
 function nearest(scopes, step) {
   const wanted = pairsOf(step.wanted?.text ?? "");
   const ranked = outermost(scopes).flatMap((scope) => offersIn(scope, step)).map((offer) => {
-    const pairs = pairsOf(offer.text);
+    const pairs = pairsOf(veiled(offer.text, ""));
     return { ...offer, likeness: (2 * [...pairs].filter((pair) => wanted.has(pair)).length) / (pairs.size + wanted.size) };
   });
   ranked.sort((one, other) => other.likeness - one.likeness);

@@ -5,6 +5,7 @@ import { Fault, drawnParent, is, lineage, rootOf, shadowRoots, transformed, walk
 import { dereference, isClickable } from "./controls.js";
 import { NAMED_BY_CONTENT, labelsFor, nameOf, placeholderOf } from "./names.js";
 import { WIDGETS, candidatesFor, checkedOf, expandedOf, levelOf, roleOf } from "./roles.js";
+import { veiled } from "./secret.js";
 import { isReference, parseSelector } from "./selector.js";
 import { holdersOf, visibleText } from "./text.js";
 import { isDisabled, isVisible } from "./visible.js";
@@ -52,7 +53,7 @@ export function drawnIn(scope, css) {
 
 /** A style sheet may put a text in capitals, and either way of writing it counts. @param {string} text @param {Wanted} wanted @param {Element} element */
 export function fits(text, wanted, element) {
-  if (!wanted.exact) return text.toLowerCase().includes(wanted.text.toLowerCase());
+  if (!wanted.exact) return veiled(text, wanted.text).toLowerCase().includes(wanted.text.toLowerCase());
   if (text === wanted.text) return true;
   if (text.toLowerCase() !== wanted.text.toLowerCase()) return false;
   return [element, ...element.querySelectorAll("*")].some((each) => transformed(text, getComputedStyle(each)) === wanted.text);
@@ -65,9 +66,9 @@ export function knownAs(element, styled = true) {
 }
 
 /** By its name as it is drawn, or as it is written. @param {Element} element @param {Wanted} wanted */
-function isCalled(element, { text, exact }) {
-  const name = knownAs(element);
-  if (!exact) return name.toLowerCase().includes(text.toLowerCase());
+function isCalled(element, wanted) {
+  const [name, { text, exact }] = [knownAs(element), wanted];
+  if (!exact) return fits(name, wanted, element);
   return name === text || (name.toUpperCase() === text.toUpperCase() && knownAs(element, false) === text);
 }
 

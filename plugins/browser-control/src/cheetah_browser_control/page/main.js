@@ -7,6 +7,7 @@ import { findVisible } from "./find.js";
 import { pointing } from "./point.js";
 import { reading } from "./read.js";
 import { scrolling } from "./scroll.js";
+import { knowSecrets } from "./secret.js";
 import { outlining } from "./snapshot.js";
 import { uploading } from "./upload.js";
 
@@ -65,12 +66,13 @@ export function chosenFrame() {
 
 /**
  * Run one operation. The reply has `value`, `error`, or the `site` that is not among `sites`.
- * @param {{operation: string, params: object, sites: string[], banner: string | null}} request
+ * @param {{operation: string, params: object, sites: string[], banner: string | null, secrets?: [string, string][]}} request
  */
-export async function handle({ operation, params, sites, banner }) {
+export async function handle({ operation, params, sites, banner, secrets = [] }) {
   if (!sites.includes(site())) return { site: site() };
   try {
     showBanner(banner);
+    knowSecrets(secrets);
     return { value: await operations[operation](params) };
   } catch (error) {
     if (error instanceof Fault) return { error: { code: error.code, message: error.message } };

@@ -1,4 +1,5 @@
 // Which fields hold a password, a one-time code or a card number. One that ever did always does.
+// No selector is compared with what they hold, or with a copy of what was typed into them: it could be guessed piece by piece.
 
 import { allRoots, focused, is, labelsOf } from "./base.js";
 
@@ -47,8 +48,24 @@ export function isSecret(element) {
   return secretFields.has(element);
 }
 
-// Where a comparison of the `value` attribute begins, as the browser writes one.
-const VALUE_COMPARED = /(?=\[(?:\*?\|)?value[~|^$*]?=")/gi;
+/** Finds what the agent has typed in secret. @type {RegExp | null} */
+let copies = null;
+
+/** @param {[string, string][]} secrets Each text, with a pattern of its spellings. */
+export function knowSecrets(secrets) {
+  copies = secrets.length ? new RegExp(secrets.map(([, pattern]) => pattern).join("|"), "g") : null;
+}
+
+/**
+ * A text to compare with `asked`. A secret in it becomes a character that no CSS can hold, unless `asked` has all of it.
+ * @param {string} text @param {string} asked
+ */
+export function veiled(text, asked) {
+  return copies ? text.replace(copies, (copy) => (asked.toLowerCase().includes(copy.toLowerCase()) ? copy : "\0")) : text;
+}
+
+// Where a comparison of an attribute begins, as the browser writes one. It gives the name, and the rest.
+const COMPARED = /(?=\[((?:\\.|[^\\[\]"=])+?)([~|^$*]?="(?:\\.|[^"\\])*"(?: [is])?)\])/gs;
 
 /** CSS as the browser writes it: with no comment, needless escape or open bracket. @param {string} css */
 function respelt(css) {
@@ -69,12 +86,30 @@ function likenessOf(field) {
   return [CSS.escape(field.localName), `:nth-child(${place})`, ...attributes].filter((part) => is(field, part)).join("");
 }
 
-/** The CSS, with each comparison of `value` false for a secret field. It could be guessed piece by piece otherwise. @param {string} css */
+/** CSS that rules out each value of which a comparison is true only by a secret in it. @param {ParentNode[]} roots @param {string} name @param {string} test */
+function withoutCopies(roots, name, test) {
+  const matched = roots.flatMap((root) => [...root.querySelectorAll(`[${name}${test}]`)]);
+  const { getAttribute, getAttributeNames } = Element.prototype;
+  const values = new Set(matched.flatMap((each) => getAttributeNames.call(each).map((key) => getAttribute.call(each, key) ?? "")));
+  const [probe, asked] = [document.createElement("b"), test.replace(/\\(.)/gs, "$1")];
+  const misleads = (/** @type {string} */ value) => {
+    const shown = veiled(value, asked);
+    if (shown === value) return false;
+    probe.setAttribute("probe", shown);
+    return !is(probe, `[probe${test}]`);
+  };
+  return [...values].filter(misleads).map((value) => `:not([${name}=${CSS.escape(value)}])`).join("");
+}
+
+/** The CSS, with no comparison true of a secret field's `value`, or by part of a secret in any attribute. @param {string} css */
 export function blindToSecrets(css) {
-  if (!css.includes("[") || !/value|\\/i.test(css)) return css;
-  const filled = allRoots().flatMap((root) => [...root.querySelectorAll("[value]:not([value=''])")]);
-  const guard = filled.filter(isSecret).map((field) => `:not(${likenessOf(field)})`).join("");
-  return guard ? respelt(css).replace(VALUE_COMPARED, () => guard) : css;
+  const ofValue = /value|\\/i.test(css);
+  if (!css.includes("[") || !(copies || ofValue)) return css;
+  const roots = allRoots();
+  const filled = ofValue ? roots.flatMap((root) => [...root.querySelectorAll("[value]:not([value=''])")]) : [];
+  const withoutFields = filled.filter(isSecret).map((field) => `:not(${likenessOf(field)})`).join("");
+  if (!copies && !withoutFields) return css;
+  return respelt(css).replace(COMPARED, (_, name, test) => (/^(\*?\|)?value$/i.test(name) ? withoutFields : "") + (copies ? withoutCopies(roots, name, test) : ""));
 }
 
 /** @param {Element} field @param {boolean} secret */

@@ -1,7 +1,7 @@
 // The text that a person sees, and the elements that hold a piece of it.
 
 import { drawnParent, is, lineage, oneLine, remembered, rootOf, shadowRoots, walk } from "./base.js";
-import { isSecret } from "./secret.js";
+import { isSecret, veiled } from "./secret.js";
 import { isDrawn, rangeOf } from "./visible.js";
 
 /** A text node, or a button whose text is its value. @typedef {Text | HTMLInputElement} Piece */
@@ -69,7 +69,7 @@ export function holderOf(piece) {
 export function holdersOf(scope, wanted) {
   const needle = wanted.toLowerCase();
   const pieces = piecesIn(scope);
-  const words = pieces.map((piece) => wordsOf(piece).toLowerCase());
+  const words = pieces.map((piece) => veiled(wordsOf(piece), wanted).toLowerCase());
   /** @type {Set<Element>} */
   const holders = new Set();
 

@@ -125,6 +125,9 @@ class CooperativePage:
         self._socket: ServerConnection | None = None
         self._revision = 1
         self._banner: str | None = None
+        self._typed: list[
+            str
+        ] = []  # The last text that this document was given, and earlier ones that are secret.
         self._serving = trio.CancelScope()
         self._numbers = itertools.count(1)
         self._replies: dict[int, _Reply | None] = {}
@@ -134,7 +137,7 @@ class CooperativePage:
     async def serve(self, socket: ServerConnection, revision: int) -> None:
         """Talk to one document, then wait for the next. If none comes, the page ends."""
         self._serving.cancel()
-        self._socket = None
+        self._socket, self._typed = None, []
         with trio.CancelScope() as self._serving:
             try:
                 await send(socket, {"type": "welcome", "resume": self.key})
@@ -209,7 +212,12 @@ class CooperativePage:
                 "do this with its site's old copy of the script; save `cheetah browser script` again"
             )
         self._banner = request["banner"]
-        asked = {**request, "sites": [str(self.origin)]}  # The others are none of its business.
+        # Other sites, and what other documents were told in secret, are none of its business.
+        known = [pair for pair in request.get("secrets", ()) if any(pair[0] in text for text in self._typed)]
+        if "text" in request["params"]:
+            kept = [text for text in self._typed if any(secret in text for secret, _ in known)]
+            self._typed = [*{*kept, request["params"]["text"]}]
+        asked = {**request, "sites": [str(self.origin)], "secrets": known}
         self._replies[number] = None
         try:
             with suppress(ConnectionClosed):
