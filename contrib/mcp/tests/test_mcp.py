@@ -388,13 +388,22 @@ class Reaching:
         async def reach(ctx: ActionContext, params: Place):
             return {"also": ctx.command.also}
 
-        return [reach]
+        @action(summary="Has the effect that it is told to.", traits={"may_also": ["ping", "get_state"]})
+        async def stray(ctx: ActionContext, params: Place):
+            ctx.state.check_action(params.city, ctx.command)
+            return {}
+
+        return [reach, stray]
+
+    @asynccontextmanager
+    async def open_plugin(self, settings, host):
+        yield host
 
 
-async def test_a_further_effect_can_be_named_if_it_is_allowed(home):
+async def test_a_further_effect_has_to_be_allowed_whether_or_not_it_is_named(home):
     with open_embedded(plugins=[Reaching()], enable=[]) as login:
         async with assistant(
-            home, "--allow", "reach,ping", "--url", login.url, "--token", login.token
+            home, "--allow", "reach,stray,ping", "--url", login.url, "--token", login.token
         ) as client:
             assert (await tools_of(client))["reach"].input_schema["properties"]["also"]["items"] == {
                 "enum": ["ping"]
@@ -405,6 +414,9 @@ async def test_a_further_effect_can_be_named_if_it_is_allowed(home):
                 assert (await reach(also=["ping", name]))["error"]["code"] == "not_offered"
             done = await steps(client, {"reach": {"city": "Graz", "also": ["get_state"]}}, agent="local")
             assert statuses(done) == ["not_offered"]
+            strays = [{"stray": {"city": name}} for name in ("ping", "get_state")]
+            assert statuses(await steps(client, *strays, agent="local")) == ["applied", "denied"]
+            assert (await call(client, "stray", agent="local", city="get_state"))["status"] == "denied"
 
 
 def test_tool_names_suit_every_client_and_do_not_depend_on_other_actions():

@@ -54,6 +54,11 @@ class Step(Work):
 
     blobs: list[Sha256] = empty(list, max_length=64, description="Uploaded blobs that the agent may read.")
     input_optional: bool = Field(default=False, description="An agent too old for input runs it without.")
+    withhold: list[ActionName] = empty(
+        list,
+        max_length=8,
+        description="Of the action's `may_also`, effects to deny even if policy allows them.",
+    )
 
 
 class Handling(Model):

@@ -1,8 +1,9 @@
 """Runs the commands of one call: checks each against ``--allow``, passes on its progress, and cancels it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -33,8 +34,8 @@ class Runner:
         self._numbers = count(1)  # A call's progress has to rise, through all of its commands.
 
     async def run(self, call: Call) -> Record:
-        await self._check(call.tool, call.agent, call.options)
-        command = await self._client.send(call.agent, call.tool.action, call.params, call.options)
+        options = await self._narrowed(call.tool, call.agent, call.options)
+        command = await self._client.send(call.agent, call.tool.action, call.params, options)
         try:
             if self._ctx.meta and self._ctx.meta.get("progress_token") is not None:
                 await self._relay_progress(command)
@@ -47,8 +48,11 @@ class Runner:
             raise Refused(error.code, f"{error}; command {command.id} was sent, and may have run") from None
         return await with_true_ends(record, command, self._max_chars)
 
-    async def _check(self, tool: Tool, agent: str, options: SendOptions) -> None:
-        """Which plugin would handle it depends on the agent and the target."""
+    async def _narrowed(self, tool: Tool, agent: str, options: SendOptions) -> SendOptions:
+        """Refuses what ``--allow`` does not name, and withholds such effects as only the agent will come upon.
+
+        Which plugin would handle an action depends on the agent and the target.
+        """
         try:
             actions = (await self._client.agent(agent)).actions or []
         except Refused as error:
@@ -63,14 +67,22 @@ class Runner:
                 f"{tool.name} is on {name_some(names)}, and not on {shorten(agent, 100)!r}"
                 f"{did_you_mean(agent, names)}",
             )
+
+        def handler_of(action: str) -> Any:
+            descriptor = described[action]
+            return descriptor.get("by_target", {}).get(next(iter(options.target or ()), None), descriptor)
+
+        def is_allowed(action: str) -> bool:
+            return action in described and handler_of(action) in allowed_handlers(
+                self._patterns, described[action]
+            )
+
         for action in (tool.action, *options.also):
-            if action not in described or not self._allows(described[action], options.target):
+            if not is_allowed(action):
                 name = tool.name if action == tool.action else f"also: {shorten(action, 100)!r}"
                 raise Refused("not_offered", f"{name} is not allowed by --allow for this agent and target")
-
-    def _allows(self, descriptor: Mapping[str, Any], target: Mapping[str, int | str] | None) -> bool:
-        handler = descriptor.get("by_target", {}).get(next(iter(target or ()), None), descriptor)
-        return handler in allowed_handlers(self._patterns, descriptor)
+        further = handler_of(tool.action).get("traits", {}).get("may_also", ())
+        return replace(options, withhold=[action for action in further if not is_allowed(action)] or ())
 
     async def _relay_progress(self, command: AsyncCommand) -> None:
         """A sample of the events. The result has the whole output."""

@@ -26,6 +26,7 @@ class SendOptions:
     blobs: Sequence[str] = ()  # The digests of uploaded blobs that the agent may read.
     lease: str | None = None  # The token of a lease that is held across commands.
     also: Sequence[str] = ()  # Further actions whose effect it has. Each must be allowed too.
+    withhold: Sequence[str] = ()  # Of the action's `may_also`, effects to deny even if policy allows them.
     input: bool | str = False  # True to `write` it, or what `store_input` returned.
     input_optional: bool = False  # An agent that is too old for input runs the command without.
     pass_output: bool = False  # Relay the output to this caller, which must read it, and record none.
@@ -44,7 +45,8 @@ class SendOptions:
 class Step:
     """One step of a job.
 
-    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs``, ``also`` and those about input apply.
+    Of its ``options``, ``target``, ``capture``, ``timeout_ms``, ``blobs``, ``also``, ``withhold`` and those about
+    input apply.
     """
 
     action: str  # Its name.

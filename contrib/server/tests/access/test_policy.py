@@ -191,6 +191,10 @@ def test_an_agent_is_told_which_further_effects_would_not_have_been_let_through(
     ]:
         sender.send(agent, "fill")
         assert agent.serve().get("withheld") == withheld
+    api.send(free, "fill", withhold=["change"])
+    assert free.serve()["withheld"] == ["change"]
+    api("POST", "/v1/jobs", {"on": free.name, "steps": [{"action": "fill", "withhold": ["change"]}]})
+    assert free.serve()["withheld"] == ["change"]
     held = api.user().send(guarded, "fill", also=["change"])
     api("POST", f"/v1/commands/{held['id']}/approve")
     assert "withheld" not in guarded.serve()

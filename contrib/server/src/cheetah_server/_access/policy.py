@@ -140,7 +140,8 @@ def withheld(row: Row, actions: Mapping[str, Any]) -> list[str]:
     """The further effects that a command must not have. They include any that its agent has described only since."""
     options = row["options"]
     further = _may_also(descriptor_for(actions, row["action"], options.get("target")))
-    return [name for name in further if name not in (*options.get("also", ()), *options.get("cleared", ()))]
+    let_through = {*options.get("also", ()), *options.get("cleared", ())} - {*options.get("withhold", ())}
+    return [name for name in further if name not in let_through]
 
 
 def _beyond_params(caller: Caller, request: Work, named: Mapping[str, Any]) -> str | None:
