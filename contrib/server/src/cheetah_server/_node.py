@@ -1,8 +1,10 @@
 """The parts of one running server, as the routes reach them. No part is handed this: each gets what it uses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from ._access.authority import Authority
 from ._access.tokens import Tokens
 from ._access.vault import Vault
 from ._agents.identities import Identities
@@ -16,7 +18,6 @@ from ._commands.parsers import Parsers
 from ._commands.progress import Progress
 from ._delivery.handshake import Handshake
 from ._events.log import EventLog
-from ._jobs.jobs import Jobs
 from ._store import Database
 from ._store.blobs import BlobStore
 from ._store.space import Space
@@ -25,6 +26,10 @@ from ._streams.following import Following
 from ._streams.hubs import Hubs
 from ._streams.inputs import Inputs
 from ._streams.peers import Peers
+
+if TYPE_CHECKING:
+    from ._access.authority import Authority
+    from ._jobs.jobs import Jobs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +42,7 @@ class Node:
     tasks: Tasks
     metrics: Metrics
     vault: Vault
-    authority: Authority | None  # Set when clients are to pin the server's own CA.
+    authority: "Authority | None"  # Set when clients are to pin the server's own CA.
     tokens: Tokens
     agents: Agents
     identities: Identities
@@ -45,7 +50,7 @@ class Node:
     commands: Commands
     erasure: Erasure
     parsers: Parsers
-    jobs: Jobs
+    load_jobs: Callable[[], "Jobs"]
     events: EventLog
     progress: Progress
     inputs: Inputs
@@ -53,3 +58,8 @@ class Node:
     hubs: Hubs
     following: Following
     stream_callers: Callers
+
+    @cached_property
+    def jobs(self) -> "Jobs":
+        """Loaded on first use, since most embedded runs have none."""
+        return self.load_jobs()

@@ -282,4 +282,10 @@ def test_metrics_count_what_happens(api):
     api.send(agent)
     agent.serve()
     assert applied() == before + 1
-    assert re.search(r"cheetah_agents_connected [1-9]", api.http.get("/metrics").text)
+    text = api.http.get("/metrics").text
+    assert re.search(r"cheetah_agents_connected [1-9]", text)
+    ended = sum(map(float, re.findall(r"cheetah_commands_finished_total{.*} (\S+)", text)))
+    within = re.findall(r'cheetah_command_seconds_bucket{le="(.*)"} (\S+)', text)
+    assert (within[0][0], within[-1]) == ("0.005", ("+Inf", str(ended)))
+    assert f"cheetah_command_seconds_count {ended}" in text
+    assert "process_resident_memory_bytes" in text

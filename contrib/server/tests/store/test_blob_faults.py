@@ -126,7 +126,7 @@ def test_background_work_that_fails_is_started_again(tmp_path):
 
             node.signals.awaited = fail_once
             await asyncio.wait_for(again.wait(), 30)
-            assert node.metrics.registry.get_sample_value("cheetah_task_restarts_total") == 1
+            assert node.metrics.restarts == 1
 
     asyncio.run(main())
 

@@ -4,7 +4,6 @@ from cheetah_core.protocol import validate
 
 from .._config import ServerConfig
 from .._store import Connection, settings, write_once
-from .authority import Authority
 from .tokens import TokenRequest, new_secret, store_token
 
 
@@ -14,6 +13,8 @@ def store_admin(connection: Connection, secret: str, name: str, now: int, ttl_ms
 
 
 def admin_token(config: ServerConfig, database_url: str, name: str) -> str:
+    from .authority import Authority
+
     def change(connection: Connection, now: int) -> str:
         # A server that has an authority may be told to use it only on its command line.
         pins = config.pins_own_ca or (settings.get(connection, "ca") and config.certificate is None)

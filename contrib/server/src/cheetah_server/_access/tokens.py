@@ -9,7 +9,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,9 +19,11 @@ from cheetah_core.support import Credential, did_you_mean
 from .._cluster.signals import Signals
 from .._selector import LabelKey, LabelValue, ScopeText
 from .._store import Connection, Database, Row, audit, jobs, settings, tokens, transitions
-from .authority import Authority
 from .caller import Caller, Role
 from .limits import ParamLimits
+
+if TYPE_CHECKING:
+    from .authority import Authority
 
 _RECHECK_S = 30
 
@@ -96,7 +98,7 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.partition(".")[0].encode()).hexdigest()
 
 
-def new_secret(authority: Authority | None, kind: str, bits: bytes | None = None) -> str:
+def new_secret(authority: "Authority | None", kind: str, bits: bytes | None = None) -> str:
     random = base64.urlsafe_b64encode(bits or secrets.token_bytes(32)).decode().rstrip("=")
     secret = f"ch{kind[0]}_{random}"
     return f"{secret}.{authority.fingerprint}" if authority else secret
@@ -144,7 +146,7 @@ def store_token(
 class Tokens:
     database: Database
     signals: Signals
-    authority: Authority | None  # Set when clients are to pin the server's own CA.
+    authority: "Authority | None"  # Set when clients are to pin the server's own CA.
     public_url: str
 
     async def find(self, secret: str, kind: Literal["caller", "join", "session"]) -> Row:

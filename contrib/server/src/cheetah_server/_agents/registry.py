@@ -6,12 +6,11 @@ Names and labels come from operators, and identity from a credential.
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cheetah_core.protocol import Refused, encode
 from cheetah_core.support import did_you_mean
 
-from .._access.authority import Authority
 from .._access.caller import Caller
 from .._access.tokens import check_live, digest, new_secret
 from .._access.vault import Vault
@@ -31,6 +30,9 @@ from .._store import (
 )
 from .connected import Connected
 from .descriptions import Descriptions
+
+if TYPE_CHECKING:
+    from .._access.authority import Authority
 
 _MAX_LABELS = 64
 
@@ -63,7 +65,7 @@ class Agents:
     database: Database
     signals: Signals
     vault: Vault
-    authority: Authority | None
+    authority: "Authority | None"
     descriptions: Descriptions
     connected: Connected[Any]
 

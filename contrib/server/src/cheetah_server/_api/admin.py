@@ -49,9 +49,7 @@ async def health(node: ThisNode) -> Response:
 async def metrics(node: ThisNode, caller: TheCaller) -> Response:
     """This node's metrics, for Prometheus."""
     caller.require("viewer", "reading metrics", unscoped=True)
-    return Response(
-        prometheus.generate_latest(node.metrics.registry), media_type=prometheus.CONTENT_TYPE_LATEST
-    )
+    return Response(prometheus.generate_latest(node.metrics), media_type=prometheus.CONTENT_TYPE_LATEST)
 
 
 @router.get("/v1/whoami")

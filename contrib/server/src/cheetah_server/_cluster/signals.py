@@ -8,7 +8,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any, Literal
 
 from cheetah_core.protocol import Unreachable
@@ -31,7 +30,6 @@ class Signals:
         self._database = database
         self._node_id = node_id
         self._metrics = metrics
-        self._finished = cache(metrics.finished.labels)
         self._listeners: dict[tuple[str, str], set[asyncio.Future[Any]]] = {}
         self._outgoing: set[str] = set()
         self._outgoing_filled = asyncio.Event()
@@ -74,8 +72,7 @@ class Signals:
 
     def announce_end(self, row: Row, *, whole: bool = False) -> None:
         """A command's final status is committed. A ``whole`` row spares this node's waiters a read."""
-        self._finished(row["status"]).inc()
-        self._metrics.seconds.observe((row["finished_at"] - row["created_at"]) / 1000)
+        self._metrics.count_end(row["status"], (row["finished_at"] - row["created_at"]) / 1000)
         self.fire("command", row["id"], row if whole else None)
         if row["job_id"]:
             self.fire_here("job_due", row["job_id"])

@@ -49,23 +49,10 @@ class Rollout:
     connected: Connected[AgentLink]
     plans: dict[str, Plan] = field(default_factory=dict)  # One never changes, so it is unsealed once.
 
-    async def serve(self) -> None:
-        due: set[str] = set()
-        filled = asyncio.Event()
-
-        def on_due(job_id: str) -> None:
-            due.add(job_id)
-            filled.set()
-
-        self.signals.handlers["job_due"] = on_due
-        while True:
-            await filled.wait()
-            filled.clear()
-            batch = sorted(due)  # Every node locks them in the same order.
-            due.clear()
-            await asyncio.gather(*map(self._advance, batch))
-            for job_id in list(self.plans)[:-_CACHED_PLANS]:
-                del self.plans[job_id]
+    async def advance(self, job_ids: list[str]) -> None:
+        await asyncio.gather(*map(self._advance, job_ids))
+        for job_id in list(self.plans)[:-_CACHED_PLANS]:
+            del self.plans[job_id]
 
     async def _advance(self, job_id: str) -> None:
         try:

@@ -7,11 +7,13 @@ import time
 from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from cheetah_core.protocol import ConfigError
 
-from .._access.authority import Authority
+if TYPE_CHECKING:
+    from .._access.authority import Authority
+
 
 _RENEW_S = 24 * 3600
 
@@ -40,7 +42,7 @@ def serving(certificates: Certificates) -> ssl.SSLContext:
 class Issued:
     """From the server's own authority."""
 
-    def __init__(self, authority: Authority, hosts: Collection[str]) -> None:
+    def __init__(self, authority: "Authority", hosts: Collection[str]) -> None:
         self._authority = authority
         self._hosts = hosts
         self._contexts: dict[str | None, ssl.SSLContext] = {}

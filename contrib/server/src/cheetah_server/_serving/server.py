@@ -5,7 +5,7 @@ import errno
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -26,6 +26,8 @@ from .gate import Gate, rest_app
 from .startup import open_node
 
 _BACKLOG = 4096
+_LAST_ANSWERS_S = 1
+_FLUSH_S = 0.002  # Nothing tells when a connection has sent its last bytes.
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "")
             try:
                 yield Server(url, public_url, node, certificates)
             finally:
-                await web.shutdown()
+                await web.end()
 
 
 def _url(config: ServerConfig, host: str, port: int) -> str:
@@ -136,7 +138,7 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
 
 
 class _Uvicorn(uvicorn.Server):
-    """uvicorn without its own listening, main loop and signal handlers."""
+    """uvicorn without its own listening, main loop, signal handlers and way of stopping."""
 
     def __init__(self, node: Node, hosts: set[str]) -> None:
         config = uvicorn.Config(
@@ -149,7 +151,6 @@ class _Uvicorn(uvicorn.Server):
             server_header=False,
             date_header=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=1,
             ws_per_message_deflate=False,
             # Above the limit on messages, so that one a little too large gets an answer and not a hang-up.
             ws_max_size=16 * MAX_MESSAGE_BYTES,
@@ -160,12 +161,25 @@ class _Uvicorn(uvicorn.Server):
         super().__init__(config)
 
     async def begin(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self.lifespan = self.config.lifespan_class(self.config)
-        accepting = await asyncio.get_running_loop().create_server(
+        self._accepting = await asyncio.get_running_loop().create_server(
             lambda: http.Limited(self.config, self.server_state, {}),
             sock=listener,
             backlog=_BACKLOG,
             ssl=tls,
             ssl_handshake_timeout=http.HEAD_S if tls else None,
         )
-        self.servers = [accepting]
+
+    async def end(self) -> None:
+        """As uvicorn's `shutdown`, which sleeps for a tenth of a second at a time even with nothing to wait for."""
+        self._accepting.close()
+        state = self.server_state
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_ANSWERS_S):
+                told: set[object] = set()
+                while state.connections or state.tasks:
+                    for connection in state.connections - told:  # One may just have become a WebSocket.
+                        told.add(connection)
+                        connection.shutdown()
+                    await asyncio.sleep(_FLUSH_S)
+        for task in state.tasks:
+            task.cancel()

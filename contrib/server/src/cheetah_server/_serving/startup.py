@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cheetah_core.protocol import Unreachable
 from cheetah_core.support import private_dir
 
-from .._access.authority import Authority
 from .._access.tokens import Tokens
 from .._access.vault import Vault
 from .._agents.connected import Connected
@@ -30,8 +30,7 @@ from .._delivery.results import Results
 from .._events.horizon import Horizon
 from .._events.intake import EventIntake
 from .._events.log import EventLog
-from .._jobs.jobs import Jobs
-from .._jobs.rollout import Rollout
+from .._jobs.due import serve_due
 from .._node import Node
 from .._store import Connection, Database, events, nodes, open_engine, settings, sqlite_url
 from .._store.blobs import BlobStore
@@ -45,11 +44,22 @@ from .._streams.peers import Peers
 from .._upkeep.retention import Cleaner
 from .._upkeep.sweeper import Sweeper
 
+if TYPE_CHECKING:
+    from .._access.authority import Authority
+    from .._jobs.jobs import Jobs
+    from .._jobs.rollout import Rollout
+
 
 def store_locations(config: ServerConfig, state_dir: Path) -> tuple[str, str]:
     """The database's URL and the blob store's."""
     private_dir(state_dir)
     return config.database or sqlite_url(state_dir / "cheetah.db"), config.blobs or str(state_dir / "blobs")
+
+
+def _load_authority(connection: Connection) -> "Authority":
+    from .._access.authority import Authority  # X.509 is slow to load, and a server on loopback needs none.
+
+    return Authority.load(connection)
 
 
 @asynccontextmanager
@@ -68,10 +78,10 @@ async def open_node(
         blobs = BlobStore(database, objects, space)
         await blobs.check_identity()
 
-        def join(connection: Connection) -> tuple[Vault, Authority | None, str]:
+        def join(connection: Connection) -> "tuple[Vault, Authority | None, str]":
             settings.get_or_create(connection, settings.ACCESS_VERSION, bytes)
             nodes.register(connection, vars(identity), database.read_clock(connection))
-            authority = Authority.load(connection) if config.pins_own_ca else None
+            authority = _load_authority(connection) if config.pins_own_ca else None
             return Vault(connection), authority, events.log_id(connection)
 
         async def leave() -> None:
@@ -80,10 +90,9 @@ async def open_node(
 
         vault, authority, log_id = await database.write(join)
         stack.push_async_callback(leave)
-        metrics, connected = Metrics(), Connected[AgentLink](realm)
-        metrics.disk_low.set_function(lambda: space.is_low)
-        metrics.agents.set_function(lambda: len(connected.by_id))
-        signals, tasks = Signals(database, identity.id, metrics), Tasks(metrics.restarts.inc)
+        connected = Connected[AgentLink](realm)
+        metrics = Metrics(agents=lambda: len(connected.by_id), is_disk_low=lambda: space.is_low)
+        signals, tasks = Signals(database, identity.id, metrics), Tasks(metrics.count_restart)
         stack.push_async_callback(tasks.aclose)
 
         descriptions, erasure = Descriptions(database), Erasure(database, blobs)
@@ -98,8 +107,18 @@ async def open_node(
         following = Following(database, blobs, signals, hubs, peers)
         cleaner = Cleaner(config.retention, database, blobs, space, erasure, metrics)
 
+        def load_jobs() -> "Jobs":
+            from .._jobs.jobs import Jobs
+
+            return Jobs(config, database, blobs, space, signals, vault, agents, intake, inputs)
+
+        def load_rollout() -> "Rollout":
+            from .._jobs.rollout import Rollout
+
+            return Rollout(config, database, space, signals, vault, intake, connected)
+
         tasks.keep_running(lambda: space.serve(database))
-        tasks.keep_running(Rollout(config, database, space, signals, vault, intake, connected).serve)
+        tasks.keep_running(lambda: serve_due(signals, load_rollout))
         tasks.keep_running(
             Sweeper(identity, config.agent_lost_after, database, signals, tasks, metrics, connected).serve
         )
@@ -128,7 +147,7 @@ async def open_node(
             ),
             erasure=erasure,
             parsers=Parsers(database, blobs),
-            jobs=Jobs(config, database, blobs, space, signals, vault, agents, intake, inputs),
+            load_jobs=load_jobs,
             events=EventLog(log_id, realm, database, Horizon(database, signals)),
             progress=Progress(database, signals, following),
             inputs=inputs,

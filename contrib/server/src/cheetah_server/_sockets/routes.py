@@ -53,7 +53,7 @@ async def _agent(node: Node, scope: Scope, socket: AsgiSocket) -> None:
 
 
 async def _caller(node: Node, scope: Scope, socket: AsgiSocket) -> None:
-    with node.metrics.callers.track_inprogress():
+    with node.metrics.counting_caller():
         reason = await Conversation(node, scope["state"]["identity"], socket).serve()
     if reason:
         await socket.close(_POLICY_VIOLATION, reason)

@@ -5,17 +5,19 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
 from cheetah_core.protocol import FINAL, Refused
 
-from .._access.authority import Authority
 from .._access.vault import Vault
 from .._cluster.identity import Identity
 from .._config import ServerConfig
 from .._delivery.wire import Closed, Socket
 from .._store import Row
+
+if TYPE_CHECKING:
+    from .._access.authority import Authority
 
 _DIAL_S = 5
 _MAX_BYTES = 32 * 1024 * 1024
@@ -53,7 +55,7 @@ class Peers:
         config: ServerConfig,
         public_url: str,
         vault: Vault,
-        authority: Authority | None,
+        authority: "Authority | None",
     ) -> None:
         self._identity = identity
         self._config = config

@@ -82,4 +82,4 @@ class Cleaner:
             while kept_ms is not None and await self.database.write(delete_batch, now - kept_ms):
                 # A store that fails is not asked again for each batch.
                 undeleted = undeleted or await self.blobs.purge()
-        self.metrics.undeleted.set(undeleted and await self.blobs.purge())
+        self.metrics.undeleted = undeleted and await self.blobs.purge()

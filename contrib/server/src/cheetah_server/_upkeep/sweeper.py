@@ -97,8 +97,7 @@ class Sweeper:
             self._access_version = version
             signals.append(("access", ""))
         self.signals.has_peers = nodes.has_several(connection)
-        for status, count in commands.count_open(connection).items():
-            self.metrics.unsettled.labels(status).set(count)
+        self.metrics.unsettled = commands.count_open(connection)
         return signals
 
     def _recheck_soon(self) -> None:

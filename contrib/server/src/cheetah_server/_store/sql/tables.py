@@ -42,9 +42,8 @@ def _serial() -> sa.Column[int]:
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
     # SQLite uses a partial index only if the query spells its condition the same way.
     spelt = f"{where} = 1" if where.isidentifier() else where
-    return sa.Index(
-        name, *columns, unique=unique, sqlite_where=sa.text(spelt), postgresql_where=sa.text(where)
-    )
+    # The migrations make it on both databases. Naming PostgreSQL here too would load its dialect at every start.
+    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(spelt))
 
 
 settings = sa.Table(
