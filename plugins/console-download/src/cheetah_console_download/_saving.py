@@ -23,7 +23,8 @@ from ._params import DownloadParams, Settings
 FREE_EXPANSION_BYTES = 1024**3
 MAX_EXPANSION = 200
 
-_WRITE_BYTES = 1024 * 1024
+_WRITE_BYTES = 4 * 1024 * 1024
+_WRITE_PIECES = 1024
 _PROGRESS_EVERY_S = 0.2
 
 log = logging.getLogger("cheetah.download")
@@ -85,7 +86,7 @@ class Saver:
     async def _receive(self, file: Wanted, body: Body, decoder: Decoder, staged: StagedFile) -> None:
         pending: list[bytes] = []
         sent = size = handed = 0
-        to_disk, arrived = trio.open_memory_channel[bytes](1)
+        to_disk, arrived = trio.open_memory_channel[list[bytes]](0)
         total = body.length if decoder.keeps_size else None
         report_at = trio.current_time()
 
@@ -100,9 +101,9 @@ class Saver:
                     f"the compressed body expands over {MAX_EXPANSION} times, to more than "
                     f"{FREE_EXPANSION_BYTES:,} bytes; give max_bytes to allow that",
                 )
-            if size - handed >= _WRITE_BYTES:
+            if size - handed >= _WRITE_BYTES or len(pending) >= _WRITE_PIECES:
                 expect_bulk()
-                await to_disk.send(b"".join(pending))
+                await to_disk.send(pending.copy())
                 pending.clear()
                 handed = size
             if piece and trio.current_time() >= report_at:
@@ -117,16 +118,20 @@ class Saver:
                     await trio.lowlevel.checkpoint()
                 await write(piece)
 
+        def write_all(pieces: list[bytes]) -> None:
+            for piece in pieces:
+                staged.write(piece)
+
         async def store() -> None:
-            async for data in arrived:
-                await trio.to_thread.run_sync(staged.write, data)
+            async for pieces in arrived:
+                await trio.to_thread.run_sync(write_all, pieces)
 
         with ungrouped():
             async with trio.open_nursery() as nursery, to_disk:
                 nursery.start_soon(store)
                 await body.pour(decode)
                 await write(decoder.finish())
-                await to_disk.send(b"".join(pending))
+                await to_disk.send(pending.copy())
 
     def _check_size(self, size: int) -> None:
         for limit, setting in (
