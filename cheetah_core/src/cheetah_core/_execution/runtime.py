@@ -50,10 +50,7 @@ async def open_runtime(
         raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
     policy = config.policy
     lasting_dir = lasting_dir or state_dir
-    enable = config.enable
-    if enable is not None and with_transports:
-        enable = [*enable, *(name for name in installed() if name.startswith("transport-"))]
-    selected = select(enable, plugins)
+    selected = select(config.enable, plugins, with_transports=with_transports)
     config, secret_files = read_secrets(config, selected)
     unopened = set(left_out)
     for plugin in selected:

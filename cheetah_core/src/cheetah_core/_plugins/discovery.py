@@ -61,9 +61,13 @@ def describe(point: importlib_metadata.EntryPoint, module: Any = None) -> Plugin
     return Plugin(point.name, module, *((metadata["Name"], metadata["Version"]) if metadata else ()))
 
 
-def select(enable: Iterable[str] | None, extra: Iterable[Any] = ()) -> list[Plugin]:
+def select(
+    enable: Iterable[str] | None, extra: Iterable[Any] = (), *, with_transports: bool = False
+) -> list[Plugin]:
     """The enabled and ``extra`` plugins with all that they require, each after its requirements."""
     points = installed()
+    if enable is not None and with_transports:
+        enable = [*enable, *(name for name in points if name.startswith("transport-"))]
     given: dict[str, Plugin] = {}
     for module in extra:
         plugin = _adopt(module, points)

@@ -38,7 +38,8 @@ class Model(BaseModel):
 
 def empty(kind: type[list[Any] | dict[str, Any]], **field: Any) -> Any:
     """A field that is empty by default. Given as a value, that would be deep-copied for each message."""
-    return Field(default_factory=kind, json_schema_extra={"default": kind()}, **field)
+    # Not `kind` itself: pydantic reads a factory's signature, and a built-in's has to be parsed.
+    return Field(default_factory=lambda: kind(), json_schema_extra={"default": kind()}, **field)
 
 
 class Tolerant(Model):

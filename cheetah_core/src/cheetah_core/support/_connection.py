@@ -19,6 +19,7 @@ import sniffio
 from ..protocol import CheetahError, Refused, Unreachable, decode, innermost, server_error, ungrouped
 from ._credentials import Credential
 from ._hangups import UntilHangup, outlast_hangup
+from ._httpcore import load_httpcore
 from ._proxies import proxy_for
 from ._state import write_private
 from ._tls import EagerTls
@@ -212,6 +213,7 @@ class ServerConnection:
     def _options(self, tls: ssl.SSLContext | bool | None) -> dict[str, Any]:
         import httpx
 
+        load_httpcore()
         # An https:// proxy is verified by the system's authorities, whatever the server's is.
         proxy_tls = ssl.create_default_context() if (self._proxy or "").startswith("https:") else None
         return {
