@@ -72,7 +72,7 @@ def grid(
     ]
     members = jobs.page_of_members(connection, job_id, state=state, after=after, limit=limit + 1)
     ids = [each for member in members[:limit] for each in member["commands"]]
-    commands = {row["id"]: row for row in jobs.results(connection, ids, payloads=False)}
+    commands = {row["id"]: row for row in jobs.results(connection, ids)}
     rows = [
         {key: member[key] for key in ("name", "state", "reason", "due_at")}
         | {"cells": [_cell(member, number, commands, caller) for number in range(len(columns))]}
@@ -112,6 +112,12 @@ def _sample(command: Row | None, caller: Caller) -> Row:
     return {"output": text[-_SAMPLE_CHARS:], "is_cut": is_cut}
 
 
+def _nameless(error: Row, name: str) -> Row:
+    """The server's own messages begin with the agent's name."""
+    first, space, rest = error["message"].partition(" ")
+    return {"code": error["code"], "message": ("the agent" if first == name else first) + space + rest}
+
+
 def groups(
     connection: Connection, caller: Caller, job_id: str, number: int, *, start: int, limit: int
 ) -> dict[str, Any]:
@@ -119,26 +125,18 @@ def groups(
     plan = load(connection, caller, job_id)["plan"]
     if number >= (count := len(plan["steps"]) + len(plan.get("on_failure", ()))):
         raise Refused("not_found", f"the job's steps are numbered from 0 to {count - 1}")
-    names = {
-        ids[-1]: member["name"]
-        for member in jobs.page_of_members(connection, job_id)
-        if member["state"] != "skipped" and (ids := _ids(member, number))
-    }
+    names = jobs.last_attempts(connection, job_id, number)
     found: dict[object, Row] = {}
-    for command in jobs.results(connection, list(names), payloads=True):
+    for command, ids in jobs.distinct_results(connection, list(names)):
         if command["status"] not in FINAL:
             continue
-        error, name = command["error"] and outcome(command, caller)["error"], names[command["id"]]
-        if error:  # The server's own messages begin with the agent's name.
-            first, space, rest = error["message"].partition(" ")
-            error = {
-                "code": error["code"],
-                "message": ("the agent" if first == name else first) + space + rest,
-            }
+        shown, content = command["error"] and outcome(command, caller)["error"], _content(command, caller)
         head = {"state": _state(command), "status": command["status"], "exit_code": command["exit_code"]}
-        key = (*head.values(), error and tuple(error.values()), _content(command, caller))
-        group = found.setdefault(key, {**head, "error": error, "command_id": command["id"], "agents": []})
-        group["agents"].append(name)
+        for command_id in ids:
+            error = shown and _nameless(shown, names[command_id])
+            if (key := (*head.values(), error and tuple(error.values()), content)) not in found:
+                found[key] = {**head, "error": error, "command_id": command_id, "agents": []}
+            found[key]["agents"].append(names[command_id])
     for group in found.values():
         group["agents"].sort()
     ordered = sorted(

@@ -11,6 +11,10 @@ from .sql.tables import Row, agents, commands, descriptions, former_names
 a = agents.c
 
 SUMMARY = [column for column in a if column.name not in ("hash", "targets")]
+_LISTED = (
+    *(a.id, a.name, a.labels, a.facts, a.node, a.description),
+    *(a.enrolled_at, a.seen_at, a.restored_at, a.rotation_due, a.rotated_at),
+)
 
 # Each connection runs these, and building a statement takes longer than running it.
 _BY_HASH = sa.select(*SUMMARY).where(a.hash == sa.bindparam("hash"))
@@ -50,7 +54,9 @@ def last_named(connection: sa.Connection, realm: str, name: str) -> Row | None:
 
 
 def enrolled(connection: sa.Connection, realm: str, *, with_targets: bool) -> list[Row]:
-    return rows(connection.execute(_select(with_targets=with_targets).where(_enrolled(realm))))
+    """Only what selectors, policy and listings use, since a fleet may be large."""
+    query = sa.select(*_LISTED, *([a.targets] if with_targets else []))
+    return rows(connection.execute(query.where(_enrolled(realm))))
 
 
 def on_node(connection: sa.Connection, node_id: str) -> list[Row]:

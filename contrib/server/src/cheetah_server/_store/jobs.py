@@ -32,8 +32,10 @@ _VERDICT = (
     c.cancel_requested,
     c.unsettled,
 )
-_OUTPUT = (c.error, c.lost, c.streams, c.payload_blob, c.created_at, c.finished_at)
-_RESULT = (c.id, c.agent, c.caller, c.options, c.started, c.lease_lost, *_VERDICT, *_OUTPUT)
+_OUTPUT = (c.error, c.lost, c.streams, c.payload_blob)
+_ALIKE = (c.caller, c.options, c.started, c.lease_lost, *_VERDICT, *_OUTPUT)
+_RESULT = (c.id, c.agent, *_ALIKE, c.created_at, c.finished_at)
+_AMONG = c.id.in_(sa.bindparam("ids", expanding=True))
 _SETTLED_LATE = sa.select(m.job_id).join(commands, c.id == m.current).where(m.in_doubt, ~c.unsettled)
 
 
@@ -155,13 +157,23 @@ def page_of_members(
     connection: sa.Connection,
     job_id: str,
     *,
-    state: str | None = None,
-    after: str | None = None,
-    limit: int | None = None,
+    state: str | None,
+    after: str | None,
+    limit: int,
 ) -> list[Row]:
     query = sa.select(m.agent.label("name"), m.state, m.commands, m.steps, m.reason, m.due_at)
     query = query.where(m.job_id == job_id, m.agent > (after or ""), *([m.state == state] if state else []))
     return _with_steps(rows(connection.execute(query.order_by(m.agent).limit(limit))))
+
+
+def last_attempts(connection: sa.Connection, job_id: str, step: int) -> dict[str, str]:
+    """By the id of its last command for a step, the name of each agent that was not skipped."""
+    query = sa.select(m.agent, m.commands, m.steps).where(m.job_id == job_id, m.state != "skipped")
+    return {
+        attempt: name
+        for name, ids, steps in connection.execute(query).all()
+        if (attempt := dict(zip(steps or range(len(ids)), ids, strict=True)).get(step))
+    }
 
 
 def _members(job_id: str) -> sa.Select[Any]:
@@ -224,25 +236,42 @@ def update_members(connection: sa.Connection, job_id: str, changes: Sequence[Row
     _UPDATE_MEMBER.run(connection, [{"job": job_id, **change} for change in changes])
 
 
-def results(connection: sa.Connection, ids: Sequence[str], *, payloads: bool) -> Iterator[Row]:
-    """How commands stand. Even with ``payloads`` a program has none if its streams' digests tell its output."""
-    is_needed = (c.exit_code.is_(None) | c.streams.is_(None)) if payloads else sa.false()
+def results(connection: sa.Connection, ids: Sequence[str]) -> Iterator[Row]:
+    """How commands stand, without their payloads."""
+    for batch in in_batches(ids):
+        yield from rows(connection.execute(sa.select(*_RESULT).where(_AMONG), {"ids": batch}))
+
+
+def distinct_results(connection: sa.Connection, ids: Sequence[str]) -> Iterator[tuple[Row, list[str]]]:
+    """Results without their times, each with the ids of some commands that have it. Most of a fleet's are alike.
+
+    A program has no payload here if its streams' digests tell its output.
+    """
+    is_needed = c.exit_code.is_(None) | c.streams.is_(None)
     is_large = is_needed & (sa.func.length(c.payload) > _SMALL_PAYLOAD_BYTES)
     payload = sa.case((is_needed & ~is_large, c.payload)).label("payload")
-    among = c.id.in_(sa.bindparam("ids", expanding=True))
-    query, large = sa.select(*_RESULT, payload, is_large.label("is_large")).where(among), []
+    each = sa.select(c.id, c.agent, *_ALIKE, payload, is_large.label("is_large")).where(_AMONG).subquery()
+    alike = [column for column in each.c if column.name not in ("id", "agent")]
+    any_one = [sa.func.min(each.c[name]).label(name) for name in ("id", "agent")]
+    query = sa.select(*any_one, *alike, sa.func.aggregate_strings(each.c.id, " ").label("ids")).group_by(
+        *alike
+    )
+    large: list[str] = []
     for batch in in_batches(ids):
-        found = rows(connection.execute(query, {"ids": batch}))
-        large += [row["id"] for row in found if row["is_large"]]
-        yield from (row for row in found if not row["is_large"])
-    query = sa.select(*_RESULT, c.payload).where(among)
+        for row in rows(connection.execute(query, {"ids": batch})):
+            if row["is_large"]:
+                large += row["ids"].split()
+            else:
+                yield row, row["ids"].split()
+    whole = sa.select(*_RESULT, c.payload).where(_AMONG)
     for at in range(0, len(large), _PAYLOADS_AT_ONCE):
-        yield from rows(connection.execute(query, {"ids": large[at : at + _PAYLOADS_AT_ONCE]}))
+        for row in rows(connection.execute(whole, {"ids": large[at : at + _PAYLOADS_AT_ONCE]})):
+            yield row, [row["id"]]
 
 
 def had_input(connection: sa.Connection, ids: Sequence[str]) -> bool:
     """Whether any of these commands was given a byte."""
-    streams = (row["streams"] or {} for row in results(connection, ids, payloads=False))
+    streams = (row["streams"] or {} for row in results(connection, ids))
     return any(each.get("stdin", {}).get("size") for each in streams)
 
 
