@@ -10,6 +10,7 @@ from cheetah_core.protocol import MAX_DEPTH, PROTOCOL, CheetahError, Refused, Un
 from .. import _protocol1
 from .._access import policy
 from .._access.tokens import check_live
+from .._agents.admission import Admission
 from .._agents.descriptions import Descriptions, digest_of
 from .._cluster.identity import Identity
 from .._config import ServerConfig
@@ -20,8 +21,6 @@ from .wire import Closed, Socket
 
 _HELLO_S = 30
 _RETRY_S = 1
-_APART_S = 0.001
-_QUEUE_S = 5  # Well within what an agent waits for an answer, so that no turn goes to one that has left.
 _DESCRIPTION = ("actions", "capabilities", "version", "platform", "features")
 
 log = logging.getLogger("cheetah.server")
@@ -54,21 +53,17 @@ class Handshake:
     descriptions: Descriptions
     parts: LinkParts
     serve_streams: Callable[[Row, str, Socket], Awaitable[None]]
-    _turn: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
+    admission: Admission = field(default_factory=Admission, init=False)
 
-    async def admit(self, agent: Row) -> None:
-        """Await this before accepting an agent's socket. Raises `Unreachable` if too many are ahead of it.
-
-        Hellos are large. A fleet that dials at once is let in one by one, between the node's other work.
-        """
-        if agent["id"] in self.parts.connected.by_id:  # It comes for a command's streams.
-            return
-        try:
-            async with asyncio.timeout(_QUEUE_S):
-                await self._turn.acquire()
-        except TimeoutError:
-            raise Unreachable("the server is busy with other agents that are connecting") from None
-        asyncio.get_running_loop().call_later(_APART_S, self._turn.release)
+    async def admit(self, authenticating: Awaitable[Row]) -> Row:
+        """The agent, once it is time to accept its socket. Raises `Unreachable` if that is too far off."""
+        with self.admission.waiting():
+            agent = await authenticating
+            if (
+                agent["id"] not in self.parts.connected.by_id
+            ):  # One that is here comes for a command's streams.
+                await self.admission.enter(agent["id"])
+        return agent
 
     async def serve(self, agent: Row, socket: Socket) -> None:
         """Run an authenticated agent's connection to its end. The caller then closes the socket."""
@@ -76,6 +71,7 @@ class Handshake:
             try:
                 opening = _read_opening(await asyncio.wait_for(socket.receive(), _HELLO_S))
                 if isinstance(opening, frames.Attach):
+                    self.admission.leave(agent["id"])
                     await self.serve_streams(agent, opening.id, socket)
                     return
                 opening, digest = self._shared(opening)
@@ -92,6 +88,8 @@ class Handshake:
                 answer = frames.Dismissal if isinstance(error, Refused) else frames.Complaint
                 await socket.send(answer(code=error.code, message=error.message).line())
                 return
+            finally:
+                self.admission.leave(agent["id"])
             try:
                 await link.serve()
             finally:

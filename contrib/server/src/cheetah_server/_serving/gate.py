@@ -89,10 +89,9 @@ class Gate:
             raise Refused("unauthorized", "a token is needed, as `Authorization: Bearer TOKEN`")
         if path == "/v1/enroll":
             return await self._node.tokens.find(secret, "join")
+        if path == "/v1/agent/connect":
+            return await self._node.handshake.admit(self._node.agents.authenticate(secret))
         if path.startswith("/v1/agent/"):
-            agent = await self._node.agents.authenticate(secret)
-            if path == "/v1/agent/connect":
-                await self._node.handshake.admit(agent)
-            return agent
+            return await self._node.agents.authenticate(secret)
         caller = Caller.of(await self._node.tokens.find(secret, "caller"))
         return caller if path in ("/metrics", "/v1/whoami") else caller.require_more_than_metrics()

@@ -7,6 +7,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,11 +22,11 @@ from .._config import ServerConfig
 from .._node import Node
 from .._store import Connection, agents, check_driver, commands, tokens
 from . import http
+from .accepting import BACKLOG, Acceptor
 from .certificates import Certificates, Given, Issued, serving
 from .gate import Gate, rest_app
 from .startup import open_node
 
-_BACKLOG = 4096
 _LAST_ANSWERS_S = 1
 _FLUSH_S = 0.002  # Nothing tells when a connection has sent its last bytes.
 
@@ -111,7 +112,7 @@ async def open_server(config: ServerConfig, state_dir: Path, *, realm: str = "")
                 certificates = Issued(node.authority, hosts)
                 node.authority.write_for_browsers(state_dir / "ca.pem", hosts)
             web = _Uvicorn(node, hosts)
-            await web.begin(listener, serving(certificates) if certificates else None)
+            web.begin(listener, serving(certificates) if certificates else None)
             try:
                 yield Server(url, public_url, node, certificates)
             finally:
@@ -127,7 +128,7 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server(
-            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
+            (host, port), family=family, backlog=BACKLOG, dualstack_ipv6=host == "::"
         )
     except OSError as error:
         reason = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
@@ -159,19 +160,20 @@ class _Uvicorn(uvicorn.Server):
         )
         config.load()
         super().__init__(config)
+        self._is_crowded = node.handshake.admission.is_crowded
 
-    async def begin(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self._accepting = await asyncio.get_running_loop().create_server(
+    def begin(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+        connect = partial(
+            asyncio.get_running_loop().connect_accepted_socket,
             lambda: http.Limited(self.config, self.server_state, {}),
-            sock=listener,
-            backlog=_BACKLOG,
             ssl=tls,
             ssl_handshake_timeout=http.HEAD_S if tls else None,
         )
+        self._accepting = Acceptor(listener, connect, self._is_crowded)
 
     async def end(self) -> None:
         """As uvicorn's `shutdown`, which sleeps for a tenth of a second at a time even with nothing to wait for."""
-        self._accepting.close()
+        await self._accepting.aclose()
         state = self.server_state
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_ANSWERS_S):
