@@ -13,7 +13,7 @@ SUBJECTS = (
     *("ping", "typed", "exec", "download", "idle", "start"),
     *("browser", "browser_actions", "browser_tasks", "browser_size", "imprint"),
     *("fleet", "job", "soak", "large_file", "history", "dashboard"),
-    *("command_line", "nodes", "streams", "events"),
+    *("command_line", "doors", "nodes", "streams", "events"),
 )
 ON_REQUEST = ("streams_large", "soak_large", "history_large", "fleet_large")  # They need much time or disk.
 

@@ -1,9 +1,10 @@
 """20,000 simulated agents on one server with SQLite, or as many as the limit on open files leaves room for.
 
-They run in four processes on the server's machine, and each says the hello of a real console agent. Their rows are
-written directly, so enrolment is not timed. All dial at the same moment. Then they idle for three heartbeats, get one
-ping each from one async SDK client and one each as a job, and come back after the server is stopped and started.
-That last clock starts when the new server listens, and includes the agents' own random pauses of up to 30 s.
+They run in four processes on the server's machine, and each says the hello of a real agent with all our plugins.
+Their rows are written directly, so enrolment is not timed. All dial at the same moment. Then they idle for three
+heartbeats, get one ping each from one async SDK client and one each as a job, and come back after the server is
+stopped and started. That last clock starts when the new server listens, and includes the agents' own random pauses of
+up to 30 s.
 
 The server's CPU time is given beside each, since it depends less on what else the cores do. Throughout, another
 process pings a real agent.
@@ -34,7 +35,7 @@ from ..rig import AGENT, open_rig
 
 PROCESSES = 4
 SPARE_FILES = 100
-PATIENCE_S = 600
+PATIENCE_S = 1200
 
 
 def _enroll(deployment, tokens):
@@ -98,9 +99,9 @@ class _Phases:
         ]
 
 
-async def run(options, folder):
+async def run(options, folder, *, count=20_000):
     room = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - SPARE_FILES
-    count, idle_s = (400, 1) if options.quick else (min(20_000, room), 30)
+    count, idle_s = (400, 1) if options.quick else (min(count, room), 30)
     tokens = {f"agent-{number:05}": f"cha_{os.urandom(32).hex()}" for number in range(count)}
     async with open_rig(folder) as rig:
         deployment, client, server = rig.deployment, rig.client, rig.deployment.servers[0]
@@ -113,9 +114,8 @@ async def run(options, folder):
             for number in range(PROCESSES):
                 file = folder / f"{number}.json"
                 file.write_text(json.dumps(roster | {"tokens": [*tokens.values()][number::PROCESSES]}))
-                # From one address, the kernel would be slow to find the last free ports.
                 crowds.append(
-                    _start(stack, deployment, "crowd.py", file, f"127.0.0.{2 + number}", ready="waiting")
+                    _start(stack, deployment, "crowd.py", file, f"127.{1 + number}.0.1", ready="waiting")
                 )
             bystander = _start(
                 stack, deployment, "bystander.py", deployment.home / "login.json", AGENT, ready=r"^\d"
