@@ -56,6 +56,7 @@ async def following(tab: Tab, frame: list[str]) -> AsyncIterator[Payload]:
     """
     document = await tab.document(frame)
     afterwards: Payload = {}
+    tab.early_tick = None
     yield afterwards
     # The input has had its effect, even if that was to close the tab or remove the frame.
     with despite("tab_closed"), trio.move_on_after(_ARRIVAL_S):
@@ -95,7 +96,10 @@ async def aim(
     """
     frames, second_looks = params.frames, _SECOND_LOOKS
     while True:
-        spot = await locate(tab, frames, "aim", position, selector=params.selector, enabled=to_press, box=box)
+        early = bool(tab.page.input) and to_press and not frames and second_looks == _SECOND_LOOKS
+        spot = await locate(
+            tab, frames, "aim", position, selector=params.selector, enabled=to_press, box=box, early=early
+        )
         if not (tab.page.input and (frames or to_press)):
             return spot
         await tab.page.input.move(spot.x, spot.y)

@@ -79,7 +79,7 @@ async def select_option(ctx: ActionContext, params: SelectParams) -> Payload:
     wanted = getattr(params, by)
     async with following(tab, params.frames) as afterwards:
         listed = wanted if isinstance(wanted, list) else [wanted]
-        payload = await tab.change("select_option", **params.pick("selector"), by=by, wanted=listed)
+        payload = await tab.change("select_option", **params.pick("selector"), ticks=True, by=by, wanted=listed)
     if why := afterwards.get("undone"):
         raise ActionError("invalid_value", str(why))
     return payload
@@ -89,14 +89,14 @@ async def select_option(ctx: ActionContext, params: SelectParams) -> Payload:
 async def focus(ctx: ActionContext, params: FocusParams) -> Payload:
     tab: Tab = ctx.target
     async with following(tab, params.frames):
-        return await tab.change("focus", **params.pick("selector"))
+        return await tab.change("focus", ticks=True, **params.pick("selector"))
 
 
 @page_action("Take the focus from an element, or from whichever has it.", Blurred)
 async def blur(ctx: ActionContext, params: BlurParams) -> Payload:
     tab: Tab = ctx.target
     async with following(tab, params.frames):
-        return await tab.change("blur", **params.pick("selector"))
+        return await tab.change("blur", ticks=True, **params.pick("selector"))
 
 
 @page_action(

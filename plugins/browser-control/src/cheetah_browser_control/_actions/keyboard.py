@@ -59,7 +59,7 @@ async def type_text(ctx: ActionContext, params: TypeParams) -> Payload:
     try:
         async with following(tab, params.frames) as afterwards:
             entry = params.pick("selector", "text", "clear", "secret")
-            reply = await tab.change("begin_keys" if params.keys else "type", **entry)
+            reply = await tab.change("begin_keys" if params.keys else "type", ticks=not params.keys, **entry)
             if params.keys:
                 await _press_each(tab, params, erase=bool(reply.get("erase")))
         secret = params.secret or typed_in_secret(reply, afterwards)

@@ -51,24 +51,31 @@ class Uploaded(ElementResult):
 async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
     tab: Tab = ctx.target
     tabs: Tabs = ctx.state
-    files = await trio.to_thread.run_sync(_describe, ctx.files, params.paths)
+    files, contents = await trio.to_thread.run_sync(_describe, ctx.files, params.paths)
     # The pieces are only put by, so each is safe to repeat. A new document has none, and refuses the next.
     begun = await tab.read("upload_begin", **params.pick("selector"), count=len(files))
     if needs_click := begun.get("needs_click"):
         tabs.host.check_action("click", ctx.command)  # Nothing says what else the button does.
+
+    async def give(index: int, number: int, piece: bytes) -> None:
+        text = base64.b64encode(piece).decode()
+        await tab.read("upload_piece", **params.pick(), index=index, number=number, base64=text)
+
     for index, path in enumerate(params.paths):
+        if index in contents:
+            await give(index, 0, contents[index])
+            continue
         left, number = files[index]["size"], 0
         with await trio.to_thread.run_sync(ctx.files.open, path) as file:
             while left and (piece := await trio.to_thread.run_sync(file.read, min(left, _PIECE_BYTES))):
                 left -= len(piece)
-                text = base64.b64encode(piece).decode()
-                await tab.read("upload_piece", **params.pick(), index=index, number=number, base64=text)
+                await give(index, number, piece)
                 number += 1
     if needs_click:
         await _open_chooser(tab, params)
     async with following(tab, params.frames):
         selector = None if needs_click else params.selector
-        await tab.change("upload_end", **params.pick(), found=True, selector=selector, files=files)
+        await tab.change("upload_end", **params.pick(), found=True, ticks=True, selector=selector, files=files)
     return {"files": files, **counted(begun)}
 
 
@@ -81,18 +88,22 @@ async def _open_chooser(tab: Tab, params: UploadParams) -> None:
     raise ActionError("no_file_chooser", f"{params.selector!r} was clicked, but it opened no file chooser")
 
 
-def _describe(files: Files, paths: list[str]) -> list[Payload]:
+def _describe(files: Files, paths: list[str]) -> tuple[list[Payload], dict[int, bytes]]:
+    """Each file, and by their places the contents of those that together make no more than a piece."""
     import mimetypes
 
     described: list[Payload] = []
-    for path in paths:
+    contents: dict[int, bytes] = {}
+    for index, path in enumerate(paths):
         try:
             with files.open(path) as file:
                 size = os.fstat(file.fileno()).st_size
+                if size + sum(map(len, contents.values())) <= _PIECE_BYTES:
+                    contents[index] = file.read(size)
         except OSError as error:
             raise ActionError("read_error", f"cannot read {path}: {error.strerror}") from None
         name = posixpath.basename(path)
         described.append({"name": name, "size": size, "type": mimetypes.guess_type(name)[0] or ""})
     if sum(file["size"] for file in described) > MAX_UPLOAD_BYTES:
         raise ActionError("too_large", f"the files together are over {MAX_UPLOAD_BYTES:,} bytes")
-    return described
+    return described, contents

@@ -25,7 +25,7 @@ class CdpError(ActionError):
         self.reason = reason
 
 
-class _Reply:
+class Reply:
     def __init__(self, session: "Session", method: str) -> None:
         self.session = session
         self.method = method
@@ -33,9 +33,14 @@ class _Reply:
         self.done = trio.Event()
 
     def settle(self, outcome: Json | ActionError) -> None:
-        if not self.done.is_set():
-            self.outcome = outcome
-            self.done.set()
+        self.outcome = outcome
+        self.done.set()
+
+    async def result(self) -> Json:
+        await self.done.wait()
+        if isinstance(self.outcome, ActionError):
+            raise self.outcome
+        return self.outcome
 
 
 class Session:
@@ -55,25 +60,24 @@ class Session:
             self.connection._send({"id": number, "method": method, "params": params, **address})
         return number
 
+    def ask(self, method: str, /, **params: Any) -> Reply:
+        """Send a request now, whose reply can be waited for later, or never."""
+        self.check()
+        reply = self.connection._replies[self.tell(method, **params)] = Reply(self, method)
+        return reply
+
     async def call(self, method: str, /, **params: Any) -> Json:
-        (outcome,) = await self.call_each(method, [params])
-        if isinstance(outcome, ActionError):
-            raise outcome
-        return outcome
+        await trio.lowlevel.checkpoint_if_cancelled()
+        return await self.ask(method, **params).result()
 
     async def call_each(self, method: str, requests: Iterable[Json]) -> list[Json | ActionError]:
         """Send them all at once, and wait for each one's reply or error."""
         await trio.lowlevel.checkpoint_if_cancelled()
         self.check()
-        replies = {self.tell(method, **params): _Reply(self, method) for params in requests}
-        self.connection._replies |= replies
-        try:
-            for reply in replies.values():
-                await reply.done.wait()
-        finally:
-            for number in replies:
-                del self.connection._replies[number]
-        return [reply.outcome for reply in replies.values()]
+        replies = [self.ask(method, **params) for params in requests]
+        for reply in replies:
+            await reply.done.wait()
+        return [reply.outcome for reply in replies]
 
     def check(self) -> None:
         """Raise why the session has ended, if it has."""
@@ -82,9 +86,9 @@ class Session:
 
     def interrupt(self, reason: ActionError) -> None:
         """Fail the calls in flight."""
-        for reply in self.connection._replies.values():
-            if reply.session is self:
-                reply.settle(_afresh(reason))
+        replies = self.connection._replies
+        for number in [number for number, reply in replies.items() if reply.session is self]:
+            replies.pop(number).settle(_afresh(reason))
 
     def end(self, reason: ActionError) -> None:
         """Fail the calls in flight, and all later ones."""
@@ -111,7 +115,7 @@ class Connection:
     def __init__(self, send: Callable[[Json], None]) -> None:
         self._send = send
         self._numbers = itertools.count(1)
-        self._replies: dict[int, _Reply] = {}
+        self._replies: dict[int, Reply] = {}
         self._sessions: dict[str | None, Session] = {}
         self.root = self.session(None)
 
@@ -122,7 +126,7 @@ class Connection:
 
     def feed(self, message: Json) -> None:
         if "id" in message:
-            if reply := self._replies.get(message["id"]):
+            if reply := self._replies.pop(message["id"], None):
                 error = message.get("error")
                 reply.settle(CdpError(reply.method, error["message"]) if error else message["result"])
             return

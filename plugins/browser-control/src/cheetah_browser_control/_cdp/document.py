@@ -8,14 +8,17 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, cast
+
+import trio
 
 from cheetah_core import ActionError
 
 from .._interface.driver import DocumentGone
 from .._support.json import Json
 from ..page import page_script
-from .connection import CdpError, DetachedError, Session
+from .connection import CdpError, DetachedError, Reply, Session
 from .frames import Frames
 from .health import Health
 
@@ -48,6 +51,11 @@ class _Script:
     )  # The document and its shadow roots, in the page's world.
     listening: set[int] = field(default_factory=set)  # What it was last told.
 
+    def ask(self, function: str, **options: Any) -> Reply:
+        return self.session.ask(
+            "Runtime.callFunctionOn", objectId=self.object_id, functionDeclaration=function, **options
+        )
+
 
 class CdpDocument:
     """It enters itself in ``known``, which holds one for each of the page's frames that has been used."""
@@ -74,15 +82,20 @@ class CdpDocument:
         if not self._script:
             await self._install()
 
-    async def call(self, request: dict[str, Any]) -> dict[str, Any]:
-        result = await self._invoke(
-            "function (request) { return this.handle(request); }",
-            arguments=[{"value": request}],
-            returnByValue=True,
-            awaitPromise=True,
-        )
-        reply: dict[str, Any] = result["value"]
-        return reply
+    async def call(self, request: Json, then: Json | None = None) -> Json:
+        def send(method: str, request: Json) -> Reply:
+            function = f"function (request) {{ return this.{method}(request); }}"
+            return script.ask(function, arguments=[{"value": request}], returnByValue=True, awaitPromise=True)
+
+        async def answer(sent: Reply) -> Json:
+            with self._health.watching():
+                return cast(Json, (await self._outcome(sent))["value"])
+
+        with self._health.watching():
+            script = await self._ready()
+            sent = send("handle", request)
+            more = {"then": partial(answer, send("handleNext", then))} if then else {}
+            return cast(Json, (await self._outcome(sent))["value"]) | more
 
     async def enter(self) -> "CdpDocument":
         element = (await self._invoke("function () { return this.chosenFrame(); }")).get("objectId")
@@ -180,19 +193,21 @@ class CdpDocument:
 
     async def _invoke(self, function: str, **options: Any) -> Json:
         with self._health.watching():
-            script = self._script or await self._install()
-            try:
-                answer = await script.session.call(
-                    "Runtime.callFunctionOn",
-                    objectId=script.object_id,
-                    functionDeclaration=function,
-                    **options,
-                )
-            except CdpError as error:
-                if not any(sign in error.reason for sign in _NEVER_RAN + _INTERRUPTED):
-                    raise
-                self._script = None
-                raise DocumentGone(ran=not any(sign in error.reason for sign in _NEVER_RAN)) from None
+            return await self._outcome((await self._ready()).ask(function, **options))
+
+    async def _ready(self) -> _Script:
+        script = self._script or await self._install()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        return script
+
+    async def _outcome(self, sent: Reply) -> Json:
+        try:
+            answer = await sent.result()
+        except CdpError as error:
+            if not any(sign in error.reason for sign in _NEVER_RAN + _INTERRUPTED):
+                raise
+            self._script = None
+            raise DocumentGone(ran=not any(sign in error.reason for sign in _NEVER_RAN)) from None
         return _result(answer)
 
     async def _install(self) -> _Script:

@@ -35,10 +35,11 @@ class DocumentGone(ActionError):
 class Document(Protocol):
     """Whatever document a page or one of its frames now shows."""
 
-    async def call(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def call(self, request: dict[str, Any], then: dict[str, Any] | None = None) -> dict[str, Any]:
         """Give ``request`` to the script's ``handle``, once. The reply's strings are valid Unicode.
 
         Of its ``secrets``, a script that the page can overhear gets only those that were typed into that document.
+        A driver may send ``then`` right behind it, to ``handleNext``. The reply's ``then`` is an async function for that answer.
         """
 
     async def enter(self) -> "Document":

@@ -79,6 +79,8 @@ class Tab(Listener):
         self.closed: ActionError | None = None  # Why it is gone.
         self.touched = False  # Whether the command in hand may have had an effect on the page.
         self.limit = trio.CancelScope()  # That command's default time limit.
+        # The answer to a `tick` that was sent behind the last change.
+        self.early_tick: Callable[[], Awaitable[Payload]] | None = None
         self.secrets = Secrets()  # Those since the last `navigate`.
         self.past_secrets = Secrets(_MAX_PAST_SECRETS)  # All of them, for the journal, which outlasts that.
         self._windows = windows
@@ -157,12 +159,13 @@ class Tab(Listener):
             await trio.sleep(POLL_S)
 
     async def change(
-        self, operation: str, /, *, frame: Sequence[str] = (), found: bool = False, **params: Any
+        self, operation: str, /, *, frame: Sequence[str] = (), found: bool = False, ticks: bool = False, **params: Any
     ) -> Payload:
         """Run an operation of the page script at most once.
 
         From then on a timeout leaves the outcome unknown. So a document that may be new, away, hung or still
         without the element is first asked something harmless. ``found`` says that the element has been seen.
+        ``ticks`` sends the `tick` of `following` along, which then need not wait for the page to be drawn.
         """
         while True:
             if frame or self.page.busy or not self._answering:
@@ -173,7 +176,7 @@ class Tab(Listener):
             document = await self.document(frame)
             try:
                 with self.effect():
-                    return await self.call(document, operation, params, top=not frame)
+                    return await self.call(document, operation, params, top=not frame, ticks=ticks)
             except DocumentGone as gone:
                 if gone.ran:
                     raise
@@ -284,7 +287,7 @@ class Tab(Listener):
                 raise Unmatched("frame_not_found", error.message, selector, document, top=top) from None
             raise
 
-    async def call(self, document: Document, operation: str, params: Payload, *, top: bool) -> Payload:
+    async def call(self, document: Document, operation: str, params: Payload, *, top: bool, ticks: bool = False) -> Payload:
         """One try at an operation, if policy allows the document. May raise `DocumentGone`."""
         request = {
             "operation": operation,
@@ -296,7 +299,15 @@ class Tab(Listener):
             [_BLANK, _ERROR_PAGE] if operation in _ON_ANY_PAGE and (top or operation == "tick") else [_BLANK]
         )
         self._answering = False
-        while "site" in (reply := await document.call({**request, "sites": [*free, *self._sites]})):
+
+        async def attempt() -> Payload:
+            if operation == "tick" and (early := self.early_tick):
+                self.early_tick = None
+                return await early()
+            whole = {**request, "sites": [*free, *self._sites]}
+            return await document.call(whole, {**whole, "operation": "tick", "params": {}} if ticks else None)
+
+        while "site" in (reply := await attempt()):
             if reply["site"] == _ERROR_PAGE:
                 if not top and self._frame_source.startswith("http"):
                     await self._approve(str(Origin.of(self._frame_source)))
@@ -308,6 +319,7 @@ class Tab(Listener):
                 raise Unmatched(code, message, params["selector"], document, top=top)
             raise Locked(message) if code == "field_locked" else ActionError(code, message)
         self._answering = top
+        self.early_tick = reply.get("then", self.early_tick)
         value: Payload = self.secrets.hide(reply["value"])
         return value
 

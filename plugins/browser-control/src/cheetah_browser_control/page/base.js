@@ -64,19 +64,19 @@ export function shadowOf(element) {
   return root && root instanceof ShadowRoot ? root : null;
 }
 
-/** The open shadow roots under `scope`, outer ones first. @param {ParentNode} scope */
-export function shadowRoots(scope) {
+/** The open shadow roots under `scope`, outer ones first. @type {(scope: ParentNode) => readonly ShadowRoot[]} */
+export const shadowRoots = remembered((scope) => {
   const own = scope instanceof Element && shadowOf(scope);
   const roots = own ? [own] : [];
   for (let index = -1; index < roots.length; index++) {
     const elements = (index < 0 ? scope : roots[index]).querySelectorAll("*");
-    for (let at = 0; at < elements.length; at++) {
+    for (let at = 0, count = elements.length; at < count; at++) {
       const root = shadowOf(elements[at]);
       if (root) roots.push(root);
     }
   }
   return roots;
-}
+});
 
 export function allRoots() {
   return [document, ...shadowRoots(document)];

@@ -5,7 +5,7 @@ import { controlOf, findVisible, tally } from "./find.js";
 import { bringIntoView, freePoint, unready } from "./hit.js";
 import { beginTyping, isSecret } from "./secret.js";
 import { isDisabled, isVisible } from "./visible.js";
-import { watchField } from "./watch.js";
+import { watchInput } from "./watch.js";
 
 const NOT_TEXT = ["button", "checkbox", "file", "hidden", "image", "radio", "reset", "submit"];
 const LIMITED = ["email", "password", "search", "tel", "text", "textarea", "url"];
@@ -43,6 +43,12 @@ function hasFocus(element) {
 
 export function holdsKeys() {
   return !is(focused(), "iframe, frame, embed, object") && (window === top || document.hasFocus());
+}
+
+/** Call before a key. Says whether it would go to this document, and not to a frame in it or around it. @param {boolean} secret */
+export function beginKey(secret) {
+  watchInput();
+  return { holds: holdsKeys(), secret: beginTyping(focused(), secret) };
 }
 
 /** Fail unless a person could get at the element. @param {Element} element @param {string} selector */
@@ -168,7 +174,7 @@ export const editing = {
     const entry = beginEntry(params);
     const { element, field, taken } = entry;
     if (params.text && !taken) throw new Fault("invalid_value", `the field is full, at its maxlength of ${field?.maxLength}`);
-    watchField(entry.verdict);
+    watchInput(entry.verdict);
     if (field) entry.wanted = fill(field, taken, params.clear);
     else compose(element, taken, params.clear);
     await microtasks();
@@ -189,7 +195,7 @@ export const editing = {
       // Some types of input give a script no caret, and some pages select all as the focus comes.
       getSelection()?.modify("move", "forward", "documentboundary");
     }
-    watchField(() => {
+    watchInput(() => {
       // Keys may go on to other fields, or send the text off.
       const sent = /[\n\t]/.test(params.text) && (field instanceof HTMLInputElement || !entry.held());
       if (sent || (field && !hasFocus(element) && entry.held())) return {};
@@ -220,7 +226,7 @@ export const editing = {
     const wantedNow = picked();
     // A select that serves as a menu goes back to its prompt once it has acted.
     const undone = () => (picked() !== wantedNow && select.value !== "" ? `the page changed the choice to ${JSON.stringify(select.value)}` : null);
-    watchField(() => ({ undone: undone() }));
+    watchInput(() => ({ undone: undone() }));
     announce(select);
     await microtasks();
     const why = undone();
@@ -235,7 +241,7 @@ export const editing = {
     const reply = { focused: hasFocus(element), ...tally() };
     if (!for_key || !reply.focused) return reply;
     await microtasks();
-    return { ...reply, holds: holdsKeys(), secret: beginTyping(focused(), secret) };
+    return { ...reply, ...beginKey(secret) };
   },
 
   /** @param {{selector: string | null}} params */

@@ -60,22 +60,23 @@ export function fits(text, wanted, element) {
 }
 
 /** A row has no name of its own, and is known by what it says. @param {Element} element */
-export function knownAs(element, styled = true) {
+export function knownAs(element, styled = true, sought = "") {
   const role = roleOf(element);
-  return nameOf(element, !role || role === "row" || NAMED_BY_CONTENT.has(role), styled);
+  return nameOf(element, !role || role === "row" || NAMED_BY_CONTENT.has(role), styled, sought);
 }
 
 /** By its name as it is drawn, or as it is written. @param {Element} element @param {Wanted} wanted */
 function isCalled(element, wanted) {
-  const [name, { text, exact }] = [knownAs(element), wanted];
-  if (!exact) return fits(name, wanted, element);
+  const { text, exact } = wanted;
+  if (!exact) return fits(knownAs(element), wanted, element);
+  const name = knownAs(element, true, text);
   return name === text || (name.toUpperCase() === text.toUpperCase() && knownAs(element, false) === text);
 }
 
 /** For each form, CSS for what it could find, and the texts that it compares. @type {Record<string, [string, (element: Element) => string[]]>} */
 export const SAID_BY = {
   label: [
-    `${LABELABLE}, [aria-label], [aria-labelledby]`,
+    `:is(${LABELABLE}):is([id], label *), [aria-label], [aria-labelledby]`,
     (element) => (is(element, LABELABLE) || WIDGETS.has(roleOf(element)) ? labelsFor(element) : []),
   ],
   placeholder: ["[placeholder], [aria-placeholder]", (element) => [placeholderOf(element)]],

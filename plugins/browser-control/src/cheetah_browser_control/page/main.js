@@ -64,11 +64,23 @@ export function chosenFrame() {
   return frame;
 }
 
-/**
- * Run one operation. The reply has `value`, `error`, or the `site` that is not among `sites`.
- * @param {{operation: string, params: object, sites: string[], banner: string | null, secrets?: [string, string][]}} request
- */
-export async function handle({ operation, params, sites, banner, secrets = [] }) {
+/** @typedef {{operation: string, params: object, sites: string[], banner: string | null, secrets?: [string, string][]}} Order */
+
+/** The reply to the latest request. @type {Promise<object>} */
+let latest = Promise.resolve({});
+
+/** Run one operation. The reply has `value`, `error`, or the `site` that is not among `sites`. @param {Order} request */
+export function handle(request) {
+  return (latest = perform(request));
+}
+
+/** Run one that was sent right behind another, once that has succeeded. @param {Order} request */
+export async function handleNext(request) {
+  return "value" in (await latest) ? perform(request) : {};
+}
+
+/** @param {Order} request */
+async function perform({ operation, params, sites, banner, secrets = [] }) {
   if (!sites.includes(site())) return { site: site() };
   try {
     showBanner(banner);

@@ -4,8 +4,8 @@ import { drawnChildren, is, labelsOf, oneLine, rootOf, transformed } from "./bas
 import { roleOf, setOf } from "./roles.js";
 import { isSecret } from "./secret.js";
 
-/** `seen` stops circles. `referred` is set under `aria-labelledby`, and `unhide` where that names hidden content. */
-/** @typedef {{seen: Set<Element>, referred: boolean, unhide: boolean, styled: boolean, depth: number}} Trail */
+/** `seen` stops circles. `referred` is set under `aria-labelledby`, and `unhide` where that names hidden content. `sought` is in capitals. */
+/** @typedef {{seen: Set<Element>, referred: boolean, unhide: boolean, styled: boolean, depth: number, sought: string}} Trail */
 
 const MAX_NAME_DEPTH = 200;
 export const NAMED_BY_CONTENT = setOf(`button cell checkbox columnheader gridcell heading link menuitem menuitemcheckbox
@@ -37,12 +37,15 @@ function contentOf(element, trail) {
   const inner = { ...trail, depth: trail.depth + 1 };
   const style = getComputedStyle(element);
   const shown = trail.unhide || style.visibility === "visible";
-  let text = generatedText(element, "::before");
+  let text = "";
   for (const child of drawnChildren(element)) {
-    if (child instanceof Text && shown) text += trail.styled ? transformed(child.data, style) : child.data;
-    else if (child instanceof Element) text += contribution(child, inner);
+    let part = "";
+    if (child instanceof Text && shown) part = trail.styled ? transformed(child.data, style) : child.data;
+    else if (child instanceof Element) part = contribution(child, inner);
+    if (trail.sought && !trail.sought.includes(oneLine(part).toUpperCase())) return part;
+    text += part;
   }
-  return text + generatedText(element, "::after");
+  return generatedText(element, "::before") + text + generatedText(element, "::after");
 }
 
 /** What a control that stands inside a label adds to it, or null for any other element. @param {Element} element @param {string} role */
@@ -103,16 +106,17 @@ function givenName(element, trail) {
 }
 
 /** @param {Element} element @param {boolean} styled @returns {Trail} */
-function trailFrom(element, styled) {
-  return { seen: new Set([element]), referred: false, unhide: false, styled, depth: 0 };
+function trailFrom(element, styled, sought = "") {
+  return { seen: new Set([element]), referred: false, unhide: false, styled, depth: 0, sought: sought.toUpperCase() };
 }
 
 /**
  * @param {Element} element @param {boolean} [byContent] Whether its content may name it. Its role says, by default.
  * @param {boolean} [styled] Whether a style sheet's capitals count, as they do for Chromium.
+ * @param {string} [sought] The one name of interest, in any case. Another may then be cut down to a part that shows it to differ.
  */
-export function nameOf(element, byContent = NAMED_BY_CONTENT.has(roleOf(element)), styled = true) {
-  const trail = trailFrom(element, styled);
+export function nameOf(element, byContent = NAMED_BY_CONTENT.has(roleOf(element)), styled = true, sought = "") {
+  const trail = trailFrom(element, styled, sought);
   const name = givenName(element, trail) || (byContent && oneLine(contentOf(element, trail)));
   return name || oneLine(element.getAttribute("title")) || placeholderOf(element);
 }

@@ -1,13 +1,13 @@
 // Aiming at elements, and what became of the input that followed.
 
 import { Fault, focused, is, later, lineage, nextFrame, oneLine, pause, remembered, rootOf } from "./base.js";
-import { holdsKeys } from "./edit.js";
+import { beginKey, holdsKeys } from "./edit.js";
 import { controlOf, drawnIn, findAll, findVisible, tally } from "./find.js";
 import { bringIntoView, frameAt, freePoint, noteSurprises, obstacle, pathAt, pointAt, pointsOn, rival, unready } from "./hit.js";
 import { checkedOf, isCheckable, roleOf } from "./roles.js";
-import { beginTyping, keepTyping, typedInSecret } from "./secret.js";
+import { keepTyping, typedInSecret } from "./secret.js";
 import { boxesOf, isDisabled, isVisible } from "./visible.js";
-import { finishWatching, stopWatching, watchField } from "./watch.js";
+import { finishWatching, watchInput } from "./watch.js";
 
 /** @typedef {{x: number, y: number}} Point */
 
@@ -16,7 +16,7 @@ const PRESS_EVENTS = ["pointerdown", "mousedown", "pointerup", "mouseup", "click
 const GUARD_MS = 2000;
 const YOUNG_MS = 50;
 
-/** The last aim, and what was there before the pointer came. @type {{element: Element, point: Point, path: Element[], exact: boolean} | null} */
+/** The last aim, and what was there before the pointer came. @type {{element: Element, point: Point, path: Element[], exact: boolean, still: Promise<boolean>} | null} */
 export let aimed = null;
 /** What the page has been seen to do with the gesture in hand. @type {{missed?: string | null, strayed?: boolean, lifted?: DragEvent, dropped?: boolean, place?: string}} */
 let gesture = {};
@@ -25,11 +25,15 @@ let following = new AbortController();
 /** The box that `set_checked` works. @type {{box: Element, findAgain: () => Element[]} | null} */
 let ticked = null;
 
-/** Whether an element stays where it is over the next frame. @param {Element} element */
-async function isStill(element) {
+/** Those that are running in the roots that an element is drawn in. @param {Element} element */
+function animationsNear(element) {
+  return [...new Set(lineage(element).map(rootOf))].flatMap((root) => root.getAnimations()).filter((each) => each.playState === "running");
+}
+
+/** Whether an element stays where it is over the next frame. @param {Element} element @param {Animation[]} running */
+async function isStill(element, running) {
   const place = () => JSON.stringify(boxesOf(element)[0]);
   const around = lineage(element);
-  const running = [...new Set(around.map(rootOf))].flatMap((root) => root.getAnimations()).filter((each) => each.playState === "running");
   // An animation that has only just begun shows no movement yet, and two looks at one frame would miss any.
   const isYoung = (/** @type {Animation} */ { effect, currentTime }) =>
     Number(currentTime) < YOUNG_MS && effect instanceof KeyframeEffect && around.includes(/** @type {Element} */ (effect.target)) && !effect.pseudoElement &&
@@ -94,8 +98,12 @@ function choosePoint(element, selector, position, enabled) {
 }
 
 export const pointing = {
-  /** A point at which the element can be hit now. @param {{selector: string, enabled: boolean, position?: Point | null, box?: boolean}} params */
-  async aim({ selector, enabled, position, box }) {
+  /**
+   * A point at which the element can be hit now. `early` gives it at once if nothing is known to move, and leaves it to
+   * `confirm_aim` to say that the element was still: the pointer's arrival takes a frame too, and so it is the same one.
+   * @param {{selector: string, enabled: boolean, position?: Point | null, box?: boolean, early?: boolean}} params
+   */
+  async aim({ selector, enabled, position, box, early }) {
     const element = box ? findBox(selector) : findVisible(selector);
     const counted = tally();
     if (!isVisible(element)) throw unready(selector, "is not visible");
@@ -105,17 +113,19 @@ export const pointing = {
       throw unready(selector, `is ${Math.round(width)} by ${Math.round(height)} pixels, so the position is outside it`);
     }
     const scrolled = bringIntoView(element, position);
-    if (!(await isStill(element))) throw unready(selector, "keeps moving");
+    const running = animationsNear(element);
+    const still = isStill(element, running);
+    if ((!early || scrolled || running.length) && !(await still)) throw unready(selector, "keeps moving");
     const point = choosePoint(element, selector, position, enabled);
-    aimed = { element, point, path: pathAt(point), exact: Boolean(position) };
+    aimed = { element, point, path: pathAt(point), exact: Boolean(position), still };
     gesture = {};
-    if (box) watchField(() => ({}));
-    else stopWatching();
+    watchInput(box ? () => ({}) : undefined);
     return { ...point, scrolled, ...counted };
   },
 
   /** Fail unless a press would still reach the element, now that the pointer is on it. @param {{selector: string}} params */
   async confirm_aim({ selector }) {
+    if (aimed && !(await aimed.still) && aimed.element.isConnected) throw unready(selector, "keeps moving");
     await pause(0); // A framework draws what a hover reveals in a task of its own.
     if (!aimed?.element.isConnected) throw unready(selector, "was replaced");
     const { element, point, path, exact } = aimed;
@@ -222,8 +232,8 @@ export const pointing = {
     return {};
   },
 
-  /** Whether a key would go to this document, and not to a frame in it or around it. @param {{secret: boolean}} params */
-  holds_keys: ({ secret }) => ({ holds: holdsKeys(), secret: beginTyping(focused(), secret) }),
+  /** @param {{secret: boolean}} params */
+  holds_keys: ({ secret }) => beginKey(secret),
 
   /** Whether the next key of a text would still go to this document, and to a field. */
   next_key() {

@@ -64,13 +64,13 @@ function serialize(element) {
   return html;
 }
 
-/** Open shadow roots become declarative templates. @param {Element} element @param {ShadowRoot[]} roots */
+/** Open shadow roots become declarative templates. @param {Element} element @param {readonly ShadowRoot[]} roots */
 function withShadows(element, roots) {
   if (!roots.length) return element.outerHTML;
   // A copy in an inert document gives the tags without running a custom element's constructor.
   const shell = document.implementation.createHTMLDocument().importNode(element, false).outerHTML;
   const end = shell.lastIndexOf("</");
-  return shell.slice(0, end) + element.getHTML({ shadowRoots: roots }) + shell.slice(end);
+  return shell.slice(0, end) + element.getHTML({ shadowRoots: [...roots] }) + shell.slice(end);
 }
 
 /** @param {string} text */

@@ -6,7 +6,7 @@ import { asked, nextFrame, pause } from "./base.js";
 
 const WATCH_MS = 100;
 
-/** @type {{before: ReturnType<typeof pagesCounts>, verdict: () => object} | null} */
+/** @type {{before: ReturnType<typeof pagesCounts>, verdict?: () => object} | null} */
 let watched = null;
 
 function pagesCounts() {
@@ -16,8 +16,11 @@ function pagesCounts() {
   return { timers: Number(timer) - ++asked.timers, frames: frame - ++asked.frames };
 }
 
-/** Call just before the input. @param {() => object} verdict What to say of the field afterwards. */
-export function watchField(verdict) {
+/**
+ * Call just before the input. With no verdict, only a frame that the page asks for is waited for.
+ * @param {() => object} [verdict] What to say of the field afterwards.
+ */
+export function watchInput(verdict) {
   watched = { before: pagesCounts(), verdict };
 }
 
@@ -27,16 +30,13 @@ export async function finishWatching() {
   const { before, verdict } = watched;
   watched = null;
   const after = pagesCounts();
-  const timers = after.timers === before.timers ? null : pause(WATCH_MS);
+  const timers = !verdict || after.timers === before.timers ? null : pause(WATCH_MS);
   if (after.frames !== before.frames) {
     await nextFrame();
     await pause(0);
   }
+  if (!verdict) return {};
   // The two waits overlap, unless the page has set a timer from its frame.
   await (pagesCounts().timers === after.timers ? timers : pause(WATCH_MS));
   return verdict();
-}
-
-export function stopWatching() {
-  watched = null;
 }

@@ -202,7 +202,7 @@ class CooperativePage:
         assert self._socket
         return self._socket
 
-    async def call(self, request: Json) -> Json:
+    async def call(self, request: Json, then: Json | None = None) -> Json:
         socket, number = await self._connected(), next(self._numbers)
         # The connection has proved the origin, so the page has no say in which site it is.
         if str(self.origin) not in request["sites"]:

@@ -1,6 +1,6 @@
 """Launches Chromium on first use, and again after it has gone, and keeps track of its pages."""
 
-import math
+import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -71,8 +71,10 @@ class _Browser:
 
     def __init__(self, program: str, settings: Settings, host: Host, tabs: Tabs) -> None:
         # The commands that an agent runs at once, and the events that they answer, bound this queue.
-        sender, self._outbox = trio.open_memory_channel[Json](math.inf)
-        self.connection = Connection(sender.send_nowait)
+        self._unsent = bytearray()
+        self._pipe: trio.lowlevel.FdStream | None = None
+        self._backlog = Changes()
+        self.connection = Connection(self._send)
         self.started, self.finished = trio.Event(), trio.Event()
         self._root = self.connection.root
         self._program = program
@@ -173,10 +175,30 @@ class _Browser:
             return
         raise self._failure(f"it gave no answer in {_START_S} s")
 
-    async def _write(self, pipe: trio.abc.SendStream) -> None:
-        with suppress(trio.BrokenResourceError):
-            async for message in self._outbox:
-                await pipe.send_all(encode(message) + b"\0")
+    def _send(self, message: Json) -> None:
+        """At once if the pipe has room, since a turn of the scheduler is much of a round trip."""
+        self._unsent += encode(message) + b"\0"
+        self._flush()
+        if self._unsent:
+            self._backlog.notify()
+
+    def _flush(self) -> None:
+        if self._pipe:
+            with suppress(BlockingIOError):
+                try:
+                    del self._unsent[: os.write(self._pipe.fileno(), self._unsent)]
+                except BrokenPipeError:  # The reader is about to find that the browser has gone.
+                    self._unsent.clear()
+
+    async def _write(self, pipe: trio.lowlevel.FdStream) -> None:
+        self._pipe = pipe
+        try:
+            while True:
+                await self._backlog.until(lambda: self._unsent)
+                await trio.lowlevel.wait_writable(pipe)
+                self._flush()
+        finally:
+            self._pipe = None
 
     async def _read(self, pipe: trio.abc.ReceiveStream) -> None:
         partial: list[bytes] = []

@@ -34,6 +34,7 @@ _UNWANTED_FEATURES = (
     "AimServerEligibilityEnabled",
     "AutofillServerCommunication",
     "BackForwardCache",
+    "DeferRendererTasksAfterInput",  # It would hold the page script's look at a click or a key until the next frame.
     "HttpsUpgrades",
     "MediaRouter",
     "NetworkTimeServiceQuerying",
