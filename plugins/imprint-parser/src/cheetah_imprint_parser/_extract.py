@@ -16,7 +16,7 @@ from ._page import Page, json_in, open_json
 from ._results import MAX_OUTPUT_BYTES, Fault, Result, compact, excerpt, failure, success, well_formed
 from ._rules import Field, FirstOf, Program, Rule
 from ._struck import asks_for_struck, may_be_another_item
-from ._text import SPACES, is_struck, own_text_of, settings_of, text_of, text_run, tidy
+from ._text import SPACES, attributes_of, is_struck, own_text_of, settings_of, text_of, text_run, tidy
 
 _ALL = slice(None)
 _MISSING = object()
@@ -29,7 +29,8 @@ class _Invalid:
     warning: str = "invalid"
 
 
-def extract(program: Program, html: bytes, url: str | None) -> Result:
+def extract(program: Program, html: bytes, url: str | None, spent: list[Page] | None = None) -> Result:
+    """The parsed page goes into `spent`, for a caller that would sooner free it later."""
     if program.reads_json:
         try:
             page, scope = open_json(html, url)
@@ -38,6 +39,8 @@ def extract(program: Program, html: bytes, url: str | None) -> Result:
     else:
         page = Page(html, url)
         scope = page.document
+    if spent is not None:
+        spent.append(page)
     run = _Run(page, program.locale)
     try:
         data, matched = run.fields(program.fields, scope, "")
@@ -113,7 +116,13 @@ class _Run:
             return self._first_of(rule, scope, path)
         if rule.type == "price" and rule.source == "css" and not rule.many and isinstance(scope, LexborNode):
             return self._current_price(rule, self._nodes(rule, scope, path), path)
-        values = self._values(rule, self._candidates(rule, scope, path), path)
+        candidates = self._candidates(rule, scope, path)
+        if rule.many and rule.attr is not None and _is_plain(rule):
+            # At once, as attributes cannot outgrow their page as nested texts can.
+            texts = [*filter(None, attributes_of(cast("Iterable[LexborNode]", candidates), rule.attr))]
+            self._grow(sum(map(len, texts)))
+            return texts or _MISSING
+        values = self._values(rule, candidates, path)
         if rule.many:
             return list(values) or _MISSING
         return next(values, _ABSENT if rule.type == "exists" else _MISSING)
@@ -185,7 +194,7 @@ class _Run:
                 if is_unsure:
                     self.warnings["ambiguous_header", path] = None
                 return rows
-            return self.page.select(scope, rule.selector)
+            return self.page.select(scope, rule.selector, lazily=not rule.many)
         if rule.source == "label":
             return self.page.labelled(scope, rule.name)
         if rule.source == "column":
@@ -206,7 +215,7 @@ class _Run:
             for index, scope in enumerate(scopes):
                 yield self.fields(rule.fields, scope, f"{path}/{index}" if rule.many else path)[0]
             return
-        if rule.type == "string" and rule.regex is None and rule.source == "css":  # The commonest rule.
+        if _is_plain(rule):
             for node in cast("Iterable[LexborNode]", candidates):
                 if text := self._read(rule, node):
                     self._grow(len(text))
@@ -230,7 +239,7 @@ class _Run:
 
     def _read(self, rule: Rule, node: LexborNode) -> str:
         if rule.attr is not None:
-            return tidy(node.attrs.sget(rule.attr)) if node.is_element_node else ""
+            return attributes_of([node], rule.attr)[0]
         if rule.html:
             return "".join(part.html or "" for part in (text_run(node) if node.is_text_node else [node]))
         return own_text_of(node) if rule.own_text else text_of(node, self.page.flat, hidden=rule.hidden)
@@ -269,6 +278,11 @@ class _Run:
             )
         except AmbiguousNumber as doubt:
             return _Invalid(str(doubt), "ambiguous_number")
+
+
+def _is_plain(rule: Rule) -> bool:
+    """Whether it is the commonest kind, whose values are the very strings that it reads."""
+    return rule.type == "string" and rule.regex is None and rule.source == "css" and rule.fields is None
 
 
 def _json_text(value: object) -> str | None:

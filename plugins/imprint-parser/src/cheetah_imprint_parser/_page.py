@@ -64,13 +64,13 @@ class Page:
         self._langs.update(dict.fromkeys(passed, lang))
         return conventions_of_lang(lang) if lang else None
 
-    def select(self, scope: LexborNode, selector: Selector) -> Iterable[LexborNode]:
-        """Matches in the document, and then in each shadow root."""
+    def select(self, scope: LexborNode, selector: Selector, *, lazily: bool = True) -> Iterable[LexborNode]:
+        """Matches in the document, and then in each shadow root. `lazily` is for when the first may do."""
         if selector.inner:
             return self._in_order(selector.select(scope))
         if self.flat:
             return sorted(selector.select(scope), key=self._shadows.rank)
-        return selector.select_lazily(scope) if scope.is_document_node else selector.select(scope)
+        return selector.select_lazily(scope) if lazily and scope.is_document_node else selector.select(scope)
 
     def labelled(self, scope: LexborNode, key: str) -> list[LexborNode]:
         if scope.mem_id not in self._text_indexes:

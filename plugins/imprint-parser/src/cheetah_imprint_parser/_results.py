@@ -8,6 +8,8 @@ MAX_DEFINITION_BYTES = 262_144
 MAX_INPUT_BYTES = 16 * 1024 * 1024
 MAX_OUTPUT_BYTES = 524_288
 
+_COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
 Result = dict[str, Any]
 Warnings = Iterable[tuple[str, str]]
 
@@ -46,7 +48,7 @@ def excerpt(value: object) -> str:
 
 
 def compact(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    return _COMPACT.encode(value).encode()
 
 
 def well_formed(text: str) -> str:

@@ -16,8 +16,8 @@ class Shadows:
     def __init__(self, document: LexborNode) -> None:
         self.flat: FlatTree = {}
         self._ranks: dict[int, int] = {}
-        # Most pages have no template, which the simplest selector finds out soonest.
-        roots = [] if document.css_first("template") is None else document.css(_ROOTS)
+        # Most pages have no template, which a search by tag finds out soonest.
+        roots = document.css(_ROOTS) if document.parser.tags("template") else []
         for rank, root in enumerate(roots, 1):  # The list grows as inner roots come to light.
             host = root.parent
             if host is None or host.mem_id in self.flat:

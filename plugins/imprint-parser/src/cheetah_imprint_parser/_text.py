@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
@@ -34,8 +34,12 @@ _SPACED_TAGS = frozenset(
 )
 
 
+def _without_widthless(text: str) -> str:
+    return text.replace("\u200b", "").replace("\ufeff", "")
+
+
 def collapse(text: str) -> str:
-    return _UNTIDY.sub(" ", text.replace("\u200b", "").replace("\ufeff", ""))
+    return _UNTIDY.sub(" ", _without_widthless(text))
 
 
 def tidy(text: str) -> str:
@@ -43,7 +47,9 @@ def tidy(text: str) -> str:
     # Of the blanks, only the plain space is printable. Most values stop here, and skip the regex.
     if text.isprintable() and "  " not in text:
         return text
-    return collapse(text).strip(" ")
+    if "\x1c" in text or "\x1d" in text or "\x1e" in text or "\x1f" in text:
+        return collapse(text).strip(" ")
+    return " ".join(_without_widthless(text).split())  # Several times as fast.
 
 
 def label_key(text: str) -> str:
@@ -63,6 +69,11 @@ def text_of(node: LexborNode, flat: FlatTree, *, hidden: bool = False) -> str:
     if not flat and child is not None and child.next is None and (text := child.text_content) is not None:
         return tidy(text)
     return tidy("".join([text for text, _ in pieces(node, flat, {}, hidden=hidden)]))
+
+
+def attributes_of(nodes: Iterable[LexborNode], name: str) -> list[str]:
+    """Empty for a node that lacks it."""
+    return [tidy(node.attrs.sget(name)) if node.is_element_node else "" for node in nodes]
 
 
 def own_text_of(node: LexborNode) -> str:

@@ -15,6 +15,7 @@ from selectolax.lexbor import SelectolaxError
 
 from ._compile import compile_definition
 from ._extract import extract
+from ._page import Page
 from ._results import Fault, Result, compact, failure
 from ._rules import Program
 from ._wire import LOAD, REPLY_HEADER, REQUEST_HEADER
@@ -38,6 +39,7 @@ def main() -> None:
             kind, *sizes = REQUEST_HEADER.unpack(header)
             reply = compact(responder.answer(kind, *map(requests.read, sizes)))
             channel.sendall(REPLY_HEADER.pack(len(reply)) + reply)
+            responder.spent.clear()  # Only now, when nobody is waiting.
             if time.monotonic() - started > _HEAVY_REQUEST_S:
                 _release_memory()
 
@@ -45,15 +47,19 @@ def main() -> None:
 class _Responder:
     _program: Program
 
+    def __init__(self) -> None:
+        self.spent: list[Page] = []
+
     def answer(self, kind: bytes, first: bytes, second: bytes) -> Result | None:
         try:
             if kind == LOAD:
                 self._program = _load(first, second)
                 return None
-            return extract(self._program, second, first.decode() or None)
+            return extract(self._program, second, first.decode() or None, self.spent)
         except Fault as fault:
             return failure(fault)
         except (MemoryError, SelectolaxError):  # No HTML is ill-formed to the parser; it only runs out.
+            self.spent.clear()
             return failure(Fault("worker_failed", "the page needs more memory than a parse may use"))
         except Exception as error:
             return failure(Fault("worker_failed", f"the parser failed with {error!r}"))
