@@ -6,10 +6,12 @@ import shutil
 import struct
 import threading
 import zlib
-from contextlib import asynccontextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from queue import Queue
 
 import pytest
+import trio
 
 from cheetah_core.testing import open_harness
 
@@ -39,7 +41,7 @@ class Pages(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def site():
     if not shutil.which("chromium"):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("apt-get install chromium")
@@ -49,15 +51,41 @@ def site():
         server.shutdown()
 
 
-@asynccontextmanager
-async def open_agent(site, *plugins):
+class Agent:
+    """A blocking front for a harness in another thread."""
+
+    def __init__(self, harness):
+        self._harness, self.token = harness, trio.lowlevel.current_trio_token()
+
+    def send(self, *arguments, **options):
+        """Returns a function that waits for the result."""
+        send = partial(self._harness.send, *arguments, **options)
+        pending = trio.from_thread.run_sync(send, trio_token=self.token)
+        return partial(trio.from_thread.run, pending.wait, trio_token=self.token)
+
+    def run(self, *arguments, **options):
+        return self.send(*arguments, **options)()
+
+
+@pytest.fixture(scope="module")
+def agent(site):
+    ready, done = Queue(), trio.Event()
+
     async def no_address(host, port):
         raise OSError("no such host")
 
-    async with open_harness(
-        plugins=["browser-capture", *plugins], origins=[site], resolver=no_address
-    ) as agent:
-        yield agent
+    async def serve():
+        plugins = ["browser-capture", "imprint-parser"]
+        async with open_harness(plugins=plugins, origins=[site], resolver=no_address) as harness:
+            ready.put(Agent(harness))
+            await done.wait()
+
+    thread = threading.Thread(target=trio.run, args=[serve], daemon=True)
+    thread.start()
+    agent = ready.get(timeout=20)
+    yield agent
+    agent.token.run_sync_soon(done.set)
+    thread.join()
 
 
 def corner(screenshot):
@@ -82,104 +110,93 @@ def parser(key, fields, **more):
     }
 
 
-async def test_a_covered_tab_is_the_one_pictured(site):
-    async with open_agent(site) as agent:
-        red = (await agent.run("create_tab", {"url": site + "/red"})).payload
-        blue = (await agent.run("create_tab", {"url": site + "/blue"}, capture=BOTH)).payload
-        assert red["window_id"] == blue["window_id"]
-        assert corner(blue["_capture"]["screenshot"])[1] == (0, 0, 255)
-        for _ in range(10):
-            result = await agent.run(
-                "capture", target={"tab_id": red["tab_id"]}, capture={"screenshot": True}
-            )
-            assert corner(result.payload["_capture"]["screenshot"]) == ((1280, 720), (255, 0, 0))
+def test_a_covered_tab_is_the_one_pictured(agent, site):
+    red = (agent.run("create_tab", {"url": site + "/red"})).payload
+    blue = (agent.run("create_tab", {"url": site + "/blue"}, capture=BOTH)).payload
+    assert red["window_id"] == blue["window_id"]
+    assert corner(blue["_capture"]["screenshot"])[1] == (0, 0, 255)
+    for _ in range(10):
+        result = agent.run("capture", target={"tab_id": red["tab_id"]}, capture={"screenshot": True})
+        assert corner(result.payload["_capture"]["screenshot"]) == ((1280, 720), (255, 0, 0))
 
 
-async def test_no_command_gets_between_an_action_and_its_capture(site):
-    async with open_agent(site) as agent:
-        await agent.run("navigate", {"url": site + "/counter"})
-        slow = {**BOTH, "settle_strategy": "fixed_delay", "settle_delay_ms": 300}
-        clicks = [agent.send("click", {"selector": "p"}, capture=slow) for _ in range(2)]
-        intruder = agent.send("navigate", {"url": site + "/blue"})
-        for count, click in enumerate(clicks, 1):
-            evidence = (await click.wait()).payload["_capture"]
-            assert f">{count}</p>" in evidence["dom_content"]
-            assert corner(evidence["screenshot"])[1] == (255, 255, 255)
-        assert (await intruder.wait()).status == "applied"
+def test_no_command_gets_between_an_action_and_its_capture(agent, site):
+    agent.run("navigate", {"url": site + "/counter"})
+    slow = {**BOTH, "settle_strategy": "fixed_delay", "settle_delay_ms": 300}
+    clicks = [agent.send("click", {"selector": "p"}, capture=slow) for _ in range(2)]
+    intruder = agent.send("navigate", {"url": site + "/blue"})
+    for count, click in enumerate(clicks, 1):
+        evidence = click().payload["_capture"]
+        assert f">{count}</p>" in evidence["dom_content"]
+        assert corner(evidence["screenshot"])[1] == (255, 255, 255)
+    assert intruder().status == "applied"
 
 
-async def test_settling_and_size(site):
-    async with open_agent(site) as agent:
+def test_settling_and_size(agent, site):
 
-        async def captured(path, **options):
-            result = await agent.run(
-                "navigate", {"url": site + path}, capture={"dom_content": True, **options}
-            )
-            assert (result.status, result.payload["_capture"]["url"]) == ("applied", site + path)
-            return result.payload["_capture"]
+    def captured(path, **options):
+        result = agent.run("navigate", {"url": site + path}, capture={"dom_content": True, **options})
+        assert (result.status, result.payload["_capture"]["url"]) == ("applied", site + path)
+        return result.payload["_capture"]
 
-        late = await captured("/late", settle_strategy="wait_complete")
-        assert (late["settle_status"], "arrived" in late["dom_content"]) == ("settled", True)
-        restless = await captured("/restless", settle_strategy="wait_complete", settle_delay_ms=300)
-        assert (restless["settle_status"], "<p" in restless["dom_content"]) == ("timeout", True)
-        large = await captured("/large")
-        assert large.keys() == {"dom_content", "url", "settle_status", "capture_timestamp_ms"}
-        assert large["settle_status"] == "skipped"
-        assert "\ufffd" + "x" * 3_000_000 in large["dom_content"]
+    late = captured("/late", settle_strategy="wait_complete")
+    assert (late["settle_status"], "arrived" in late["dom_content"]) == ("settled", True)
+    restless = captured("/restless", settle_strategy="wait_complete", settle_delay_ms=300)
+    assert (restless["settle_status"], "<p" in restless["dom_content"]) == ("timeout", True)
+    large = captured("/large")
+    assert large.keys() == {"dom_content", "url", "settle_status", "capture_timestamp_ms"}
+    assert large["settle_status"] == "skipped"
+    assert "\ufffd" + "x" * 3_000_000 in large["dom_content"]
 
 
-async def test_parsers_read_the_page_and_fail_alone(site):
-    pytest.importorskip("cheetah_imprint_parser")
+def test_parsers_read_the_page_and_fail_alone(agent, site):
     fields = {
         "price": {"css": ".price", "type": "price"},
         "link": {"css": "a", "attr": "href", "type": "url"},
     }
     good, bad = parser("good", fields), parser("bad", {"none": {"css": "q", "required": True}})
-    async with open_agent(site, "imprint-parser") as agent:
-        go = {"url": site + "/product"}
-        result = await agent.run("navigate", go, capture={"parsers": [good, bad]})
-        evidence = result.payload["_capture"]
-        assert (result.status, "dom_content" in evidence) == ("applied", False)
-        assert evidence["parsers"]["good"]["data"] == {"price": 12.5, "link": site + "/more"}
-        assert [error["output_key"] for error in evidence["capture_errors"]] == ["bad"]
+    go = {"url": site + "/product"}
+    result = agent.run("navigate", go, capture={"parsers": [good, bad]})
+    evidence = result.payload["_capture"]
+    assert (result.status, "dom_content" in evidence) == ("applied", False)
+    assert evidence["parsers"]["good"]["data"] == {"price": 12.5, "link": site + "/more"}
+    assert [error["output_key"] for error in evidence["capture_errors"]] == ["bad"]
 
-        result = await agent.run("navigate", go, capture={**BOTH, "parsers": [{**bad, "required": True}]})
-        assert (result.code, result.started, result.payload["status"]) == (
-            "required_parser_failed",
-            True,
-            200,
-        )
-        assert result.payload["_capture"].keys() >= BOTH.keys()
+    result = agent.run("navigate", go, capture={**BOTH, "parsers": [{**bad, "required": True}]})
+    assert (result.code, result.started, result.payload["status"]) == (
+        "required_parser_failed",
+        True,
+        200,
+    )
+    assert result.payload["_capture"].keys() >= BOTH.keys()
 
-        unknown = {**good, "definition": None, "required": True}
-        result = await agent.run("navigate", {"url": site + "/red"}, capture={"parsers": [unknown]})
-        assert (result.code, result.started) == ("parser_not_found", False)
-        assert (await agent.run("get_text", {"selector": "h1"})).payload == {"text": "Kettle"}
+    unknown = {**good, "definition": None, "required": True}
+    result = agent.run("navigate", {"url": site + "/red"}, capture={"parsers": [unknown]})
+    assert (result.code, result.started) == ("parser_not_found", False)
+    assert (agent.run("get_text", {"selector": "h1"})).payload == {"text": "Kettle"}
 
 
-async def test_a_failed_action_is_captured_only_on_request(site):
+def test_a_failed_action_is_captured_only_on_request(agent, site):
     def codes(result):
         return [error["code"] for error in result.payload["_capture"].get("capture_errors", ())]
 
-    async with open_agent(site) as agent:
-        tab = (await agent.run("navigate", {"url": site + "/product"})).payload["tab_id"]
-        skipped = await agent.run("get_text", {"selector": "q"}, capture=BOTH)
-        assert (skipped.code, codes(skipped)) == ("element_not_found", ["skipped"] * 2)
-        kept = await agent.run("get_text", {"selector": "q"}, capture={**BOTH, "on_failure": True})
-        assert (kept.code, codes(kept)) == ("element_not_found", [])
-        assert "Kettle" in kept.payload["_capture"]["dom_content"]
-        closed = await agent.run("close_tab", target={"tab_id": tab}, capture=BOTH)
-        assert (closed.status, codes(closed)) == ("applied", ["tab_closed"] * 2)
+    tab = (agent.run("navigate", {"url": site + "/product"})).payload["tab_id"]
+    skipped = agent.run("get_text", {"selector": "q"}, capture=BOTH)
+    assert (skipped.code, codes(skipped)) == ("element_not_found", ["skipped"] * 2)
+    kept = agent.run("get_text", {"selector": "q"}, capture={**BOTH, "on_failure": True})
+    assert (kept.code, codes(kept)) == ("element_not_found", [])
+    assert "Kettle" in kept.payload["_capture"]["dom_content"]
+    closed = agent.run("close_tab", target={"tab_id": tab}, capture=BOTH)
+    assert (closed.status, codes(closed)) == ("applied", ["tab_closed"] * 2)
 
 
-async def test_an_error_page_is_parsed_only_if_its_status_is_accepted(site):
+def test_an_error_page_is_parsed_only_if_its_status_is_accepted(agent, site):
     capture = {"dom_content": True, "parsers": [parser("page", {"title": "h1"}, required=True)]}
-    async with open_agent(site, "imprint-parser") as agent:
-        for action, params in [("navigate", {"url": site + "/down"}), ("get_page_info", {})]:
-            result = await agent.run(action, params, capture=capture | {"accept_status": [404]})
-            evidence = result.payload["_capture"]
-            assert result.code == "required_parser_failed"
-            assert evidence["parsers"]["page"]["error"]["code"] == "http_error"
-            assert "Back soon" in evidence["dom_content"]
-        result = await agent.run("get_page_info", capture=capture | {"accept_status": [503]})
-        assert result.payload["_capture"]["parsers"]["page"]["data"] == {"title": "Back soon"}
+    for action, params in [("navigate", {"url": site + "/down"}), ("get_page_info", {})]:
+        result = agent.run(action, params, capture=capture | {"accept_status": [404]})
+        evidence = result.payload["_capture"]
+        assert result.code == "required_parser_failed"
+        assert evidence["parsers"]["page"]["error"]["code"] == "http_error"
+        assert "Back soon" in evidence["dom_content"]
+    result = agent.run("get_page_info", capture=capture | {"accept_status": [503]})
+    assert result.payload["_capture"]["parsers"]["page"]["data"] == {"title": "Back soon"}
