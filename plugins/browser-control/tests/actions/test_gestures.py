@@ -284,3 +284,21 @@ def test_a_snapshot_has_words_as_they_read(show):
         '      - link "Two" href="#"',
         '- generic "Long" scrollable',
     ]
+
+
+@pytest.mark.drivers("launched")
+def test_what_a_page_draws_in_the_frame_after_an_input_is_there_for_the_next_action(show):
+    page = show("""<button onclick=count() onkeydown=count()>Count</button><p id=p>0</p>
+        <script>const count = () => requestAnimationFrame(() => p.textContent++)</script>""")
+    for number, (action, params) in enumerate([("click", {}), ("press_key", {"key": "a"})] * 3, 1):
+        page.do(action, selector="button", **params)
+        assert page.text("p") == str(number)
+
+
+@pytest.mark.drivers("launched")
+def test_an_element_that_a_script_keeps_moving_is_not_clicked(show):
+    page = show("""<button id=b style=width:300px onclick=remove()>Catch</button><script>let x = 0;
+        (function step() { b.style.marginLeft = `${x++ % 20}px`; requestAnimationFrame(step) })()</script>""")
+    refused = page.run("click", selector="button", timeout_ms=0)
+    assert (refused.code, "keeps moving" in refused.error.message) == ("element_not_interactable", True)
+    assert page.text("button") == "Catch"

@@ -79,7 +79,9 @@ async def select_option(ctx: ActionContext, params: SelectParams) -> Payload:
     wanted = getattr(params, by)
     async with following(tab, params.frames) as afterwards:
         listed = wanted if isinstance(wanted, list) else [wanted]
-        payload = await tab.change("select_option", **params.pick("selector"), ticks=True, by=by, wanted=listed)
+        payload = await tab.change(
+            "select_option", **params.pick("selector"), ticks=True, by=by, wanted=listed
+        )
     if why := afterwards.get("undone"):
         raise ActionError("invalid_value", str(why))
     return payload

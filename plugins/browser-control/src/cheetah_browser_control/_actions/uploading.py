@@ -75,7 +75,9 @@ async def upload_files(ctx: ActionContext, params: UploadParams) -> Payload:
         await _open_chooser(tab, params)
     async with following(tab, params.frames):
         selector = None if needs_click else params.selector
-        await tab.change("upload_end", **params.pick(), found=True, ticks=True, selector=selector, files=files)
+        await tab.change(
+            "upload_end", **params.pick(), found=True, ticks=True, selector=selector, files=files
+        )
     return {"files": files, **counted(begun)}
 
 

@@ -39,7 +39,8 @@ class Document(Protocol):
         """Give ``request`` to the script's ``handle``, once. The reply's strings are valid Unicode.
 
         Of its ``secrets``, a script that the page can overhear gets only those that were typed into that document.
-        A driver may send ``then`` right behind it, to ``handleNext``. The reply's ``then`` is an async function for that answer.
+        A driver may send ``then`` right behind it, to ``handleNext``. The reply's ``then``
+        is an async function for that answer.
         """
 
     async def enter(self) -> "Document":

@@ -159,7 +159,14 @@ class Tab(Listener):
             await trio.sleep(POLL_S)
 
     async def change(
-        self, operation: str, /, *, frame: Sequence[str] = (), found: bool = False, ticks: bool = False, **params: Any
+        self,
+        operation: str,
+        /,
+        *,
+        frame: Sequence[str] = (),
+        found: bool = False,
+        ticks: bool = False,
+        **params: Any,
     ) -> Payload:
         """Run an operation of the page script at most once.
 
@@ -287,7 +294,9 @@ class Tab(Listener):
                 raise Unmatched("frame_not_found", error.message, selector, document, top=top) from None
             raise
 
-    async def call(self, document: Document, operation: str, params: Payload, *, top: bool, ticks: bool = False) -> Payload:
+    async def call(
+        self, document: Document, operation: str, params: Payload, *, top: bool, ticks: bool = False
+    ) -> Payload:
         """One try at an operation, if policy allows the document. May raise `DocumentGone`."""
         request = {
             "operation": operation,

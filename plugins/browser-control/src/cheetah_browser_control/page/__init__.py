@@ -35,7 +35,9 @@ def _bundle(names: tuple[str, ...], ending: str) -> str:
 @cache
 def page_script() -> str:
     """The page script as one JavaScript expression, whose value has ``handle`` and what drivers call."""
-    exported = "handle, handleNext, chosenFrame, allRoots, numberNodes, setListening, setChooser, roleOf, nameOf"
+    exported = (
+        "handle, handleNext, chosenFrame, allRoots, numberNodes, setListening, setChooser, roleOf, nameOf"
+    )
     return _bundle(_MODULES, f"return {{{exported}}};")
 
 
