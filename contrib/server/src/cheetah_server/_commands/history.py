@@ -22,7 +22,9 @@ _Time = Annotated[int, Field(ge=0, lt=2**53)]
 _PATIENCE_S = 0.12
 _STRETCH_AT_LEAST = 768
 _BULKY_AT_LEAST = 16
-_LONGEST_STRETCH = 4096
+_LONGEST_STRETCH = (
+    1024  # The last may begin just before time is up, and each entry may cost a read from disk.
+)
 _LONGEST_SEARCHED = 768
 _AS_STORED = re.compile(
     r"[ !#-\[\]-~]+"
