@@ -1,14 +1,25 @@
-"""A fleet that dials at once is let in a few at a time."""
+"""A fleet that dials at once is let in a few at a time, and costs little once it is in."""
 
 import asyncio
 import socket
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from cheetah_core.protocol import Unreachable
 from cheetah_server._agents import admission
 from cheetah_server._serving import accepting
+
+
+def test_agents_that_are_alike_share_their_descriptors(api, shared):
+    schema = {"properties": {f"p{number}": {"enum": [[number]]} for number in range(5000)}}
+    actions = [{"name": "large", "summary": "", "metadata": {}, "schema": schema}]  # Over 2 MB, once parsed.
+    server, sizes = psutil.Process(shared.servers[0].process.pid), []
+    for _ in range(35):
+        api.agent(connected=False).connect(actions=actions)
+        sizes.append(server.memory_info().rss)
+    assert sizes[-1] - sizes[4] < 20_000_000
 
 
 def test_a_place_is_given_up_by_leaving_by_ending_and_by_being_slow(monkeypatch):

@@ -2,17 +2,19 @@
 
 import hashlib
 from collections import OrderedDict
+from typing import Any
 
-from pydantic_core import to_json
+from pydantic import ConfigDict, TypeAdapter
 
 from .._store import Database, Row, agents
 
 _CACHED = 256
+_AS_JSON: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def digest_of(body: Row) -> str:
     """Every connection pays for this, and `encode` takes several times as long."""
-    return hashlib.sha256(to_json(body)).hexdigest()
+    return hashlib.sha256(_AS_JSON.dump_json(body)).hexdigest()
 
 
 def indexed(body: Row | None) -> Row:
