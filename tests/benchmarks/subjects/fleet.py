@@ -56,7 +56,7 @@ async def _time_pings(deployment, names, rounds):
 
 
 async def run(options, folder):
-    few, many, rounds = (20, 200, 2) if options.quick else (500, 5000, 7)
+    few, many, rounds = (20, 200, 2) if options.quick else (500, 5000, 3)
     names = [f"agent-{number:04}" for number in range(many)]
     with Deployment(folder) as deployment, ExitStack() as stack:
         server = deployment.start_server().process.pid

@@ -82,6 +82,13 @@ class _Phases:
     def _cpu_s(self):
         return sum(psutil.Process(self._server.process.pid).cpu_times()[:2])
 
+    async def idle_alone(self, work, seconds):
+        self._bystander.process.send_signal(signal.SIGSTOP)
+        cpu_s = self._cpu_s()
+        await asyncio.sleep(seconds)
+        self.rows.append(Row(work, "s", [self._cpu_s() - cpu_s]))
+        self._bystander.process.send_signal(signal.SIGCONT)
+
     @contextmanager
     def timing(self, work):
         cpu_s, started = self._cpu_s(), time.monotonic()
@@ -101,7 +108,7 @@ class _Phases:
 
 async def run(options, folder, *, count=20_000):
     room = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - SPARE_FILES
-    count, idle_s = (400, 1) if options.quick else (min(count, room), 30)
+    count, idle_s = (400, 3) if options.quick else (min(count, room), 30)
     tokens = {f"agent-{number:05}": f"cha_{os.urandom(32).hex()}" for number in range(count)}
     async with open_rig(folder) as rig:
         deployment, client, server = rig.deployment, rig.client, rig.deployment.servers[0]
@@ -131,7 +138,8 @@ async def run(options, folder, *, count=20_000):
                     crowd.process.send_signal(signal.SIGUSR1)
                 await _until_connected(crowds, [0] * PROCESSES)
             with phases.timing(f"{fleet} idle"):
-                await asyncio.sleep(idle_s)
+                await asyncio.sleep(idle_s / 3)
+            await phases.idle_alone(f"{fleet} idle with no caller for {idle_s} s, server's CPU", idle_s)
             idle = resident(server.process.pid)
             with phases.timing(f"One ping to each of {fleet}"):
                 records = await asyncio.gather(*(client.call(name, "ping") for name in tokens))

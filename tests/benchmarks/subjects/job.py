@@ -21,7 +21,7 @@ STEPS = [Step("ping")] * 3
 
 
 async def run(options, folder):
-    count, rounds = (200, 2) if options.quick else (2000, 5)
+    count, rounds = (200, 2) if options.quick else (2000, 3)
     names, ids = [f"agent-{number:04}" for number in range(count)], []
     with Deployment(folder) as deployment, ExitStack() as stack:
         deployment.start_server()
