@@ -133,6 +133,10 @@ class Action:
         return error
 
     @cached_property
+    def _is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.handler)
+
+    @cached_property
     def _result_model(self) -> ResultModel | None:
         return ResultModel(self.name, self.result) if choices(self.result) else None
 

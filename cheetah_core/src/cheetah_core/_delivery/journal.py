@@ -15,6 +15,7 @@ from typing import Any
 import trio
 
 from ..protocol import ConfigError
+from ..support.waiting import QuickLock, in_thread
 
 FORMAT = 1
 REMEMBERED = 10_000  # How many acknowledged ids stay known, so that none of them can run again.
@@ -94,8 +95,7 @@ class Journal:
         self._path = path
         self._writes: list[_Write] = []
         self._unhurried = trio.Event()
-        self._committing = trio.Lock()
-        self._thread = trio.CapacityLimiter(1)  # Its own, so that stuck handlers cannot starve it.
+        self._committing = QuickLock()
         try:
             if path is not None:
                 os.close(os.open(path, os.O_CREAT, 0o600))
@@ -200,8 +200,9 @@ class Journal:
                     batch, self._writes = self._writes, []
                     if self._path is None:
                         self._commit(batch)
+                        await trio.lowlevel.checkpoint()
                     else:
-                        await trio.to_thread.run_sync(self._commit, batch, limiter=self._thread)
+                        await in_thread(lambda: self._commit(batch))
         if write.error:
             raise JournalError(write.error)
 

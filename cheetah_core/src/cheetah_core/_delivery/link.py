@@ -30,6 +30,7 @@ from ..protocol import (
     validate,
 )
 from ..support import backoff, printable
+from ..support.waiting import QuickLock
 from .carrier import carry
 from .events import EventSpool
 from .ledger import Ledger, clock_ms
@@ -106,7 +107,7 @@ class _Conversation:
         self._features: frozenset[str] = frozenset()  # Those that both sides have.
         self._outbox: list[bytes] = []
         self._outbox_filled = Signal()
-        self._sending = trio.Lock()
+        self._sending = QuickLock()
         self._sending_progress = trio.Lock()  # So that at most one progress frame waits ahead of the outbox.
         self._uploads = trio.Semaphore(4)
         self._reporting: set[Execution] = set()
@@ -248,14 +249,8 @@ class _Conversation:
         while True:
             while not self._outbox:
                 await self._outbox_filled.wait()
-            try:
-                self._sending.acquire_nowait()
-            except trio.WouldBlock:
-                await self._sending.acquire()
-            try:
+            async with self._sending:
                 await self._connection.send(take_frame(self._outbox))
-            finally:
-                self._sending.release()
 
     async def _report_starts(self) -> None:
         """A quick command's result says that it started, so only the others need word of starting or waiting."""

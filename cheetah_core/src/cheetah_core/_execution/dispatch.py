@@ -42,6 +42,8 @@ from .leases import Place
 from .results import Verdict
 from .slots import Slots
 
+_WITHOUT_SLOT = QUERIES | LEASE_ACTIONS
+
 log = logging.getLogger("cheetah.agent")
 
 
@@ -81,9 +83,10 @@ class Dispatcher:
         command = self._with_own_target_id(command)
         wanted = None if command.action in QUERIES else command.capture
         attempt = Attempt(execution, command, CaptureStage(command, wanted) if wanted else None)
+        kind = _kind(command)
         with suppress(ActionError):
-            action = self._composition.find(command.action, _kind(command)).action
-            if kind := _kind(command) or (action.default_target and action.target):
+            action = self._composition.find(command.action, kind).action
+            if kind := kind or (action.default_target and action.target) or None:
                 attempt.arrival = self._arrivals.join(kind, (command.target or {}).get(kind), command.lease)
         return attempt
 
@@ -201,7 +204,7 @@ class Dispatcher:
             self._arrivals.leave(arrival)
         if execution.place:
             await self._wait(attempt, execution.place)
-        if command.action not in QUERIES | LEASE_ACTIONS:
+        if command.action not in _WITHOUT_SLOT:
             await self._slots.take()
             attempt.has_slot = True
         if key:
@@ -238,7 +241,7 @@ class Dispatcher:
             lease=partial(self._move_lease, execution, handler.action.target),
         )
         try:
-            if inspect.iscoroutinefunction(function):
+            if handler.action._is_async:
                 payload = await function(context, params)
             else:
                 [payload] = await trio.to_thread.run_sync(
@@ -278,16 +281,20 @@ def _explain(command: Command, error: BaseException) -> ActionError:
     )
 
 
+def _interruption(attempt: Attempt) -> ActionError:
+    failure = "did not finish" if attempt.execution.started else "could not start"
+    return attempt.execution.stopped or ActionError(
+        "timeout", f"the command {failure} within {attempt.limit_s:g} s"
+    )
+
+
 def _judge(attempt: Attempt) -> Verdict:
     """The fence: a handler that returned is applied, whatever was on its way to stop it."""
     execution, error, payload = attempt.execution, attempt.error, attempt.execution.kept
-    timeout = ActionError("timeout", f"the command did not finish within {attempt.limit_s:g} s")
-    if not execution.started:
-        timeout = ActionError("timeout", f"the command could not start within {attempt.limit_s:g} s")
     if error is None and not attempt.returned:
-        error = execution.stopped or timeout
+        error = _interruption(attempt)
     if attempt.capture:
-        evidence = attempt.capture.finish(f"not captured: {error or execution.stopped or timeout}")
+        evidence = attempt.capture.finish(f"not captured: {error or _interruption(attempt)}")
         payload = {**(payload or {}), "_capture": evidence}
         error = error or attempt.capture.required_failure()
     if execution.url_secrets:

@@ -8,9 +8,13 @@ class Signal:
 
     def __init__(self) -> None:
         self._waiters = trio.lowlevel.ParkingLot()
+        self._is_awaited = False
 
     def notify(self) -> None:
-        self._waiters.unpark_all()
+        if self._is_awaited:  # Usually not, and this is cheaper than asking the lot.
+            self._is_awaited = False
+            self._waiters.unpark_all()
 
     async def wait(self) -> None:
+        self._is_awaited = True
         await self._waiters.park()

@@ -148,13 +148,16 @@ class Streams:
     async def drain(self) -> None:
         """The handler has ended. Output that is passed through has nowhere to wait but here."""
         self._is_closed = True
-        self._advance()
+        if self.needs_link:
+            self._advance()
         while self.is_passed and not self.is_settled and await self._wait_for_caller():
             pass
 
     def conclude(self) -> dict[str, Any]:
         """The fields of the result that are about streams."""
         self._is_closed = True
+        if not (self.needs_link or self._tallies):
+            return {}
         self._advance()
         summaries = {
             name: StreamSummary(size=tally.size, sha256=tally.sha256, is_blob=tally.is_blob)

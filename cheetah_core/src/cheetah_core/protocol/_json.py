@@ -48,8 +48,11 @@ def splice(head: dict[str, Any], **encoded: bytes) -> bytes:
     """``head``, which is not empty, as JSON with more members that are JSON already."""
     if not encoded:
         return encode(head)
-    members = b",".join([b'"%s":%s' % (key.encode(), value) for key, value in encoded.items()])
-    return b"%s,%s}" % (encode(head)[:-1], members)
+    parts = [encode(head)[:-1]]
+    for key, value in encoded.items():
+        parts += f',"{key}":'.encode(), value
+    parts.append(b"}")
+    return b"".join(parts)
 
 
 def check_size(data: bytes, what: str) -> bytes:

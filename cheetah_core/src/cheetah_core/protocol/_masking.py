@@ -31,7 +31,7 @@ def mask_params(
         variant = descriptor.get("by_target", {}).get(next(iter(target or ()), None), descriptor)
         masker = _Masker(variant.get("schema") or {}, outline, cleared)
         try:
-            return masker.mask_object(params, list(schema_branches(masker.root, masker.root)), closed=True)
+            return masker.mask_object(params, schema_branches(masker.root, masker.root), closed=True)
         except (AttributeError, KeyError, TypeError, RecursionError):
             pass  # A schema that cannot be followed declares nothing.
     return _Masker({}, outline, cleared).mask_object(params, [], closed=True)
@@ -41,7 +41,7 @@ def mask_result(payload: Mapping[str, Any], schema: Mapping[str, Any] | None) ->
     """A copy of ``payload`` without what is secret, or undeclared, as a secret under a misspelt key would be."""
     own = {key: value for key, value in payload.items() if key != "_capture"}
     try:
-        branches = list(schema_branches(schema, schema or {}))
+        branches = schema_branches(schema, schema or {})
         declared = [] if any(map(_is_secret, branches)) else branches
         masker = _Masker(schema or {}, outline=False, cleared=False, is_result=True)
         masked = masker.mask_object(own, declared, closed=True)
@@ -52,11 +52,13 @@ def mask_result(payload: Mapping[str, Any], schema: Mapping[str, Any] | None) ->
 
 def _is_secret(schema: Mapping[str, Any]) -> bool:
     """Whether a schema marks its value, or that value's keys, as secret."""
-    rules = (schema, schema.get("propertyNames"))
-    return any(isinstance(rule, dict) and (rule.get("writeOnly") or rule.get("x-private")) for rule in rules)
+    if schema.get("writeOnly") or schema.get("x-private"):
+        return True
+    names = schema.get("propertyNames")
+    return isinstance(names, dict) and _is_secret(names)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Masker:
     root: _Schema
     outline: bool

@@ -51,7 +51,8 @@ class Tolerant(Model):
 def validate(model: type[M], value: Any) -> M:
     """Check decoded JSON against ``model``. Raises `Refused` with the code ``invalid_request``."""
     try:
-        return model.model_validate(value)
+        valid: M = model.__pydantic_validator__.validate_python(value)
+        return valid
     except ValidationError as error:
         raise Refused("invalid_request", explain(error)) from None
 

@@ -46,7 +46,8 @@ class Frame(Tolerant):
 
     def line(self, **encoded: bytes) -> bytes:
         """As it is sent. ``encoded`` gives fields that are JSON already."""
-        return splice({"type": self.type, **self.model_dump(exclude_defaults=True)}, **encoded)
+        fields = self.__pydantic_serializer__.to_python(self, exclude_defaults=True)
+        return splice({"type": self.type, **fields}, **encoded)
 
 
 class AboutCommand(Frame):

@@ -1,6 +1,6 @@
 """websockets on trio, reading as much as has arrived.
 
-Left alone, it goes round the event loop for each 64 KiB.
+Left alone, it goes round the event loop for each 64 KiB, and once more for a lock at each read and write.
 """
 
 from contextlib import suppress
@@ -8,6 +8,8 @@ from typing import Any
 
 import trio
 from websockets.trio.client import ClientConnection
+
+from .waiting import QuickLock
 
 _LEAST_BYTES = 64 * 1024
 _MOST_BYTES = 1024 * 1024
@@ -34,6 +36,10 @@ class _Eager(trio.abc.Stream):
 
 
 class _Connection(ClientConnection):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.send_lock = QuickLock()  # type: ignore[assignment]
+
     def process_event(self, event: Any) -> None:
         # A send that fails closes the connection under the reading task, which would log that as a bug of its own.
         with suppress(EOFError):

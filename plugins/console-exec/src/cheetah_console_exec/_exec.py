@@ -5,7 +5,7 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from typing import NamedTuple
@@ -166,17 +166,23 @@ async def _observe(
     async with trio.open_nursery() as nursery:
         for pipe, output in zip(pipes, outputs, strict=False):
             nursery.start_soon(pump, pipe, output)
-        async with trio.open_nursery() as feeding:
-            if feed:
-                feeding.start_soon(feed.give)
-            elif isinstance(pipes[0], Terminal):
-                feeding.start_soon(pipes[0].type_in, params.input_bytes(), ctx.input)
+        if feed:
+            await _while_it_runs(process, feed.give)
+        elif isinstance(pipes[0], Terminal):
+            await _while_it_runs(process, partial(pipes[0].type_in, params.input_bytes(), ctx.input))
+        else:
             await process.wait()
-            feeding.cancel_scope.cancel()
         # The program ended in time, so a time limit only shortens this wait, and fails nothing.
         limit, patience = trio.current_effective_deadline(), trio.current_time() + _LAST_OUTPUT_S
         nursery.cancel_scope.shield = limit <= patience
         nursery.cancel_scope.deadline = min(limit, patience)
+
+
+async def _while_it_runs(process: Child, give: Callable[[], Awaitable[None]]) -> None:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(give)
+        await process.wait()
+        nursery.cancel_scope.cancel()
 
 
 async def _stop(ctx: ActionContext, process: Child, pipes: list[Pipe], outputs: list[Printed]) -> list[int]:

@@ -11,6 +11,7 @@ from functools import partial
 
 import trio
 
+from ..waiting import in_thread
 from . import _ending
 from ._ending import Mark, begin_ending
 from ._launch import launch
@@ -92,7 +93,8 @@ async def start(
     spawn = partial(
         launch, mark, argv, cwd, env, on_terminal=on_terminal, stdin=stdin, stdout=stdout, stderr=stderr
     )
-    return Child(await trio.to_thread.run_sync(spawn, thread_name="start"), mark)
+    await trio.lowlevel.checkpoint_if_cancelled()
+    return Child(await in_thread(spawn), mark)
 
 
 async def end_leftovers(mark: Mark, kill_after_s: float) -> list[int]:

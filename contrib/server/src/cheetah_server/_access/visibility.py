@@ -69,12 +69,15 @@ def hidden_fields(part: str, row: Row, caller: Caller) -> list[str]:
 
 def shown_part(part: str, row: Row, caller: Caller) -> bytes | None:
     """The ``params`` or the ``payload``, as JSON. A payload that is in a blob is left to `shown_stream`."""
-    fields, data = hidden_fields(part, row, caller), row[part]
+    data: bytes | None = row[part]
+    if is_own(row, caller):
+        return data or None
+    fields = hidden_fields(part, row, caller)
     if fields and part == "payload" and row["payload_blob"]:
         return encode(dict.fromkeys(fields, MASK))
     if fields and data:
         data = encode({key: MASK if key in fields else value for key, value in decode(data).items()})
-    return shown(data, row, caller) if data else None
+    return _masked(data) if data else None
 
 
 def shown_erasure(row: Row, caller: Caller) -> Row | None:

@@ -6,8 +6,8 @@ makes up for any that is lost.
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Literal
 
 from cheetah_core.protocol import Unreachable
@@ -18,9 +18,26 @@ from .metrics import Metrics
 
 Topic = Literal["command", "progress", "output", "agent", "job", "access", "rotation"]
 
+_Listeners = dict[tuple[str, str], set[asyncio.Future[Any]]]
+
 _KEYS_PER_NOTIFY = 150
 
 log = logging.getLogger("cheetah.server")
+
+
+class _Listening:
+    def __init__(self, listeners: _Listeners, key: tuple[str, str]) -> None:
+        self._listeners, self._key = listeners, key
+
+    def __enter__(self) -> asyncio.Future[Any]:
+        self._future: asyncio.Future[Any] = asyncio.Future()
+        self._listeners.setdefault(self._key, set()).add(self._future)
+        return self._future
+
+    def __exit__(self, *_: object) -> None:
+        (futures := self._listeners[self._key]).remove(self._future)
+        if not futures:
+            del self._listeners[self._key]
 
 
 class Signals:
@@ -30,22 +47,13 @@ class Signals:
         self._database = database
         self._node_id = node_id
         self._metrics = metrics
-        self._listeners: dict[tuple[str, str], set[asyncio.Future[Any]]] = {}
+        self._listeners: _Listeners = {}
         self._outgoing: set[str] = set()
         self._outgoing_filled = asyncio.Event()
 
-    @contextmanager
-    def listen(self, topic: Topic, key: str) -> Iterator[asyncio.Future[Any]]:
+    def listen(self, topic: Topic, key: str) -> AbstractContextManager[asyncio.Future[Any]]:
         """A future for the next signal. Start listening before reading the row."""
-        future = asyncio.get_running_loop().create_future()
-        listeners = self._listeners.setdefault((topic, key), set())
-        listeners.add(future)
-        try:
-            yield future
-        finally:
-            listeners.remove(future)
-            if not listeners:
-                del self._listeners[topic, key]
+        return _Listening(self._listeners, (topic, key))
 
     def awaited(self, topic: Topic) -> list[str]:
         return [key for each, key in self._listeners if each == topic]

@@ -1,8 +1,9 @@
 """How a request becomes a row."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from json.encoder import c_make_encoder, encode_basestring_ascii  # type: ignore[attr-defined]
+from operator import attrgetter
 from typing import Any
 
 from cheetah_core.protocol import (
@@ -27,7 +28,8 @@ from .._store.transitions import ending
 
 DEFAULT_WINDOW_MS = 30_000  # How long a command with no queue_ms may take to reach an agent that is online.
 
-_SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
+# What `json.dumps` would make for each call, with ``sort_keys``. Stored digests depend on its very bytes.
+_sorted_json = c_make_encoder(None, None, encode_basestring_ascii, None, ": ", ", ", True, False, True)
 _ENVELOPE_BYTES = 2048  # Room in a message for what the server adds.
 # All the fields of a request that have no column of their own.
 _OPTIONS = [
@@ -35,6 +37,7 @@ _OPTIONS = [
     for name in CommandRequest.model_fields
     if name not in ("id", "agent", "action", "params", "capture", "idempotency_key")
 ]
+_options_of = attrgetter(*_OPTIONS)
 
 
 def check_request_size(request: Work) -> bytes:
@@ -48,7 +51,7 @@ def check_request_size(request: Work) -> bytes:
     return params
 
 
-@dataclass(frozen=True)
+@dataclass
 class Content:
     """The parts of a request that can be large, as they are stored."""
 
@@ -66,7 +69,7 @@ class Intake:
     def request_mac(self, caller: Caller, request: Model) -> bytes:
         """Tells whether two requests are the same, without keeping either's secrets."""
         body = request.model_dump(exclude={"id"}, exclude_defaults=True)
-        return self.vault.mac(_SORTED.encode([caller.name, body]).encode())
+        return self.vault.mac("".join(_sorted_json([caller.name, body], 0)).encode())
 
     def idempotency_mac(self, caller: Caller, key: str | None) -> bytes | None:
         return self.vault.mac(encode([caller.name, key])) if key else None
@@ -93,18 +96,18 @@ class Intake:
     ) -> Row:
         """The row to store: queued, held, or already ended if it is denied or its agent is offline."""
         now, descriptor = self.now(), descriptor_for(actions, request.action, request.target)
-        options = {name: getattr(request, name) for name in _OPTIONS}
-        options |= {
-            "tags": sorted(set(request.tags)),
-            "definitions": definitions,
-            "cleared": list(decision.cleared),
-        }
+        options = dict(zip(_OPTIONS, _options_of(request), strict=True))
+        options["tags"] = sorted(set(request.tags))
+        options["definitions"] = definitions
+        options["cleared"] = list(decision.cleared)
         options["undescribed"] = [name for name in (request.action, *request.also) if name not in actions]
         if decision.effect != "deny" and request.action in (caller.params or ()):
             options["input"] = False  # It was optional.
         row = {
             **BLANK,
-            **vars(content),
+            "params": content.params,
+            "sealed": content.sealed,
+            "capture": content.capture,
             "id": request.id or new_command_id(),
             "agent_id": agent and agent["id"],
             "agent": request.agent,
@@ -134,7 +137,8 @@ class Intake:
             )
         if decision.effect == "hold":
             return row | {"status": "pending_approval", "deadline": now + decision.hold_ms}
-        return row | offline_ending(row, agent, now)
+        row |= offline_ending(row, agent, now)
+        return row
 
 
 def offline_ending(row: Row, agent: Row | None, now: int) -> Row:

@@ -1,6 +1,7 @@
 """How a command's row is shown to callers."""
 
 from dataclasses import fields
+from operator import itemgetter
 from typing import Any
 
 from cheetah_core.protocol import Outcome, splice
@@ -13,7 +14,7 @@ from .._protocol1 import traits_of
 from .._store import Row
 
 _OUTCOME = [field.name for field in fields(Outcome) if field.name != "runs_program"]
-_HISTORY = ("caller", "job_id", "approved_by", "created_at", "sent_at", "started_at", "finished_at")
+_outcome_of = itemgetter(*_OUTCOME)
 
 
 def has_succeeded(row: Row) -> bool:
@@ -23,12 +24,10 @@ def has_succeeded(row: Row) -> bool:
 
 
 def outcome(row: Row, caller: Caller) -> dict[str, Any]:
-    shown = {key: row[key] for key in _OUTCOME}
-    shown |= {
-        "lost": row["lost"] or [],
-        "partial": bool(row["partial"]),
-        "runs_program": "exit_code" in traits_of(row),
-    }
+    shown = dict(zip(_OUTCOME, _outcome_of(row), strict=True))
+    shown["lost"] = row["lost"] or []
+    shown["partial"] = bool(row["partial"])
+    shown["runs_program"] = "exit_code" in traits_of(row)
     if row["error"] and visibility.is_withheld(row, caller):
         shown["error"] = {"code": row["error"]["code"], "message": "withheld, as the command is sensitive"}
     elif row["error"]:
@@ -38,9 +37,14 @@ def outcome(row: Row, caller: Caller) -> dict[str, Any]:
 
 def summary(row: Row, caller: Caller) -> dict[str, Any]:
     options = row["options"]
-    return {
-        **outcome(row, caller),
-        **{key: row[key] for key in _HISTORY},
+    return outcome(row, caller) | {
+        "caller": row["caller"],
+        "job_id": row["job_id"],
+        "approved_by": row["approved_by"],
+        "created_at": row["created_at"],
+        "sent_at": row["sent_at"],
+        "started_at": row["started_at"],
+        "finished_at": row["finished_at"],
         "target": options.get("target"),
         "timeout_ms": options.get("timeout_ms"),
         "also": options.get("also", []),
@@ -66,9 +70,10 @@ def unsealed(row: Row, caller: Caller, vault: Vault) -> Row:
 
 def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     """The record as JSON. It ends with the payload, so that one in a blob can be streamed in its place."""
-    head = {**summary(row, caller), "erased": visibility.shown_erasure(row, caller)}
-    secrets = "included" if "is_unsealed" in row else "masked" if row["mask_at"] else None
-    head |= {"secrets": secrets, "description": row["description"]}
+    head = summary(row, caller)
+    head["erased"] = visibility.shown_erasure(row, caller)
+    head["secrets"] = "included" if "is_unsealed" in row else "masked" if row["mask_at"] else None
+    head["description"] = row["description"]
     if visibility.is_withheld(row, caller):
         return splice(head, capture=b"null", blobs=b"[]", streams=b"{}", params=b"{}", payload=b"null")
     listed = [{"sha256": b["sha256"], "size": b["size"]} for b in blobs if b["sha256"] != row["payload_blob"]]
@@ -78,5 +83,8 @@ def record(row: Row, caller: Caller, blobs: list[Row]) -> bytes:
     else:  # A digest would confirm a guess at a short file, or at a password.
         listed, streams = [], {name: {"size": each["size"]} for name, each in streams.items()}
     head |= {"capture": row["capture"], "blobs": listed, "streams": streams}
-    params, payload = (visibility.shown_part(part, row, caller) for part in ("params", "payload"))
+    params, payload = (
+        visibility.shown_part("params", row, caller),
+        visibility.shown_part("payload", row, caller),
+    )
     return splice(head, params=params or b"{}", payload=payload or b"null")

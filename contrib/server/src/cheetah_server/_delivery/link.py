@@ -171,8 +171,9 @@ class AgentLink:
                     await self._handle(message, len(line))
                 except Refused as error:
                     self._complain(error)
-                await self._uncommitted.until_room()
-                await self._outbox.budget.until_room()
+                if self._uncommitted.full or self._outbox.budget.full:
+                    await self._uncommitted.until_room()
+                    await self._outbox.budget.until_room()
             self._commit_progress()
 
     async def _handle(self, message: frames.Frame | None, size: int) -> None:
@@ -262,6 +263,8 @@ class AgentLink:
             self._then(starting, 0, job_id and (lambda _: self._parts.signals.fire_here("job_due", job_id)))
 
     def _commit_progress(self) -> None:
+        if not self._progress:
+            return
         events, self._progress = self._progress, []
         latest = {event["command_id"]: event["seq"] for event in events}
         for command_id, seq in latest.items():
@@ -273,13 +276,9 @@ class AgentLink:
             for command_id in latest:
                 self._parts.signals.fire("progress", command_id)
 
-        if events:
-            size = sum(len(event["event"]) + _MESSAGE_COST for event in events)
-            self._then(
-                self._parts.database.write_bulk(delivery.add_progress, (self.epoch, events)),
-                size,
-                acknowledge,
-            )
+        size = sum(len(event["event"]) + _MESSAGE_COST for event in events)
+        storing = self._parts.database.write_bulk(delivery.add_progress, (self.epoch, events))
+        self._then(storing, size, acknowledge)
 
     def _confirm_progress(self) -> None:
         """An agent sends only so much unacknowledged, so on a full disk this holds its handlers back."""
@@ -311,9 +310,9 @@ class AgentLink:
             if not accepted:
                 self.close(REPLACED)
                 return
-            self._outbox.put(frames.Ack(id=result.id), lazy=True)
+            self._outbox.put(encode({"type": frames.Ack.type, "id": result.id}), lazy=True)
             if self.sender.settle(result.id):
-                ended = row | ending.change | ending.more
+                (ended := row | ending.change).update(ending.more)
                 self._parts.signals.announce_end(ended, whole=not ended["step_key"])
 
         finishing = self._parts.database.write_bulk(delivery.finish, (self.epoch, ending))

@@ -178,10 +178,10 @@ class Sender:
         self._backlog = self._woken or len(deliveries) >= room
 
     def _deliver(self, row: Row) -> None:
-        shared = (
-            {"params": b"", "capture": None} if row["step_key"] else {}
-        )  # No copy for each of a job's agents.
-        self.with_agent[row["id"]] = {**row, **shared, "sealed": None}
+        kept = self.with_agent[row["id"]] = row.copy()
+        kept["sealed"] = None
+        if row["step_key"]:  # No copy for each of a job's agents.
+            kept |= {"params": b"", "capture": None}
         asked = {**row["options"], "action": row["action"]}
         if asked.get("input_optional") and not self.takes_input:
             asked.pop("input", None)

@@ -35,7 +35,7 @@ class Budget:
 
     def give_back(self, size: int) -> None:
         self.used -= size
-        if not self.full:
+        if self.used <= _FULL_BYTES < self.used + size:
             self._room.set()
 
     async def until_room(self) -> None:

@@ -62,7 +62,7 @@ def _params_fault(params: Mapping[str, Any], descriptor: Mapping[str, Any], acti
         rules = schema.get("properties", {})
         is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
         for name, value in params.items():
-            if name in rules and (why := _value_fault(value, list(schema_branches(rules[name], schema)))):
+            if name in rules and (why := _value_fault(value, schema_branches(rules[name], schema))):
                 return f"params.{name}", why
             if name not in rules and is_closed:
                 hint = (

@@ -90,8 +90,9 @@ class Conversation:
                     await self._begin(ref, frames.read(message, frames.FROM_CALLER, "op"), len(line))
                 except CheetahError as error:
                     self._fail(ref, error)
-                await self._uncommitted.until_room()
-                await self._outbox.budget.until_room()
+                if self._uncommitted.full or self._outbox.budget.full:
+                    await self._uncommitted.until_room()
+                    await self._outbox.budget.until_room()
                 # The first of a burst get on their way, and other connections get a turn.
                 if count % _TURN == 0:
                     await asyncio.sleep(0)

@@ -92,7 +92,7 @@ def insert(connection: sa.Connection, arrivals: list[Arrival]) -> list[Row]:
     for arrival in arrivals:
         row, epoch = arrival.row, arrival.epoch
         if epoch and (epoch.agent_id, epoch.number) in current:
-            row = {**row, **epoch.sent(row["created_at"])}
+            row = row | epoch.sent(row["created_at"])
         elif row["unsettled"] and arrival.max_queued:
             if row["agent_id"] not in queued:
                 waiting = sa.select(sa.func.count()).where(c.agent_id == row["agent_id"], c.unsettled)

@@ -4,11 +4,14 @@ SQLAlchemy's work around an execution takes longer than SQLite takes to do it.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from itertools import groupby
+from functools import lru_cache
+from itertools import compress, groupby, repeat
+from operator import is_not, itemgetter
 from typing import Any
 
 import sqlalchemy as sa
+
+from cheetah_core.protocol import encode
 
 from .tables import Json, Row
 
@@ -17,7 +20,7 @@ _MOST_VARIANTS = 256
 
 
 def _given(row: Row) -> tuple[str, ...]:
-    return tuple([key for key, value in row.items() if value is not None])
+    return tuple(compress(row, map(is_not, row.values(), repeat(None))))
 
 
 class Prepared:
@@ -51,18 +54,20 @@ class Prepared:
         compiled = statement.compile(dialect=dialect, column_keys=list(given))
         names: dict[sa.BindParameter[Any], str] = compiled.bind_names
         constants = {name: bind.value for bind, name in names.items() if name not in keys}
-        order = compiled.positiontup
-        converted: list[tuple[str, Callable[[Any], Any]]] = []
+        converted: dict[str, Callable[[Any], Any]] = {}
         for parameter, name in names.items():
             if isinstance(parameter.type, Json):
-                converted.append((name, partial(parameter.type.process_bind_param, dialect=dialect)))
+                converted[name] = encode
             elif isinstance(parameter.type, sa.Boolean) and not dialect.supports_native_boolean:
-                converted.append((name, int))
+                converted[name] = int
+        order = compiled.positiontup or list(dict.fromkeys(names.values()))
+        pick = itemgetter(*order, order[0])  # With one more, so that it gives a tuple however few there are.
+        places = [(at, converted[name]) for at, name in enumerate(order) if name in converted]
 
         def bind(row: Row) -> Any:
-            values = constants | row
-            for name, convert in converted:
-                values[name] = convert(values[name])
-            return values if order is None else [*map(values.__getitem__, order)]
+            *values, _ = pick(constants | row if constants else row)
+            for at, convert in places:
+                values[at] = convert(values[at])
+            return values if compiled.positional else dict(zip(order, values, strict=True))
 
         return str(compiled), bind
