@@ -37,7 +37,7 @@ def loaded_by(line):
     [
         "exec --on web-1 -- true",
         "exec --on web-1 -- seq 500000",
-        "run --on web-1 ping",
+        "run --on web-1 stat_path path={there}",
         "cp {here} web-1:{there}",
         "cp web-1:{there} {here}",
     ],
@@ -52,7 +52,7 @@ def test_it_loads_no_heavy_library(fleet, tmp_path, line):
 
 
 def test_a_request_over_http_loads_no_trio(fleet):
-    loaded = loaded_by(f"run --on web-1 stat_path path={fleet.root}")
+    loaded = loaded_by("history --json")
     assert "httpcore" in loaded
     assert loaded.isdisjoint({"pydantic", "trio._core"})
 
@@ -66,6 +66,12 @@ def test_an_embedded_exec_loads_only_what_it_uses(cli):
         sqlalchemy.dialects.postgresql.base cheetah_server._jobs.plan cheetah_browser_control cheetah_console_fs
     """
     assert loaded & set(unused.split()) == set()
+
+
+def test_an_embedded_action_needs_no_web_framework(cli):
+    loaded = loaded_by("run stat_path path=/")
+    assert "cheetah_console_fs" in loaded
+    assert loaded.isdisjoint({"fastapi", "httpx"})
 
 
 def test_an_embedded_exec_still_meets_the_guards_of_others(cli, tmp_path, monkeypatch):

@@ -367,7 +367,16 @@ class Stop(Request):
     id: CommandId = Field(description="The command's.")
 
 
-FROM_CALLER: Mapping[str, type[Request]] = {each.op: each for each in (Send, Call, Wait, Follow, Stop)}
+class Describe(Request):
+    """The reply has the `agent`."""
+
+    op = "agent"
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,256}$")] = Field(description="The agent's.")
+
+
+FROM_CALLER: Mapping[str, type[Request]] = {
+    each.op: each for each in (Send, Call, Wait, Follow, Stop, Describe)
+}
 
 
 class Failure(Tolerant):
@@ -387,6 +396,7 @@ class Reply(Tolerant):
     error: Failure | None = Field(default=None, description="In place of all the rest.")
     outcome: Outcome | None = Field(default=None, description="Where the command stands.")
     record: Record | None = Field(default=None, description="Of a command that has ended.")
+    agent: dict[str, Any] | None = Field(default=None, description="As from `GET /v1/agents/{name}`.")
     events: list[Any] = empty(list, description="Progress, in order.")
     after: int = Field(default=-1, description="To ask for the next events with.")
     done: bool = Field(default=False, description="There will be no more events.")

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 import anyio
 from anyio.abc import TaskStatus
 
-from cheetah_core.protocol import ConfigError, Outcome, new_command_id, ungrouped
+from cheetah_core.protocol import ConfigError, Outcome, encode, new_command_id, ungrouped
 from cheetah_core.support import Credential, find_login
 
 from ._channel import Channel
 from ._command import AsyncCommand, Gateway
 from ._events import Event, read_events
 from ._history import AsyncHistory
-from ._http import Server, path_segment
+from ._http import Server
 from ._job import AsyncJob, plan_json
 from ._lease import AsyncLease, open_lease
 from ._parsers import parser_request
@@ -354,7 +354,8 @@ class AsyncClient:
 
     async def agent(self, name: str) -> AgentInfo:
         """One agent, with the descriptors of its actions."""
-        return AgentInfo.from_json(await self.request("GET", f"/v1/agents/{path_segment(name)}"))
+        reply = await self._gateway.channel.ask(encode({"op": "agent", "name": name})[1:-1])
+        return AgentInfo.from_json(reply["agent"])
 
     async def add_parser(
         self, engine: str, parser_id: str, version: str, definition: Mapping[str, Any]

@@ -110,6 +110,8 @@ class Conversation:
                 work = self._progress(request)
             case frames.Stop():
                 work = self._cancel(request.id)
+            case frames.Describe():
+                work = self._agent(request.name)
             case _:
                 raise Refused("invalid_request", f"'op' must be one of {', '.join(frames.FROM_CALLER)}")
         task = asyncio.create_task(work)
@@ -178,6 +180,14 @@ class Conversation:
         if self._outbox.budget.full:
             page = [], after, False  # The caller asks again, once it has read what is waiting.
         return progress_fields(*page)
+
+    async def _agent(self, name: str) -> bytes:
+        agents = self._node.agents
+        async with self._opening:  # One at a time, so that the budget bounds the memory.
+            await self._outbox.budget.until_room()
+            return b'"agent":' + encode(
+                await agents.view(await agents.get(self._caller, name), with_actions=True)
+            )
 
     def _outcome(self, row: Row) -> bytes:
         return b'"outcome":' + encode(records.outcome(row, self._caller))
