@@ -302,3 +302,15 @@ def test_an_element_that_a_script_keeps_moving_is_not_clicked(show):
     refused = page.run("click", selector="button", timeout_ms=0)
     assert (refused.code, "keeps moving" in refused.error.message) == ("element_not_interactable", True)
     assert page.text("button") == "Catch"
+
+
+@pytest.mark.drivers("launched")
+def test_an_element_that_only_the_pointer_sets_moving_is_clicked_and_its_menu_stays_open(show):
+    page = show(f"""<style>@keyframes sway {{ to {{ translate: 9px }} }} nav:not(:hover) button {{ display: none }}
+        button:hover {{ font-size: 20px; animation: sway 1s linear infinite }}</style><p id=p>0</p>
+        <nav onclick=p.textContent++><h1>Menu</h1>{"<button>Item</button>" * 10}</nav>
+        <script>(function draw() {{ document.title = Math.random(); requestAnimationFrame(draw) }})()</script>""")
+    for number in range(1, 11):  # The pointer arrives within the frame that is watched only some of the time.
+        page.do("hover", selector="h1")
+        page.do("click", selector=f"button:nth-of-type({number})", timeout_ms=0)
+    assert page.text("p") == "10"

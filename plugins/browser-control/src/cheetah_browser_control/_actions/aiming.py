@@ -95,20 +95,21 @@ async def aim(
     ``box`` aims at the checkbox that the element is, labels or holds.
     """
     frames, second_looks = params.frames, _SECOND_LOOKS
+    early = bool(tab.page.input) and to_press and not frames
     while True:
-        early = bool(tab.page.input) and to_press and not frames and second_looks == _SECOND_LOOKS
         spot = await locate(
             tab, frames, "aim", position, selector=params.selector, enabled=to_press, box=box, early=early
         )
         if not (tab.page.input and (frames or to_press)):
             return spot
+        early, before = False, tab.page.input.pointer
         await tab.page.input.move(spot.x, spot.y)
         if frames:  # The browser routes input to them by the picture that it last drew, which may be old.
             await tab.read("confirm_hover", **params.pick("selector"))
         try:
-            if to_press:
-                await tab.read("confirm_aim", **params.pick("selector"))
-            return spot
+            if not (to_press and (await tab.read("confirm_aim", **params.pick("selector"))).get("moved")):
+                return spot
+            await tab.page.input.move(*before)  # To see whether it is still when left alone.
         except ActionError as error:
             if error.code != "element_not_interactable" or not second_looks:
                 raise

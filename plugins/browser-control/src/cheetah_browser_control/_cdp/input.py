@@ -26,8 +26,10 @@ class CdpInput:
     def __init__(self, session: Session, health: Health) -> None:
         self._session = session
         self._health = health
+        self.pointer = (-1.0, -1.0)
 
     async def move(self, x: float, y: float) -> None:
+        self.pointer = x, y
         with self._health.watching():
             await self._session.call(_MOUSE, type="mouseMoved", x=x, y=y)
 
@@ -50,6 +52,7 @@ class CdpInput:
 
         async def move(x: float, y: float) -> None:
             place.update(x=x, y=y)
+            self.pointer = x, y
             with self._health.watching():
                 await session.call(_MOUSE, type="mouseMoved", button="left", buttons=1, **place)
 
@@ -62,6 +65,7 @@ class CdpInput:
             yield move
             await trio.lowlevel.checkpoint_if_cancelled()
         except BaseException:
+            self.pointer = start["x"], start["y"]
             session.tell("Input.cancelDragging")
             session.tell(_MOUSE, type="mouseMoved", button="left", buttons=1, **start)
             session.tell(

@@ -4,7 +4,7 @@ import base64
 import math
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import trio
@@ -88,7 +88,7 @@ class CdpPage:
     def _make_health(self, nursery: trio.Nursery) -> Health:
         return Health(self.frames, nursery, self.close)
 
-    @property
+    @cached_property
     def input(self) -> Input | None:
         return CdpInput(self.session, self.health)
 

@@ -59,6 +59,8 @@ class Document(Protocol):
 class Input(Protocol):
     """Input that a page cannot tell from a person's. Points are CSS pixels in the top viewport."""
 
+    pointer: tuple[float, float]  # Where it is. It starts outside the viewport.
+
     async def move(self, x: float, y: float) -> None: ...
 
     async def click(

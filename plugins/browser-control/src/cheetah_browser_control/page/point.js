@@ -24,6 +24,8 @@ let guarding = new AbortController();
 let following = new AbortController();
 /** The box that `set_checked` works. @type {{box: Element, findAgain: () => Element[]} | null} */
 let ticked = null;
+/** Those that moved as the pointer came, and so are not aimed at early again. @type {WeakSet<Element>} */
+const restless = new WeakSet();
 
 /** Those that are running in the roots that an element is drawn in. @param {Element} element */
 function animationsNear(element) {
@@ -115,7 +117,7 @@ export const pointing = {
     const scrolled = bringIntoView(element, position);
     const running = animationsNear(element);
     const still = isStill(element, running);
-    if ((!early || scrolled || running.length) && !(await still)) throw unready(selector, "keeps moving");
+    if ((!early || scrolled || running.length || restless.has(element)) && !(await still)) throw unready(selector, "keeps moving");
     const point = choosePoint(element, selector, position, enabled);
     aimed = { element, point, path: pathAt(point), exact: Boolean(position), still };
     gesture = {};
@@ -123,9 +125,16 @@ export const pointing = {
     return { ...point, scrolled, ...counted };
   },
 
-  /** Fail unless a press would still reach the element, now that the pointer is on it. @param {{selector: string}} params */
+  /**
+   * Fail unless a press would still reach the element, now that the pointer is on it. `moved` says that an early aim
+   * does not count, though it may have been the pointer that moved the element.
+   * @param {{selector: string}} params
+   */
   async confirm_aim({ selector }) {
-    if (aimed && !(await aimed.still) && aimed.element.isConnected) throw unready(selector, "keeps moving");
+    if (aimed && !(await aimed.still) && aimed.element.isConnected) {
+      restless.add(aimed.element);
+      return { moved: true };
+    }
     await pause(0); // A framework draws what a hover reveals in a task of its own.
     if (!aimed?.element.isConnected) throw unready(selector, "was replaced");
     const { element, point, path, exact } = aimed;
