@@ -195,6 +195,7 @@ def test_an_agent_is_told_which_further_effects_would_not_have_been_let_through(
     assert free.serve()["withheld"] == ["change"]
     api("POST", "/v1/jobs", {"on": free.name, "steps": [{"action": "fill", "withhold": ["change"]}]})
     assert free.serve()["withheld"] == ["change"]
+    assert _rule(api.send(free, "wipe", also=["change"], withhold=["change"])) == "withhold"
     held = api.user().send(guarded, "fill", also=["change"])
     api("POST", f"/v1/commands/{held['id']}/approve")
     assert "withheld" not in guarded.serve()

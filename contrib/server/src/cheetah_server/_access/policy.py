@@ -15,6 +15,7 @@ from cheetah_core.protocol import (
     LEASE_ACTIONS,
     QUERIES,
     Refused,
+    Step,
     Work,
     policy_matches,
 )
@@ -125,6 +126,11 @@ def _decide(
             return Decision("deny", "token.read_only", f"the token is read-only, and {action!r} is not")
     if excess := _beyond_params(caller, request, named):
         return Decision("deny", "token.params", excess)
+    for action in request.withhold if isinstance(request, Step) else ():
+        if action in named:
+            return Decision(
+                "deny", "withhold", f"it has the effect of {action!r}, which its caller withholds"
+            )
     return _approval(config, caller.name, agent, needed)
 
 
