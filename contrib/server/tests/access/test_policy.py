@@ -1,5 +1,7 @@
 """Roles, scopes, approvals and the audit trail."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from cheetah_core import ConfigError
@@ -195,6 +197,11 @@ def test_an_agent_is_told_which_further_effects_would_not_have_been_let_through(
     assert free.serve()["withheld"] == ["change"]
     api("POST", "/v1/jobs", {"on": free.name, "steps": [{"action": "fill", "withhold": ["change"]}]})
     assert free.serve()["withheld"] == ["change"]
+    with ThreadPoolExecutor() as pool:
+        plan = {"on": free.name, "steps": [{"action": "fill", "withhold": ["change"]}]}
+        trial = pool.submit(api, "POST", "/v1/dry-run", plan)
+        assert free.serve().get("withheld") == ["change"]
+        trial.result()
     assert _rule(api.send(free, "wipe", also=["change"], withhold=["change"])) == "withhold"
     held = api.user().send(guarded, "fill", also=["change"])
     api("POST", f"/v1/commands/{held['id']}/approve")

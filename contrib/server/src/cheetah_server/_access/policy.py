@@ -143,11 +143,15 @@ def _may_also(descriptor: Any) -> Collection[str]:
 
 
 def withheld(row: Row, actions: Mapping[str, Any]) -> list[str]:
-    """The further effects that a command must not have. They include any that its agent has described only since."""
+    """The further effects that a command must not have. They include any that its agent has described only since.
+
+    ``actions`` are those of the agent's that have the trait. With none, it would not understand.
+    """
     options = row["options"]
     further = _may_also(descriptor_for(actions, row["action"], options.get("target")))
-    let_through = {*options.get("also", ()), *options.get("cleared", ())} - {*options.get("withhold", ())}
-    return [name for name in further if name not in let_through]
+    let_through = {*options.get("also", ()), *options.get("cleared", ())}
+    by_caller = options.get("withhold", ()) if actions else ()
+    return sorted({*further} - let_through | {*by_caller})
 
 
 def _beyond_params(caller: Caller, request: Work, named: Mapping[str, Any]) -> str | None:

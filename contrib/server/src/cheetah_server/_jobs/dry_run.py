@@ -84,7 +84,9 @@ async def _put(commands: Commands, caller: Caller, command: CommandRequest, time
     params = command.model_dump(include={"action", "params", "target", "capture"})
     params |= {"also": command.also} if command.also else {}
     # The question has the field too, so that an agent that does not know it is found too old.
-    question = CommandRequest(agent=command.agent, action=CHECK_POLICY, params=params, also=command.also)
+    question = CommandRequest(
+        agent=command.agent, action=CHECK_POLICY, params=params, also=command.also, withhold=command.withhold
+    )
     arrival = await commands.prepare(caller, question, decision=policy.ALLOW)
     arrival.row["unrecorded"] = True
     sent = await commands.commit(arrival)
