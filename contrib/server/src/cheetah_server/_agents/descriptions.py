@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
+from cheetah_core.protocol import encode
+
 from .._store import Database, Row, agents
 
 _CACHED = 256
@@ -44,3 +46,10 @@ class Descriptions:
         return self._cache.get(digest) or self.remember(
             digest, await self._database.read(agents.description, digest)
         )
+
+    async def actions_json(self, agent: Row) -> bytes:
+        """Encoded once, since that takes longer than several commands do."""
+        description = await self.of(agent)
+        if "actions_json" not in description:
+            description["actions_json"] = encode([*description["actions"].values()])
+        return bytes(description["actions_json"])

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cheetah_core.protocol import Refused, encode
+from cheetah_core.protocol import Refused, encode, splice
 from cheetah_core.support import did_you_mean
 
 from .._access.caller import Caller
@@ -162,9 +162,8 @@ class Agents:
             raise Refused("agent_not_found", chosen.why_none(selector, visible))
         return found
 
-    async def view(self, agent: Row, *, with_actions: bool = False) -> dict[str, Any]:
+    async def view(self, agent: Row) -> dict[str, Any]:
         description = await self.descriptions.of(agent)
-        actions = description["actions"]
         return {
             "name": agent["name"],
             "online": agent["node"] is not None,
@@ -175,8 +174,12 @@ class Agents:
             **{key: description[key] for key in ("version", "platform", "capabilities")},
             "description": agent["description"],
             "targets": (agent["node"] and agent.get("targets")) or {},
-            **({"actions": list(actions.values())} if with_actions else {}),
         }
+
+    async def described(self, caller: Caller, name: str) -> bytes:
+        """Its view as JSON, with the descriptors of its actions."""
+        agent = await self.get(caller, name)
+        return splice(await self.view(agent), actions=await self.descriptions.actions_json(agent))
 
     async def relabel(self, by: Caller, name: str, changes: Mapping[str, str | None]) -> dict[str, str]:
         """Set labels. None removes one. A command whose token no longer covers the agent does not start."""

@@ -79,7 +79,7 @@ async def list_agents(
 @answers("DescribedAgent")
 async def get_agent(node: ThisNode, caller: TheCaller, name: Name) -> Response:
     """One agent, with the descriptors of its `actions`."""
-    return json_response(await node.agents.view(await node.agents.get(caller, name), with_actions=True))
+    return json_response(await node.agents.described(caller, name))
 
 
 @router.get("/v1/agents/{name}/openapi.json")

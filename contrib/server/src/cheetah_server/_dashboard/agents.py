@@ -79,7 +79,8 @@ async def listing(request: Request) -> Response:
 async def detail(request: Request) -> Response:
     visit = visit_of(request)
     row = await visit.node.agents.get(visit.caller, named(request, "name"))
-    agent = _shown(await visit.node.agents.view(row, with_actions=True))
+    actions = (await visit.node.agents.descriptions.of(row))["actions"]
+    agent = _shown(await visit.node.agents.view(row) | {"actions": [*actions.values()]})
     recent = await page_of_history(
         visit.node.database, visit.caller, HistoryQuery(agent=row["name"], limit=8)
     )

@@ -182,12 +182,9 @@ class Conversation:
         return progress_fields(*page)
 
     async def _agent(self, name: str) -> bytes:
-        agents = self._node.agents
         async with self._opening:  # One at a time, so that the budget bounds the memory.
             await self._outbox.budget.until_room()
-            return b'"agent":' + encode(
-                await agents.view(await agents.get(self._caller, name), with_actions=True)
-            )
+            return b'"agent":' + await self._node.agents.described(self._caller, name)
 
     def _outcome(self, row: Row) -> bytes:
         return b'"outcome":' + encode(records.outcome(row, self._caller))
