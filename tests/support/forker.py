@@ -106,7 +106,20 @@ def _load():
     for point in entry_points(group="cheetah.plugins"):
         point.load()
     sys.modules["cheetah_server._serving.gate"].rest_app()
+    _build_models()
     gc.freeze()
+
+
+def _build_models():
+    """What each process would otherwise work out for itself on first use, and then keep."""
+    from cheetah_core import Action
+    from cheetah_core.protocol import frames
+
+    for frame in (*frames.FROM_AGENT.values(), *frames.TO_AGENT.values(), *frames.FROM_CALLER.values()):
+        frame.model_rebuild()
+    for each in gc.get_objects():
+        if type(each) is Action:
+            each.describe()
 
 
 def _serve():

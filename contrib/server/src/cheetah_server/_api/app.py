@@ -31,6 +31,6 @@ class _App(FastAPI):
 def build_app() -> FastAPI:
     app = _App(title="Cheetah", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
     errors.install(app)
-    for router in ROUTERS:
-        app.include_router(router)
+    for router in ROUTERS:  # Included, each route would be built a second time, during some caller's request.
+        app.router.routes += router.routes
     return app
