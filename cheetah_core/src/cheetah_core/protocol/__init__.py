@@ -91,6 +91,8 @@ if TYPE_CHECKING:
     from ._url_secrets import mask_urls as mask_urls
     from ._url_secrets import url_secrets as url_secrets
     from ._url_secrets import without_echoes as without_echoes
+    from ._variants import variant_for as variant_for
+    from ._variants import variants as variants
     from ._wording import shorten as shorten
     from .frames import PROTOCOL as PROTOCOL
     from .frames import Command as Command
@@ -173,6 +175,7 @@ else:
                 "Work",
             ],
             "._schemas": ["schema_branches"],
+            "._variants": ["variant_for", "variants"],
             "._shape": ["Shape", "about"],
             "._status": ["FINAL", "FinalStatus", "Status", "TRANSITIONS", "sources"],
             "._url_secrets": ["MASK", "blot_urls", "mask_urls", "url_secrets", "without_echoes"],

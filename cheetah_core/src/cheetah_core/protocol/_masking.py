@@ -7,6 +7,7 @@ from typing import Any
 
 from ._schemas import schema_branches
 from ._url_secrets import MASK, is_url_key, mask_urls
+from ._variants import variant_for
 
 # A param that is named as a URL holds no code, so there the mask may cover whatever stands before the "@".
 _URL_CREDENTIALS = re.compile(r"\A(\s*[A-Za-z][A-Za-z0-9+.-]{0,30}://)[^/?#\s]*@")
@@ -28,7 +29,7 @@ def mask_params(
     :param cleared: The handler has said that its ``x-secret-if`` params held no secret. Until then they may.
     """
     if descriptor is not None:
-        variant = descriptor.get("by_target", {}).get(next(iter(target or ()), None), descriptor)
+        variant = variant_for(descriptor, target)
         masker = _Masker(variant.get("schema") or {}, outline, cleared)
         try:
             return masker.mask_object(params, schema_branches(masker.root, masker.root), closed=True)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cheetah_core.cli import echo_json
-from cheetah_core.protocol import ConfigError, encode, shorten
+from cheetah_core.protocol import ConfigError, encode, shorten, variant_for
 from cheetah_core.support import printable
 from cheetah_sdk import AsyncClient, AsyncCommand, Record, SendOptions, Step
 
@@ -151,11 +151,7 @@ async def _schema(client: AsyncClient, on: str, action: str, options: SendOption
     for name in names:
         for descriptor in (await client.agent(name)).actions or ():
             if descriptor["name"] == action:
-                return (
-                    descriptor.get("by_target", {})
-                    .get(next(iter(options.target or ()), None), descriptor)
-                    .get("schema")
-                )
+                return variant_for(descriptor, options.target).get("schema")
     return None
 
 

@@ -11,7 +11,7 @@ import anyio
 from mcp.server import ServerRequestContext
 
 from cheetah_core import CheetahError, Refused
-from cheetah_core.protocol import shorten
+from cheetah_core.protocol import shorten, variant_for
 from cheetah_core.support import did_you_mean
 from cheetah_sdk import AsyncClient, AsyncCommand, Record, SendOptions
 
@@ -69,8 +69,7 @@ class Runner:
             )
 
         def handler_of(action: str) -> Any:
-            descriptor = described[action]
-            return descriptor.get("by_target", {}).get(next(iter(options.target or ()), None), descriptor)
+            return variant_for(described[action], options.target)
 
         def is_allowed(action: str) -> bool:
             return action in described and handler_of(action) in allowed_handlers(

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from cheetah_core import Model, Refused
-from cheetah_core.protocol import LEASE_ACTIONS, Target, policy_matches, shorten, validate
+from cheetah_core.protocol import LEASE_ACTIONS, Target, policy_matches, shorten, validate, variants
 from cheetah_core.support import printable
 from cheetah_sdk import AgentInfo, Capture, SendOptions
 
@@ -45,7 +45,7 @@ def allowed_handlers(patterns: Sequence[str], descriptor: Mapping[str, Any]) -> 
         return []
     return [
         handler
-        for handler in (descriptor, *descriptor.get("by_target", {}).values())
+        for handler in variants(descriptor)
         if is_named(
             patterns,
             descriptor["name"],

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from cheetah_core.protocol import Refused, decode
+from cheetah_core.protocol import Refused, decode, variants
 from cheetah_core.support import did_you_mean
 
 from .schema import Schema, python_names
@@ -90,8 +90,7 @@ class Catalog:
     def __init__(self, descriptors: Iterable[Mapping[str, Any]], description: str | None = None) -> None:
         self.description = description or ""
         self._variants = {
-            str(first["name"]): [Signature(each) for each in (first, *first.get("by_target", {}).values())]
-            for first in descriptors
+            str(first["name"]): [Signature(each) for each in variants(first)] for first in descriptors
         }
         self.methods = python_names(sorted(self._variants), RESERVED)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from cheetah_core.protocol import ActionName, Work, schema_branches, shorten
+from cheetah_core.protocol import ActionName, Work, schema_branches, shorten, variants
 from cheetah_core.support import did_you_mean
 
 _ALWAYS = "timeout_ms"
@@ -99,8 +99,7 @@ def slip_in(limits: Limits, descriptors: Iterable[Mapping[str, Any]]) -> str | N
     """A misspelt action would leave the real one unlimited. ``descriptors`` are all that agents offer."""
     schemas: dict[str, list[Any]] = {}
     for descriptor in descriptors:
-        variants = (descriptor, *descriptor.get("by_target", {}).values())
-        schemas.setdefault(descriptor["name"], []).extend(each.get("schema") for each in variants)
+        schemas.setdefault(descriptor["name"], []).extend(each.get("schema") for each in variants(descriptor))
     for action, params in limits.items():
         if action not in schemas and (hint := did_you_mean(action, schemas, cutoff=0.75)):
             return f"params: no agent offers {action!r}{hint}"

@@ -18,6 +18,7 @@ from cheetah_core.protocol import (
     Step,
     Work,
     policy_matches,
+    variant_for,
 )
 from cheetah_core.support import did_you_mean
 
@@ -44,9 +45,7 @@ ALLOW = Decision("allow", "token.role", "the token's role and scope allow it")
 
 def descriptor_for(actions: Mapping[str, Any], action: str, target: Mapping[str, Any] | None) -> Any:
     descriptor = actions.get(action)
-    if descriptor and target:
-        return descriptor.get("by_target", {}).get(next(iter(target)), descriptor)
-    return descriptor
+    return descriptor and variant_for(descriptor, target)
 
 
 def is_read_only(descriptor: Any) -> bool:

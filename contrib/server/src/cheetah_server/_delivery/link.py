@@ -21,6 +21,7 @@ from cheetah_core.protocol import (
     encode,
     frames,
     mask_urls,
+    variants,
 )
 from cheetah_core.support import printable
 
@@ -65,8 +66,7 @@ class LinkParts:
 
 
 def _has_trait(descriptor: Descriptor, trait: str) -> bool:
-    variants = (descriptor, *descriptor.get("by_target", {}).values())
-    return any(trait in each.get("traits", {}) for each in variants)
+    return any(trait in each.get("traits", {}) for each in variants(descriptor))
 
 
 class AgentLink:
