@@ -147,3 +147,22 @@ def test_the_writer_outlives_a_full_disk(home, tmp_path, request):
             (disk / "ballast").unlink()
             assert writes()
     assert "Traceback" not in "".join(server.log)
+
+
+def test_reads_that_are_asked_for_together_share_a_query_and_each_gets_its_own(tmp_path):
+    sizes = []
+
+    def doubled(connection, items):
+        sizes.append(len(items))
+        return [2 * each for each in items]
+
+    async def main():
+        async with open_database(tmp_path / "c.db") as database:
+            reads = [asyncio.create_task(database.read_bulk(doubled, number)) for number in range(70)]
+            await asyncio.sleep(0)
+            reads.pop(0).cancel()
+            assert await asyncio.gather(*reads) == list(range(2, 140, 2))
+            assert await database.read_bulk(doubled, 4) == 8
+
+    asyncio.run(main())
+    assert sorted(sizes) == [1, 6, 32, 32]

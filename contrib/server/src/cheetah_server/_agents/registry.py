@@ -121,11 +121,14 @@ class Agents:
         found = await self.database.read(agents.by_hash, digest(secret))
         return check_live(found, "agent's credential", self.database.now())
 
-    async def by_name(self, name: str) -> Row | None:
+    async def by_name(self, name: str, found: dict[str, Row | None] | None = None) -> Row | None:
         if link := self.connected.by_name.get(name):
             agent: Row = link.agent
             return agent
-        return await self.database.read(agents.by_name, self.realm, name)
+        found = {} if found is None else found
+        if name not in found:
+            found[name] = await self.database.read(agents.by_name, self.realm, name)
+        return found[name]
 
     async def get(self, caller: Caller, name: str) -> Row:
         agent = await self.database.read(agents.by_name, self.realm, name, with_targets=True)

@@ -55,13 +55,21 @@ class Commands:
     inputs: Inputs
 
     async def prepare(
-        self, caller: Caller, request: CommandRequest, *, decision: policy.Decision | None = None
+        self,
+        caller: Caller,
+        request: CommandRequest,
+        *,
+        decision: policy.Decision | None = None,
+        found: dict[str, Row | None] | None = None,
     ) -> Arrival:
-        """Look up all that a request names, and apply central policy unless a ``decision`` is given."""
+        """Look up all that a request names, and apply central policy unless a ``decision`` is given.
+
+        Requests that arrived together may share ``found``, which keeps the agents that had to be read.
+        """
         keeps_a_lease = request.action in (RENEW_LEASE, RELEASE_LEASE)
         if not keeps_a_lease:
             self.space.require_for_new_work()
-        agent = await self.agents.by_name(request.agent)
+        agent = await self.agents.by_name(request.agent, found)
         # A token with a selector is told the same of an agent that does not exist as of one that is not its own.
         if agent is None and caller.on is None:
             raise await self.agents.not_found(caller, request.agent)
@@ -127,7 +135,7 @@ class Commands:
             return await self.repeated(caller, request, refusal)
 
     async def get(self, caller: Caller, command_id: str) -> Row:
-        return visible(await self.database.read(commands.load, command_id), caller, command_id)
+        return visible(await self.database.read_bulk(commands.load_each, command_id), caller, command_id)
 
     async def require_with_agent(self, agent: Row, command_id: str) -> None:
         """Raises unless it is one of the agent's unfinished commands."""

@@ -34,6 +34,7 @@ _RIDE_ALONG_BYTES = 3 * MAX_MESSAGE_BYTES
 _PROGRESS_WAIT_S = 60
 _REQUEST_COST = 4096
 _TURN = 8
+_SHARING = 64  # How many requests go by one look at an agent on another node, whose labels may change.
 
 log = logging.getLogger("cheetah.server")
 
@@ -53,6 +54,7 @@ class Conversation:
         self._uncommitted = Budget()
         self._opening = asyncio.Lock()
         self._last_commit: asyncio.Future[Row] | None = None
+        self._found: dict[str, Row | None] = {}  # Agents, as read since the frame in hand arrived.
         self._open: set[asyncio.Task[Any]] = set()
 
     async def serve(self) -> str:
@@ -93,9 +95,13 @@ class Conversation:
                 if self._uncommitted.full or self._outbox.budget.full:
                     await self._uncommitted.until_room()
                     await self._outbox.budget.until_room()
+                    self._found.clear()
                 # The first of a burst get on their way, and other connections get a turn.
                 if count % _TURN == 0:
                     await asyncio.sleep(0)
+                if count % _SHARING == 0:
+                    self._found.clear()
+            self._found.clear()
 
     async def _begin(self, ref: int, request: frames.Request | None, size: int) -> None:
         if len(self._open) >= MAX_OPEN_REQUESTS:
@@ -137,7 +143,7 @@ class Conversation:
     async def _store(self, request: CommandRequest, size: int, *, wait: bool) -> Coroutine[Any, Any, bytes]:
         """Looked up and queued in turn, so that commands are stored in the order that they came."""
         try:
-            arrival = await self._node.commands.prepare(self._caller, request)
+            arrival = await self._node.commands.prepare(self._caller, request, found=self._found)
         except NOT_STORED as refusal:
             return self._repeated(request, refusal, wait=wait)
         committing = self._last_commit = self._node.commands.commit(arrival)

@@ -21,6 +21,7 @@ _SHOWN = [
 ]
 SUMMARY = [column for column in _SHOWN if column.name not in _BULKY]
 _BY_ID = sa.select(*_SHOWN).where(c.id == sa.bindparam("id"))
+_BY_IDS = sa.select(*_SHOWN).where(c.id.in_(sa.bindparam("ids", expanding=True)))
 _STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped, c.traits).where(
     c.id == sa.bindparam("id")
 )
@@ -29,6 +30,13 @@ _STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped, c.trait
 def load(connection: sa.Connection, command_id: str, *, lock: bool = False) -> Row | None:
     found = rows(connection.execute(_BY_ID.with_for_update() if lock else _BY_ID, {"id": command_id}))
     return next(iter(with_content(connection, found)), None)
+
+
+def load_each(connection: sa.Connection, ids: list[str]) -> list[Row | None]:
+    """An id that the driver would refuse must not fail the others."""
+    found = rows(connection.execute(_BY_IDS, {"ids": [each for each in ids if each.isalnum()]}))
+    by_id = {row["id"]: row for row in with_content(connection, found)}
+    return [by_id[each].copy() if each in by_id else None for each in ids]
 
 
 def standing(connection: sa.Connection, command_id: str) -> Row | None:

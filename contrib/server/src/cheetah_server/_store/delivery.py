@@ -32,6 +32,18 @@ _EPOCHS = sa.select(agents.c.id, agents.c.epoch).order_by(agents.c.id).with_for_
 _EPOCH_OF_ONE = Prepared(_EPOCHS.where(agents.c.id == sa.bindparam("id")))
 _EPOCH_OF_MANY = _EPOCHS.where(agents.c.id.in_(sa.bindparam("ids", expanding=True)))
 
+# Building a statement takes longer than running it, and these run for each command that comes from another node.
+_MINE = c.agent_id == sa.bindparam("agent_of")
+_NOW = sa.bindparam("now", type_=sa.BigInteger)
+_SENDABLE = QUEUED & (c.deadline >= _NOW) & ~lost_its_token(_NOW)
+_OLDEST = sa.select(c.seq).where(_MINE, _SENDABLE).order_by(c.seq).limit(sa.bindparam("room"))
+_CLAIM = commands.update().where(_SENDABLE).returning(commands)
+_CLAIM_OLDEST = _CLAIM.where(c.seq.in_(_OLDEST))
+_URGENT = sa.select(c.id, c.status, c.cancel_requested).where(
+    _MINE, c.unsettled, c.cancel_requested | (c.action == RENEW_LEASE)
+)
+_UNFINISHED = sa.select(sa.func.count()).where(_MINE, c.unsettled)
+
 
 @dataclass(slots=True)
 class Epoch:
@@ -95,8 +107,7 @@ def insert(connection: sa.Connection, arrivals: list[Arrival]) -> list[Row]:
             row = row | epoch.sent(row["created_at"])
         elif row["unsettled"] and arrival.max_queued:
             if row["agent_id"] not in queued:
-                waiting = sa.select(sa.func.count()).where(c.agent_id == row["agent_id"], c.unsettled)
-                queued[row["agent_id"]] = connection.scalar(waiting) or 0
+                queued[row["agent_id"]] = connection.scalar(_UNFINISHED, {"agent_of": row["agent_id"]}) or 0
             queued[row["agent_id"]] += 1
             if queued[row["agent_id"]] > arrival.max_queued:
                 raise Refused(
@@ -125,19 +136,15 @@ def claim(
     """
     if not _is_current(connection, epoch):
         return None
-    mine = c.agent_id == epoch.agent_id
-    sendable = QUEUED & (c.deadline >= now) & ~lost_its_token(now)
 
-    def send(which: sa.ColumnElement[bool]) -> list[Row]:
-        change = commands.update().where(which, sendable).values(epoch.sent(now)).returning(commands)
-        return sorted(rows(connection.execute(change)), key=lambda row: row["seq"])
+    def send(change: sa.Executable, **more: object) -> list[Row]:
+        sent = connection.execute(change, {**epoch.sent(now), "now": now, **more})
+        return sorted(rows(sent), key=lambda row: row["seq"])
 
-    oldest = sa.select(c.seq).where(mine, sendable).order_by(c.seq).limit(room)
-    claimed = send(c.seq.in_(oldest)) if room > 0 else []
-    news = sa.select(c.id, c.status).where(mine, c.unsettled, c.cancel_requested | (c.action == RENEW_LEASE))
-    urgent = rows(connection.execute(news.add_columns(c.cancel_requested)))
+    claimed = send(_CLAIM_OLDEST, agent_of=epoch.agent_id, room=room) if room > 0 else []
+    urgent = rows(connection.execute(_URGENT, {"agent_of": epoch.agent_id}))
     if renewals := [row["id"] for row in urgent if row["status"] == "queued"][:spare]:
-        claimed += send(c.id.in_(renewals))
+        claimed += send(_CLAIM.where(c.id.in_(renewals)))
     return with_content(connection, claimed), [row["id"] for row in urgent if row["cancel_requested"]]
 
 

@@ -63,7 +63,7 @@ def end(
     return rows(connection.execute(change.returning(*_ENDED)))
 
 
-def lost_its_token(now: int) -> sa.ColumnElement[bool]:
+def lost_its_token(now: int | sa.BindParameter[int]) -> sa.ColumnElement[bool]:
     dead = tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= now)
     return sa.exists().where(tokens.c.id == c.token_id, dead)
 

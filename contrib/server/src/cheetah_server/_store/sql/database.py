@@ -33,6 +33,7 @@ _Bulk = Callable[[sa.Connection, list[Any]], Sequence[Any]]
 
 _LAZY_S = 0.02
 _KEYS_PER_QUERY = 500
+_ITEMS_PER_READ = 32  # Each may be of a row that takes a megabyte or two.
 _CLOCK_SLACK_MS = 250
 
 
@@ -72,6 +73,7 @@ class Database:
         self._writer = threading.Thread(target=self._write_batches, name="cheetah-write", daemon=True)
         self._connection: sa.Connection | None = None
         self._waiting: list[_Write] = []
+        self._gathering: dict[_Bulk, tuple[list[Any], asyncio.Task[Sequence[Any]]]] = {}
         self._log = Log(engine) if is_sqlite(engine) else None
         self._urgent = False
         self._busy = False
@@ -97,6 +99,25 @@ class Database:
                 return query(connection, *args, **kwargs)
 
         return self._loop.run_in_executor(self._readers, attempt)
+
+    async def read_bulk(self, query: Callable[[sa.Connection, list[Item]], Sequence[T]], item: Item) -> T:
+        """Share one ``query`` with all who ask in this turn of the loop. It returns a result for each item."""
+
+        async def read(items: list[Item]) -> Sequence[T]:
+            self._gathering.pop(query, None)  # Whoever asks from now on may know of a later commit.
+            return await self.read(query, items)
+
+        if query not in self._gathering:
+            first: list[Item] = []
+            self._gathering[query] = (first, self._loop.create_task(read(first)))
+            self._gathering[query][1].add_done_callback(lambda task: task.cancelled() or task.exception())
+        items, reading = self._gathering[query]
+        at = len(items)
+        items.append(item)
+        if len(items) == _ITEMS_PER_READ:
+            del self._gathering[query]
+        result: T = (await asyncio.shield(reading))[at]
+        return result
 
     def write(
         self, change: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
