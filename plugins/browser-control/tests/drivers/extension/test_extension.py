@@ -27,6 +27,11 @@ def status(agent):
     return agent.do("list_tabs", target={})["extension"]
 
 
+def own_tabs(agent):
+    """Earlier tests' cooperative pages may still be listed too, and go at any moment."""
+    return [tab for tab in agent.tabs() if tab["driver"] == "extension"]
+
+
 def link_of(agent):
     return agent.harness._composition.targets["tab_id"].driver._browser
 
@@ -70,10 +75,9 @@ def test_a_tab_is_invisible_until_it_is_shared_and_again_after(chrome, person, s
 
 def test_a_site_out_of_policy_cannot_be_shared(chrome, person, unlisted_site):
     person.open(unlisted_site.serve("secret"), newWindow=True)
-    before = chrome.tabs()
     person.press("#share")
     person.sees("policy does not allow this site")
-    assert [tab["id"] for tab in chrome.tabs()] == [tab["id"] for tab in before]
+    assert [tab["worker"] for tab in own_tabs(chrome)] == [True]
 
 
 def test_pause_stops_a_running_command_and_revokes_leases(chrome, person, share):
@@ -153,12 +157,12 @@ def test_a_shared_tab_is_held_to_policy_only_while_it_is_driven(
     assert ("GET", "/left") not in unlisted_site.requests
 
     monkeypatch.setattr("cheetah_browser_control._tabs.tab._AFTERMATH_S", 0)
-    known = len(chrome.tabs())
+    known = len(own_tabs(chrome))
     assert chrome.text() == "go"
     person.run(tab, f"void open('{site.serve('their own popup')}')")
     person.run(tab, "document.querySelector('a').click()")
     eventually(lambda: person.targets()[tab] == away)
-    eventually(lambda: len(chrome.tabs()) == known - 1)
+    eventually(lambda: len(own_tabs(chrome)) == known - 1)
     assert chrome.run("get_text").code == "target_not_found"
 
 
