@@ -1,4 +1,4 @@
-"""Writes docs/reference and the SDK's types of our actions from the installed code. Run it with ``nox -s docs``."""
+"""Writes docs/reference, and our actions' schemas and SDK types, from the installed code: ``nox -s docs``."""
 
 import ast
 import inspect
@@ -16,8 +16,10 @@ import reference_api
 import trio
 
 from cheetah_core import AgentConfig
+from cheetah_core._api import schemas
 from cheetah_core._api.hookspecs import Hooks
-from cheetah_core.protocol import Capture, frames, schema_branches, streams
+from cheetah_core._api.returns import choices
+from cheetah_core.protocol import Capture, calls, frames, schema_branches, streams
 from cheetah_core.testing import open_harness
 from cheetah_sdk.typed import python_module
 from cheetah_server import ServerConfig
@@ -93,12 +95,17 @@ def _fields_table(schema, what):
 
 
 @cache
-def _descriptors():
-    async def advertised():
+def _composition():
+    async def compose():
         async with open_harness(plugins=PLUGINS) as harness:
-            return list(harness.descriptors.values())
+            return harness._composition
 
-    return trio.run(advertised)
+    schemas._shipped = lambda package: {}  # All that is written here comes from the models themselves.
+    return trio.run(compose)
+
+
+def _descriptors():
+    return _composition().descriptors()
 
 
 def _variants():
@@ -273,13 +280,13 @@ def messages():
     for heading, models in (
         ("From an agent, by `type`", frames.FROM_AGENT),
         ("To an agent, by `type`", frames.TO_AGENT),
-        ("From a caller, by `op`", frames.FROM_CALLER),
+        ("From a caller, by `op`", calls.FROM_CALLER),
     ):
         parts += [
             f"## {heading}",
             *(section(f"`{name}`", each.model_json_schema()) for name, each in models.items()),
         ]
-    parts += ["## To a caller", section("Reply", frames.Reply.model_json_schema())]
+    parts += ["## To a caller", section("Reply", calls.Reply.model_json_schema())]
     names = ", ".join(f"{number} is `{name}`" for number, name in enumerate(streams.NAMES))
     kinds = [(str(kind.value), f"`{kind.name}`", streams.MEANINGS[kind]) for kind in streams.Kind]
     parts += [
@@ -348,6 +355,22 @@ def errors():
     return _page("Error codes", lead, _table(["Code", "From", "A message"], rows))
 
 
+def shipped_schemas():
+    """The schemas of our actions' models, by the file that each package ships them in."""
+    found = defaultdict(dict)
+    for handler in itertools.chain(*_composition().handlers.values()):
+        for shape, is_result in ((handler.action.params, False), (handler.action.result, True)):
+            if choices(shape):
+                package, name = schemas.shipped_as(shape, is_result=is_result)
+                schema = schemas.make_schema(shape, is_result=is_result).decode()
+                assert found[package].setdefault(name, schema) == schema, f"two models are named {name}"
+    folders = {path.name: path.relative_to(ROOT) for path in (*ROOT.glob("*/src/*"), *ROOT.glob("*/*/src/*"))}
+    return {
+        folders[package] / schemas.SHIPPED: "".join(f"{name}\t{own[name]}\n" for name in sorted(own))
+        for package, own in found.items()
+    }
+
+
 def capture_schema():
     return json.dumps(Capture.model_json_schema(), indent=2) + "\n"
 
@@ -361,6 +384,7 @@ def main(root):
         "docs/reference/capture.schema.json": capture_schema()
     }
     texts |= {f"contrib/sdk/src/cheetah_sdk/{name}": text for name, text in shipped_types().items()}
+    texts |= shipped_schemas()
     for path, text in texts.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text)

@@ -1,18 +1,19 @@
 """Plugins' facts."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
 
 from cheetah_core import AgentConfig, ConfigError, Fact, hookimpl
-from cheetah_core._delivery.link import introduction
+from cheetah_core._delivery.link import Introduction
 from cheetah_core._execution.runtime import open_runtime
 
 
 async def _claimed(folder, facts):
     plugin = SimpleNamespace(name="hardware", cheetah_register_facts=hookimpl(lambda: facts()))
     async with open_runtime(AgentConfig(enable=[]), folder, plugins=[plugin]) as runtime:
-        return introduction(runtime, "0").facts
+        return json.loads(Introduction(runtime, "0").line())["facts"]
 
 
 async def test_a_plugins_facts_go_to_the_server_beside_the_machines(tmp_path):

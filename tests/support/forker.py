@@ -25,7 +25,14 @@ _LIBRARIES = """
     sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite websockets.asyncio.client websockets.trio.client
     uvicorn.protocols.websockets.auto
 """
-_OURS = ("cheetah_core", "cheetah_server", "cheetah_sdk", "cheetah_cli", "cheetah_local")
+_OURS = (
+    "cheetah_core",
+    "cheetah_server",
+    "cheetah_sdk",
+    "cheetah_cli",
+    "cheetah_local",
+    "cheetah_browser_control",
+)
 
 
 def _fixed(env):
@@ -97,6 +104,8 @@ class Forker:
 
 
 def _load():
+    from cheetah_core import Model
+
     for name in _LIBRARIES.split():
         importlib.import_module(name)
     for name in _OURS:
@@ -106,20 +115,15 @@ def _load():
     for point in entry_points(group="cheetah.plugins"):
         point.load()
     sys.modules["cheetah_server._serving.gate"].rest_app()
-    _build_models()
+    _build_models(Model)
     gc.freeze()
 
 
-def _build_models():
+def _build_models(base):
     """What each process would otherwise work out for itself on first use, and then keep."""
-    from cheetah_core import Action
-    from cheetah_core.protocol import frames
-
-    for frame in (*frames.FROM_AGENT.values(), *frames.TO_AGENT.values(), *frames.FROM_CALLER.values()):
-        frame.model_rebuild()
-    for each in gc.get_objects():
-        if type(each) is Action:
-            each.describe()
+    for model in base.__subclasses__():
+        model.model_rebuild()
+        _build_models(model)
 
 
 def _serve():

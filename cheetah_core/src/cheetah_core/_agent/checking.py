@@ -12,7 +12,7 @@ import trio
 from .._api.providers import Endpoint
 from .._delivery.failover import open_failover
 from .._delivery.journal import check_journal
-from .._delivery.link import introduction
+from .._delivery.link import Introduction
 from .._delivery.rotation import next_file
 from .._execution.core_actions import Runtime
 from .._execution.runtime import open_runtime
@@ -52,10 +52,10 @@ def _is_open_in_agent(plugin: str, config: AgentConfig, state_dir: Path) -> bool
     return False
 
 
-async def _dial(endpoint: Endpoint, trial: frames.Trial) -> None:
+async def _dial(endpoint: Endpoint, trial: bytes) -> None:
     with trio.move_on_after(_ANSWER_S), ungrouped():
         async with endpoint.connect() as connection:
-            await connection.send(trial.line())
+            await connection.send(trial)
             while True:
                 for line in frames.lines(await connection.receive()):
                     match frames.read(frames.parse(line), frames.TO_AGENT):
@@ -66,13 +66,13 @@ async def _dial(endpoint: Endpoint, trial: frames.Trial) -> None:
     raise Unreachable(f"no answer came within {_ANSWER_S} s")
 
 
-async def _why_unreached(runtime: Runtime, hello: frames.Hello, credentials: list[Credential]) -> str | None:
+async def _why_unreached(runtime: Runtime, hello: Introduction, credentials: list[Credential]) -> str | None:
     """None if any of its addresses takes any of the credentials."""
     faults = []
     for credential, url in product(credentials, runtime.config.servers or [credentials[0].url]):
         async with open_failover(runtime.composition, credential, [url]) as endpoint:
             try:
-                await _dial(endpoint, frames.Trial(**dict(hello)))
+                await _dial(endpoint, hello.line(frames.Trial))
             except (Refused, Unreachable) as error:
                 faults.append(printable(error.message))
             else:
@@ -98,7 +98,7 @@ async def try_start(
                 if credential:
                     failover = open_failover(runtime.composition, credential, config.servers)
                     await stack.enter_async_context(failover)
-                hello = introduction(runtime, "0" * 32)
+                hello = Introduction(runtime, "0" * 32)
                 await trio.sleep(_FIRST_STEPS_S)
                 await stack.aclose()
                 if not (credential and dials):

@@ -153,14 +153,14 @@ class Action:
         if self.result is None:
             return {}
         if isinstance(self.result, Mapping):
-            schema = dict(self.result)
-            self._result_validator.check_schema(schema)
+            self._result_validator.check_schema(dict(self.result))
+            schema = encode(dict(self.result))
         elif choices(self.result):
             schema = result_schema(self.result)
         else:
             raise ConfigError("its result must be a Model, a union of them, or a JSON Schema")
         traits = {**self.traits, "secret_result": True} if has_secret(schema) else self.traits
-        return {"result_schema": schema, "traits": traits}
+        return {"result_schema": decode(schema), "traits": traits}
 
     def _schema_error(self, fault: Any) -> ActionError:
         code = "missing_param" if fault.validator == "required" else "invalid_param"

@@ -1,8 +1,9 @@
 """What a descriptor says of params and results: the marks that a field can carry, and the JSON Schemas."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+import sys
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -11,6 +12,10 @@ from ..protocol import decode, encode
 from ..support.omitting import is_none
 
 T = TypeVar("T")
+
+# Making a schema takes 2 ms and builds its model, which an agent may never use. So each of our packages ships
+# those of its actions in this file, which `nox -s docs` writes and a test compares with the models.
+SHIPPED = "cheetah_schemas.tsv"
 
 # Not `writeOnly`, which tells the readers of a schema that no response has the field.
 _PRIVATE = "x-private"
@@ -65,12 +70,31 @@ class _AsSent(_Tolerant):
         return False
 
 
-@lru_cache(maxsize=256)
-def _encoded(shape: Any, *, is_result: bool) -> bytes:
-    """Many actions share a model. Its schema is made once, and waits as text, which is small."""
+def make_schema(shape: Any, *, is_result: bool) -> bytes:
     if is_result:
         return encode(TypeAdapter(shape).json_schema(mode="serialization", schema_generator=_AsSent))
     return encode(shape.model_json_schema())
+
+
+def shipped_as(shape: Any, *, is_result: bool) -> tuple[str, str]:
+    """The package that may ship a schema, and the schema's name there."""
+    names = [f"{model.__module__}.{model.__qualname__}" for model in get_args(shape) or (shape,)]
+    return names[0].partition(".")[0], f"{'result' if is_result else 'params'} {' | '.join(names)}"
+
+
+@cache
+def _shipped(package: str) -> dict[bytes, bytes]:
+    for folder in getattr(sys.modules.get(package), "__path__", ()):
+        if (file := Path(folder, SHIPPED)).is_file():
+            return dict(line.partition(b"\t")[::2] for line in file.read_bytes().splitlines())
+    return {}
+
+
+@lru_cache(maxsize=256)
+def _encoded(shape: Any, *, is_result: bool) -> bytes:
+    """Many actions share a model. Its schema is made once, and waits as text, which is small."""
+    package, name = shipped_as(shape, is_result=is_result)
+    return _shipped(package).get(name.encode()) or make_schema(shape, is_result=is_result)
 
 
 def params_schema(model: type[BaseModel]) -> Any:
@@ -81,12 +105,11 @@ def settings_schema(model: type[BaseModel]) -> dict[str, Any]:
     return model.model_json_schema(schema_generator=_Settings)
 
 
-def result_schema(shape: Any) -> Any:
+def result_schema(shape: Any) -> bytes:
     """For a model, or a union of them."""
-    return decode(_encoded(shape, is_result=True))
+    return _encoded(shape, is_result=True)
 
 
-def has_secret(schema: Mapping[str, Any]) -> bool:
+def has_secret(schema: bytes) -> bool:
     """Whether any part of a result is marked, as a model marks it or as a raw schema of params does."""
-    text = encode(schema)
-    return any(f'"{mark}":true'.encode() in text for mark in (_PRIVATE, "writeOnly"))
+    return any(f'"{mark}":true'.encode() in schema for mark in (_PRIVATE, "writeOnly"))

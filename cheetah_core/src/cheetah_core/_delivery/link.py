@@ -10,6 +10,7 @@ import platform
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import trio
 
@@ -45,22 +46,26 @@ _CHUNK_BYTES = 1024 * 1024
 log = logging.getLogger("cheetah.agent")
 
 
-def introduction(runtime: Runtime, journal_id: str, *, can_rotate: bool = True) -> frames.Hello:
-    hello = frames.Hello(
-        protocol=frames.PROTOCOL,
-        features=sorted(frames.FEATURES - (set() if can_rotate else {frames.ROTATION})),
-        journal_id=journal_id,
-        boot_id=os.urandom(16).hex(),
-        credits=runtime.config.max_commands,
-        clock_ms=0,
-        actions=runtime.composition.descriptors(),
-        capabilities=runtime.composition.capabilities(),
-        facts=dict(runtime.composition.facts),
-        version=CORE.version or "",
-        platform=f"{platform.system()} {platform.machine()}",
-    )
-    check_size(hello.line(), "the description of this agent's actions")
-    return hello
+class Introduction:
+    """What an agent says of itself on each connection. Raises `Refused` if that is too large to send."""
+
+    def __init__(self, runtime: Runtime, journal_id: str, *, can_rotate: bool = True) -> None:
+        self._actions = encode(runtime.composition.descriptors())
+        self._fields: dict[str, Any] = {
+            "protocol": frames.PROTOCOL,
+            "features": sorted(frames.FEATURES - (set() if can_rotate else {frames.ROTATION})),
+            "journal_id": journal_id,
+            "boot_id": os.urandom(16).hex(),
+            "credits": runtime.config.max_commands,
+            "capabilities": runtime.composition.capabilities(),
+            "facts": dict(runtime.composition.facts),
+            "version": CORE.version or "",
+            "platform": f"{platform.system()} {platform.machine()}",
+        }
+        check_size(self.line(), "the description of this agent's actions")
+
+    def line(self, kind: type[frames.Hello] = frames.Hello) -> bytes:
+        return kind(**self._fields, clock_ms=clock_ms(), actions=[]).line(actions=self._actions)
 
 
 class Link:
@@ -74,7 +79,7 @@ class Link:
         self.events = events
         self.endpoint = endpoint
         self.conversation: _Conversation | None = None
-        self.hello = introduction(runtime, journal_id, can_rotate=endpoint.can_rotate)
+        self.introduction = Introduction(runtime, journal_id, can_rotate=endpoint.can_rotate)
         ledger.on_news = lambda execution: self.conversation.offer(execution) if self.conversation else None
 
     async def serve(self, on_first_ready: Callable[[], None]) -> None:
@@ -152,7 +157,7 @@ class _Conversation:
     async def serve(self, waiting_for_ready: list[Callable[[], None]]) -> None:
         self._nursery.start_soon(self._write)
         self._nursery.start_soon(self._notice_silence)
-        self.send(self._link.hello.model_copy(update={"clock_ms": clock_ms()}))
+        self.send(self._link.introduction.line())
         try:
             while True:
                 frame = await self._connection.receive()

@@ -18,7 +18,7 @@ from .._api.host import Host
 from .._api.providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
 from ..protocol import ActionError, CheetahError, ConfigError, Model, decode, encode, root_cause, ungrouped
 from ..protocol.facts import MAX_FACTS
-from ..support import check_settings, did_you_mean, without_secrets
+from ..support import check_settings, did_you_mean, keeps_secrets, without_secrets
 from .config import AgentConfig
 from .discovery import HOOKS, Plugin, blaming, hook_manager, installed
 
@@ -247,7 +247,8 @@ class Composition:
             if action.default_target and action.target is None:
                 raise ConfigError("default_target needs a target kind")
             descriptor = decode(encode(action.describe()))  # A copy that the plugin cannot change.
-        _mask_prose(descriptor)
+        if keeps_secrets():
+            _mask_prose(descriptor)
         descriptor["metadata"]["plugin"] = owner.plugin.name
         return Handler(action, owner, descriptor)
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import importlib_metadata
@@ -97,9 +97,8 @@ def _import(points: list[importlib_metadata.EntryPoint]) -> Plugin:
     if len(points) > 1:
         rivals = " and ".join(str(describe(point)) for point in points)
         raise ConfigError(f"two plugins have one name: {rivals}; uninstall one of them")
-    with blaming(describe(points[0]), "import"):
-        module = points[0].load()
-    return describe(points[0], module)
+    with blaming(plugin := describe(points[0]), "import"):
+        return replace(plugin, module=points[0].load())
 
 
 def _adopt(module: Any, points: dict[str, list[importlib_metadata.EntryPoint]]) -> Plugin:

@@ -11,7 +11,7 @@ import click
 
 from .. import support
 from ..protocol import CheetahError, ConfigError, leaves
-from ..support import did_you_mean, printable
+from ..support import did_you_mean, loading, printable
 
 GROUP = "cheetah.commands"
 
@@ -41,7 +41,8 @@ class _Subcommands(click.Group):
             rivals = " and ".join(sorted(map(_owner, points)))
             return _broken(cmd_name, f"both {rivals} add this command; uninstall one of them")
         try:
-            command = points[0].load()
+            with loading():
+                command = points[0].load()
         except (Exception, SystemExit) as error:
             return _broken(cmd_name, f"{_owner(points[0])} is broken: {error!r}")
         if not isinstance(command, click.Command):

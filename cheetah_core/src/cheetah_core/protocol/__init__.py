@@ -58,6 +58,10 @@ if TYPE_CHECKING:
     from ._names import RENEW_LEASE as RENEW_LEASE
     from ._names import new_command_id as new_command_id
     from ._names import policy_matches as policy_matches
+    from ._orders import Order as Order
+    from ._orders import Target as Target
+    from ._orders import TargetId as TargetId
+    from ._orders import Work as Work
     from ._outcomes import MAX_INLINE_PAYLOAD_BYTES as MAX_INLINE_PAYLOAD_BYTES
     from ._outcomes import MAX_PAYLOAD_BYTES as MAX_PAYLOAD_BYTES
     from ._outcomes import Blob as Blob
@@ -72,12 +76,8 @@ if TYPE_CHECKING:
     from ._requests import ChosenId as ChosenId
     from ._requests import CommandRequest as CommandRequest
     from ._requests import Handling as Handling
-    from ._requests import Order as Order
     from ._requests import Step as Step
     from ._requests import Tag as Tag
-    from ._requests import Target as Target
-    from ._requests import TargetId as TargetId
-    from ._requests import Work as Work
     from ._schemas import schema_branches as schema_branches
     from ._shape import Shape as Shape
     from ._shape import about as about
@@ -151,6 +151,7 @@ else:
                 "new_command_id",
                 "policy_matches",
             ],
+            "._orders": ["Order", "Target", "TargetId", "Work"],
             "._outcomes": [
                 "Blob",
                 "Error",
@@ -163,17 +164,7 @@ else:
                 "StreamSummary",
             ],
             "._paths": ["path_from_text", "path_to_text"],
-            "._requests": [
-                "ChosenId",
-                "CommandRequest",
-                "Handling",
-                "Order",
-                "Step",
-                "Tag",
-                "Target",
-                "TargetId",
-                "Work",
-            ],
+            "._requests": ["ChosenId", "CommandRequest", "Handling", "Step", "Tag"],
             "._schemas": ["schema_branches"],
             "._variants": ["variant_for", "variants"],
             "._shape": ["Shape", "about"],

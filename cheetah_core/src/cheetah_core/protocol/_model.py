@@ -13,6 +13,7 @@ M = TypeVar("M", bound=BaseModel)
 ActionName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[A-Za-z0-9_.:-]+$")]
 CommandId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]
 Sha256 = Annotated[str, Field(pattern=SHA256)]
+SafeInteger = Annotated[int, Field(gt=-(2**53), lt=2**53)]  # One that every language's JSON keeps exact.
 
 
 def whole(value: Any) -> Any:
@@ -33,6 +34,7 @@ class Model(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         hide_input_in_errors=True,
+        defer_build=True,  # A process uses few of the models that it imports.
     )
 
 

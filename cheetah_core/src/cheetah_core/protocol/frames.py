@@ -1,4 +1,4 @@
-"""Every message on the two WebSockets. The reference is generated from these models.
+"""Every message between an agent and its server. The reference is generated from these models.
 
 To add one, declare it here and list it with those of its sender. A reader ignores fields and types that it
 does not know. So whatever a sender relies on being understood needs a name in `FEATURES`, and is sent only
@@ -13,9 +13,9 @@ from pydantic import ConfigDict, Field
 from ._descriptors import Capabilities, Descriptor
 from ._errors import Refused
 from ._json import check_size, decode, splice
-from ._model import ActionName, CommandId, Model, Sha256, Tolerant, empty, validate
-from ._outcomes import Blob, Error, Loss, Outcome, Payload, Record, StreamSummary
-from ._requests import CommandRequest, Order
+from ._model import ActionName, CommandId, Model, SafeInteger, Sha256, Tolerant, empty, validate
+from ._orders import Order
+from ._outcomes import Blob, Error, Loss, Payload, StreamSummary
 from ._status import FinalStatus
 from .facts import Facts
 
@@ -30,23 +30,22 @@ FEATURES = frozenset({WAITING, RECEIPTS, EVENTS, ROTATION, *ORDER_FEATURES.value
 
 F = TypeVar("F", bound=Model)
 
-_Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
 _Hex = Annotated[str, Field(pattern=r"^[0-9a-f]{1,64}$")]
 _Short = Annotated[str, Field(max_length=128)]
-_Clock = Annotated[_Whole, Field(description="The agent's monotonic clock.")]
+_Clock = Annotated[SafeInteger, Field(description="The agent's monotonic clock.")]
 _Features = Annotated[list[_Short], Field(max_length=1000, description="The optional parts that it knows.")]
 
 
 class Frame(Tolerant):
     """A message between an agent and its server."""
 
-    model_config = ConfigDict(defer_build=True)
-
     type: ClassVar[str]
 
     def line(self, **encoded: bytes) -> bytes:
         """As it is sent. ``encoded`` gives fields that are JSON already."""
         fields = self.__pydantic_serializer__.to_python(self, exclude_defaults=True)
+        for name in encoded:
+            fields.pop(name, None)
         return splice({"type": self.type, **fields}, **encoded)
 
 
@@ -109,7 +108,7 @@ class Progress(AboutCommand):
     """One event of a running command."""
 
     type = "progress"
-    seq: _Whole = Field(description="It only grows, and deduplicates the event.")
+    seq: SafeInteger = Field(description="It only grows, and deduplicates the event.")
     event: Any = Field(default=None, description="An object, or null.")
 
 
@@ -145,11 +144,11 @@ class State(Frame):
 class Emitted(Tolerant):
     """One event of a plugin's."""
 
-    model_config = ConfigDict(defer_build=True)
-
-    seq: _Whole = Field(description="It only grows, and within one `origin` deduplicates the event.")
+    seq: SafeInteger = Field(description="It only grows, and within one `origin` deduplicates the event.")
     type: _Short = Field(description="Such as `disk.low`.")
-    at: _Whole = Field(description="When it was emitted, in milliseconds since 1970 on the agent's clock.")
+    at: SafeInteger = Field(
+        description="When it was emitted, in milliseconds since 1970 on the agent's clock."
+    )
     data: Any = Field(description="An object.")
 
 
@@ -158,7 +157,9 @@ class Events(Frame):
 
     type = "events"
     origin: _Hex = Field(description="The run of the agent in which they were emitted.")
-    now: _Whole = Field(description="On the same clock as their `at`, which therefore need not be right.")
+    now: SafeInteger = Field(
+        description="On the same clock as their `at`, which therefore need not be right."
+    )
     events: list[Emitted] = Field(min_length=1, max_length=1000, description="In order.")
 
 
@@ -167,7 +168,9 @@ class Heartbeat(Frame):
 
     type = "heartbeat"
     clock_ms: _Clock
-    mark: _Whole | None = Field(default=None, description="The probe's. It needs the feature `receipts`.")
+    mark: SafeInteger | None = Field(
+        default=None, description="The probe's. It needs the feature `receipts`."
+    )
 
 
 class Draining(Frame):
@@ -189,8 +192,10 @@ class Welcome(Frame):
     type = "welcome"
     name: str = Field(description="The agent's.")
     features: _Features = []
-    heartbeat_ms: _Whole = Field(description="Either side gives the link up after three of these in silence.")
-    attach_after_ms: _Whole = Field(
+    heartbeat_ms: SafeInteger = Field(
+        description="Either side gives the link up after three of these in silence."
+    )
+    attach_after_ms: SafeInteger = Field(
         default=20,
         description="How long a little output waits to go with the result, before the agent attaches.",
     )
@@ -235,14 +240,14 @@ class ProgressAck(AboutCommand):
     """Progress is committed."""
 
     type = "progress_ack"
-    seq: _Whole = Field(description="The last event that is.")
+    seq: SafeInteger = Field(description="The last event that is.")
 
 
 class EventsAck(Frame):
     """Events are committed. The server holds it back to slow an agent that floods."""
 
     type = "events_ack"
-    seq: _Whole = Field(description="The last one that is.")
+    seq: SafeInteger = Field(description="The last one that is.")
 
 
 class HeartbeatAnswer(Frame):
@@ -255,7 +260,7 @@ class Probe(Frame):
     """Asks for a heartbeat now."""
 
     type = "probe"
-    mark: _Whole | None = Field(default=None, description="Its return shows how far the agent has read.")
+    mark: SafeInteger | None = Field(default=None, description="Its return shows how far the agent has read.")
 
 
 class Rotate(Frame):
@@ -319,87 +324,6 @@ TO_AGENT = _by_type(
     Complaint,
     Dismissal,
 )
-
-
-class Request(Model):
-    """A caller's message. It is strict, and gets exactly one `Reply`."""
-
-    model_config = ConfigDict(defer_build=True)
-
-    op: ClassVar[str]
-    ref: _Whole = Field(description="The reply repeats it.")
-
-
-class Send(Request):
-    """Store a command. The reply has its `outcome` so far."""
-
-    model_config = ConfigDict(extra="ignore")  # All that it means is in the request.
-
-    op = "send"
-    request: CommandRequest = Field(description="As for `POST /v1/commands`.")
-
-
-class Call(Send):
-    """`send`, and then `wait`."""
-
-    op = "call"
-
-
-class Wait(Request):
-    """Once the command is final, the reply has its `record`, or just its `outcome` if the record is large."""
-
-    op = "wait"
-    id: CommandId = Field(description="The command's.")
-
-
-class Follow(Request):
-    """Once there is progress, the reply has `events`, `after` and `done`."""
-
-    op = "progress"
-    id: CommandId = Field(description="The command's.")
-    after: int = Field(default=-1, description="The last reply's.")
-
-
-class Stop(Request):
-    """Ask for a command to stop. The reply has its `outcome` so far."""
-
-    op = "cancel"
-    id: CommandId = Field(description="The command's.")
-
-
-class Describe(Request):
-    """The reply has the `agent`."""
-
-    op = "agent"
-    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,256}$")] = Field(description="The agent's.")
-
-
-FROM_CALLER: Mapping[str, type[Request]] = {
-    each.op: each for each in (Send, Call, Wait, Follow, Stop, Describe)
-}
-
-
-class Failure(Tolerant):
-    """Why a request was turned down."""
-
-    code: str = Field(description="Stable, for programs.")
-    message: str = Field(description="For people.")
-    temporary: bool = Field(description="Whether repeating the request may work.")
-
-
-class Reply(Tolerant):
-    """The answer to one request. Replies come in any order."""
-
-    model_config = ConfigDict(defer_build=True)
-
-    ref: int | None = Field(description="The request's, or null if it had none.")
-    error: Failure | None = Field(default=None, description="In place of all the rest.")
-    outcome: Outcome | None = Field(default=None, description="Where the command stands.")
-    record: Record | None = Field(default=None, description="Of a command that has ended.")
-    agent: dict[str, Any] | None = Field(default=None, description="As from `GET /v1/agents/{name}`.")
-    events: list[Any] = empty(list, description="Progress, in order.")
-    after: int = Field(default=-1, description="To ask for the next events with.")
-    done: bool = Field(default=False, description="There will be no more events.")
 
 
 def lines(frame: bytes) -> Iterator[bytes]:

@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from ._connection import ServerConnection as ServerConnection
     from ._credentials import Credential as Credential
     from ._credentials import is_loopback as is_loopback
+    from ._loading import loading as loading
     from ._logins import find_login as find_login
     from ._logins import login_path as login_path
     from ._logs import log_to_stderr as log_to_stderr
     from ._secrets import keep_secret as keep_secret
+    from ._secrets import keeps_secrets as keeps_secrets
     from ._secrets import without_secrets as without_secrets
     from ._settings import check_settings as check_settings
     from ._settings import read_toml as read_toml
@@ -33,9 +35,10 @@ __getattr__, __dir__, __all__ = lazy_names(
         "._backoff": ["backoff"],
         "._connection": ["ServerConnection"],
         "._credentials": ["Credential", "is_loopback"],
+        "._loading": ["loading"],
         "._logins": ["find_login", "login_path"],
         "._logs": ["log_to_stderr"],
-        "._secrets": ["keep_secret", "without_secrets"],
+        "._secrets": ["keep_secret", "keeps_secrets", "without_secrets"],
         "._settings": ["check_settings", "read_toml"],
         "._state": ["home", "open_lock", "private_dir", "start_writeback", "sync_dir", "write_private"],
         "._text": ["did_you_mean", "duration_ms", "printable"],

@@ -26,6 +26,10 @@ def keep_secret(value: str) -> None:
         _forms |= {value, *quoted, *in_urls, *lines}
 
 
+def keeps_secrets() -> bool:
+    return bool(_forms)
+
+
 def without_secrets(value: Any) -> Any:
     """Text, or JSON that holds some, with a mask for each secret."""
     if not _forms:

@@ -2,10 +2,9 @@
 
 import asyncio
 import functools
-import gc
 import os
 import signal
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ParamSpec, Self
@@ -13,7 +12,7 @@ from typing import Any, ParamSpec, Self
 import click
 
 from cheetah_core.protocol import ConfigError, Refused, ungrouped
-from cheetah_core.support import duration_ms, find_login
+from cheetah_core.support import duration_ms, find_login, loading
 from cheetah_core.support.processes import prepare_process
 from cheetah_sdk import AsyncClient
 
@@ -63,32 +62,15 @@ def usage_errors() -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _loading() -> Iterator[None]:
-    """What an embedded run loads lasts as long as this process, so no garbage is looked for among it."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 class _Embedded(AsyncClient):
     @classmethod
     def embedded(cls, *, check: bool = False, **agent: Any) -> Self:
-        with _loading():
+        with loading():
             return super().embedded(check=check, **agent)
 
     async def __aenter__(self) -> Self:
-        with _loading():
+        with loading():
             return await super().__aenter__()
-
-
-def _plugins_but(unused: Collection[str]) -> list[str]:
-    from importlib.metadata import entry_points
-
-    return sorted(entry_points(group="cheetah.plugins").names.difference(unused))
 
 
 def reader(local: bool = False) -> AsyncClient:
@@ -96,21 +78,15 @@ def reader(local: bool = False) -> AsyncClient:
     return _Embedded.embedded(enable=[], workdir="/") if local or find_login() is None else AsyncClient()
 
 
-def sender(
-    on: str | None, local: bool, config: Path | None = None, unused: Collection[str] = ()
-) -> tuple[AsyncClient, str]:
-    """For running something, with the selector to run it on. Nothing ever falls back to this machine.
-
-    An embedded run with no ``config`` leaves out the ``unused`` plugins, unless another requires them.
-    """
+def sender(on: str | None, local: bool, config: Path | None = None) -> tuple[AsyncClient, str]:
+    """For running something, with the selector to run it on. Nothing ever falls back to this machine."""
     if on is not None and local:
         raise ConfigError("give --on or --local, not both")
     configured = not local and find_login() is not None
     if on is None and configured:
         raise ConfigError("a server is configured, so say where: --on AGENT, or --local for this machine")
     if on is None:
-        enable = _plugins_but(unused) if unused and config is None else None
-        return _Embedded.embedded(config=config, enable=enable), EMBEDDED_AGENT
+        return _Embedded.embedded(config=config), EMBEDDED_AGENT
     if not configured:
         raise ConfigError(
             f"no server is configured to find {on!r} on; run `cheetah login`, or leave --on out"

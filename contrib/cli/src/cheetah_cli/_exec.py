@@ -22,15 +22,6 @@ from ._session import NOT_APPLIED, Session
 from ._stdin import Stdin
 
 _PARAM_BYTES = 760 * 1024  # In base64 it still fits a command.
-# Our plugins that neither run nor guard a program that has no target. Anyone else's may, and so is loaded.
-_NO_PART_IN_EXEC = (
-    "browser-capture",
-    "browser-control",
-    "console-download",
-    "console-forward",
-    "console-fs",
-    "imprint-parser",
-)
 
 
 @dataclass(frozen=True)
@@ -162,7 +153,7 @@ async def attach(command_id: str, no_input: bool) -> int:
 
 async def _run(sending: Sending, step: Step, streams: _Streams) -> int:
     streams.check(sending)
-    client, on = sending.connect(() if step.options.target else _NO_PART_IN_EXEC)
+    client, on = sending.connect()
     try:
         with usage_errors(), ungrouped(), closing(Stdin(shared=not sending.to_one_agent)) as stdin:
             async with client:

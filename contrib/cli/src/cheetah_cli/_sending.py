@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,8 +74,8 @@ class Sending:
         """By the selector's form and not by what it matches, so that scripts get one shape of output."""
         return self.on is None or bool(re.fullmatch(AGENT_NAME, self.on))
 
-    def connect(self, unused: Collection[str] = ()) -> tuple[AsyncClient, str]:
-        client, on = sender(self.on, self.local, self.config, unused)
+    def connect(self) -> tuple[AsyncClient, str]:
+        client, on = sender(self.on, self.local, self.config)
         if self.detach and self.on is None:
             raise ConfigError("--detach needs a server, since an embedded run ends with this command")
         return client, on

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cheetah_core.protocol import MASK, frames
+from cheetah_core.protocol import MASK, calls, frames
 
 
 def test_what_a_newer_agent_adds_disturbs_nothing(api):
@@ -66,7 +66,7 @@ def test_an_agent_of_protocol_1_that_cannot_read_a_command_is_too_old(api):
 def test_what_a_caller_writes_stays_strict(api, message):
     socket = api.socket()
     socket.send(json.dumps({"ref": 1, **message}))
-    assert frames.Reply.model_validate_json(socket.recv(30)).error.code == "invalid_request"
+    assert calls.Reply.model_validate_json(socket.recv(30)).error.code == "invalid_request"
 
 
 def test_a_descriptor_tells_the_server_all_that_it_needs_of_a_new_action(api):

@@ -17,6 +17,7 @@ from cheetah_core.protocol import (
     CommandRequest,
     Refused,
     Unreachable,
+    calls,
     encode,
     frames,
 )
@@ -89,7 +90,7 @@ class Conversation:
                         ref = _ref_of(frames.parse(line))
                         raise
                     ref = _ref_of(message)
-                    await self._begin(ref, frames.read(message, frames.FROM_CALLER, "op"), len(line))
+                    await self._begin(ref, frames.read(message, calls.FROM_CALLER, "op"), len(line))
                 except CheetahError as error:
                     self._fail(ref, error)
                 if self._uncommitted.full or self._outbox.budget.full:
@@ -103,23 +104,23 @@ class Conversation:
                     self._found.clear()
             self._found.clear()
 
-    async def _begin(self, ref: int, request: frames.Request | None, size: int) -> None:
+    async def _begin(self, ref: int, request: calls.Request | None, size: int) -> None:
         if len(self._open) >= MAX_OPEN_REQUESTS:
             raise Refused("too_many_requests", f"{MAX_OPEN_REQUESTS:,} requests are open on this connection")
         work: Coroutine[Any, Any, bytes]
         match request:
-            case frames.Send():
-                work = await self._store(request.request, size, wait=isinstance(request, frames.Call))
-            case frames.Wait():
+            case calls.Send():
+                work = await self._store(request.request, size, wait=isinstance(request, calls.Call))
+            case calls.Wait():
                 work = self._wait(request.id)
-            case frames.Follow():
+            case calls.Follow():
                 work = self._progress(request)
-            case frames.Stop():
+            case calls.Stop():
                 work = self._cancel(request.id)
-            case frames.Describe():
+            case calls.Describe():
                 work = self._agent(request.name)
             case _:
-                raise Refused("invalid_request", f"'op' must be one of {', '.join(frames.FROM_CALLER)}")
+                raise Refused("invalid_request", f"'op' must be one of {', '.join(calls.FROM_CALLER)}")
         task = asyncio.create_task(work)
         self._open.add(task)
         task.add_done_callback(lambda done: self._answer(ref, done))
@@ -180,7 +181,7 @@ class Conversation:
             await asyncio.wait([self._last_commit])
         return self._outcome(await self._node.commands.cancel(self._caller, command_id))
 
-    async def _progress(self, about: frames.Follow) -> bytes:
+    async def _progress(self, about: calls.Follow) -> bytes:
         after = min(max(about.after, -1), 2**53)
         page = await self._node.progress.page(self._caller, about.id, after, _PROGRESS_WAIT_S)
         if self._outbox.budget.full:

@@ -163,7 +163,7 @@ async def test_a_browser_that_is_missing_or_will_not_start_says_why(tmp_path, mo
 async def test_a_browser_older_than_the_manifest_allows_is_refused(open_agent, desk, monkeypatch):
     manifest = json.loads(Path(desk.pairing["extension"], "manifest.json").read_text())
     assert manifest["minimum_chrome_version"] == str(MIN_VERSION)
-    monkeypatch.setattr("cheetah_browser_control._drivers.launched.driver.MIN_VERSION", 9999)
+    monkeypatch.setattr("cheetah_browser_control._drivers.launched.browser.MIN_VERSION", 9999)
     async with open_agent() as agent:
         result = await agent.run("get_text")
     assert (result.code, result.started, "9999" in result.error.message) == ("browser_outdated", False, True)
