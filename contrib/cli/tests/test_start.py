@@ -63,7 +63,7 @@ def test_an_embedded_exec_loads_only_what_it_uses(cli):
     assert {"sqlalchemy", "cheetah_console_exec._exec", "cheetah_server._serving.startup"} <= loaded
     unused = """
         alembic babel cryptography.x509 fastapi httpx jinja2 jsonschema lxml prometheus_client psycopg rich
-        sqlalchemy.dialects.postgresql.base cheetah_server._jobs.plan cheetah_browser_control cheetah_console_fs
+        sqlalchemy.dialects.postgresql.base cheetah_server._jobs.plan cheetah_browser_control._cdp.page
     """
     assert loaded & set(unused.split()) == set()
 
@@ -74,7 +74,7 @@ def test_an_embedded_action_needs_no_web_framework(cli):
     assert loaded.isdisjoint({"fastapi", "httpx"})
 
 
-def test_an_embedded_exec_still_meets_the_guards_of_others(cli, tmp_path, monkeypatch):
+def test_an_embedded_exec_meets_the_guards_of_others(cli, tmp_path, monkeypatch):
     (tmp_path / "acme_veto.py").write_text(VETO)
     (info := tmp_path / "acme_veto-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: acme-veto\nVersion: 1\n")

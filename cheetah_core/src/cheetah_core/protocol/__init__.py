@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ._masking import mask_result as mask_result
     from ._model import WHOLE as WHOLE
     from ._model import ActionName as ActionName
+    from ._model import Body as Body
     from ._model import CommandId as CommandId
     from ._model import M as M
     from ._model import Model as Model
@@ -129,6 +130,7 @@ else:
             "._masking": ["mask_params", "mask_result"],
             "._model": [
                 "ActionName",
+                "Body",
                 "CommandId",
                 "M",
                 "Model",

@@ -50,6 +50,12 @@ class Tolerant(Model):
     model_config = ConfigDict(extra="ignore")
 
 
+class Body(Model):
+    """The body of a REST request. It is built at once, since FastAPI warns of one that is built later."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
 def validate(model: type[M], value: Any) -> M:
     """Check decoded JSON against ``model``. Raises `Refused` with the code ``invalid_request``."""
     try:
