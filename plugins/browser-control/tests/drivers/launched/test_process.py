@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -117,6 +118,15 @@ trio.run(main)"""
         await until_gone(marker)
     (tab, window), (next_tab, next_window) = dealt
     assert (tab != next_tab, window != next_window) == (True, True)
+
+
+async def test_a_browser_leaves_nothing_among_the_temporary_files(open_agent, marker):
+    async with open_agent(args=[marker]) as agent:
+        await agent.run("get_page_info")
+        (profile,) = set(re.findall(r"--user-data-dir=([^\0 ]+)", " ".join(processes(marker).values())))
+        folder = Path(profile, "SingletonSocket").readlink().parent
+        assert folder.is_dir()
+    assert not folder.exists()
 
 
 async def test_only_a_named_profile_keeps_its_cookies(open_agent, site, tmp_path):

@@ -132,6 +132,16 @@ def _snap_name(program: str) -> str | None:
     return None
 
 
+def _remove_run(run: Path) -> None:
+    """With the folder that a killed Chromium leaves among the system's temporary files."""
+    with suppress(OSError):
+        socket = (run / "profile/SingletonSocket").readlink()
+        for name in ("SingletonSocket", "SingletonCookie"):
+            socket.with_name(name).unlink(missing_ok=True)
+        socket.parent.rmdir()
+    shutil.rmtree(run, ignore_errors=True)
+
+
 @contextmanager
 def open_folders(program: str, state_dir: Path, profile_name: str | None) -> Iterator[tuple[Path, Path]]:
     """The profile and a folder for downloads. What a killed agent left behind is removed first."""
@@ -144,10 +154,10 @@ def open_folders(program: str, state_dir: Path, profile_name: str | None) -> Ite
         with open_lock(base / "runs.lock", wait=True):
             for old in runs.iterdir():
                 with suppress(OSError), open_lock(old / "lock"):
-                    shutil.rmtree(old)
+                    _remove_run(old)
             run = Path(tempfile.mkdtemp(dir=runs))
             stack.enter_context(open_lock(run / "lock"))
-        stack.callback(shutil.rmtree, run, ignore_errors=True)
+        stack.callback(_remove_run, run)
         profile = private_dir(profiles / profile_name if profile_name else run / "profile")
         try:
             stack.enter_context(open_lock(profile / "cheetah.lock"))
