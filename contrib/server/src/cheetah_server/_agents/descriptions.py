@@ -2,21 +2,17 @@
 
 import hashlib
 from collections import OrderedDict
-from typing import Any
-
-from pydantic import ConfigDict, TypeAdapter
 
 from cheetah_core.protocol import encode
 
+from .._json import quick_json
 from .._store import Database, Row, agents
 
 _CACHED = 256
-_AS_JSON: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def digest_of(body: Row) -> str:
-    """Every connection pays for this, and `encode` takes several times as long."""
-    return hashlib.sha256(_AS_JSON.dump_json(body)).hexdigest()
+    return hashlib.sha256(quick_json(body)).hexdigest()
 
 
 def indexed(body: Row | None) -> Row:

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
 
-from cheetah_core.protocol import encode
-
 from .._access import visibility
 from .._access.caller import Caller
+from .._json import quick_json
 from .._node import Node
 from .._store import Row
 
@@ -32,7 +31,7 @@ def answers(shape: str | None, *, takes_bytes: bool = False) -> Callable[[F], F]
 
 def json_response(value: Any, status: int = 200) -> Response:
     return Response(
-        value if isinstance(value, bytes) else encode(value), status, media_type="application/json"
+        value if isinstance(value, bytes) else quick_json(value), status, media_type="application/json"
     )
 
 

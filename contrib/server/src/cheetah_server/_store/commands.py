@@ -11,7 +11,11 @@ from .transitions import WITH_AGENT
 
 OPEN = ("pending_approval", "queued", "sent", "running")
 
-_BULKY = ("params", "sealed", "capture", "payload", "sealed_payload", "output_tail")
+# What a line of history shows, and what decides who may see it.
+_SUMMED_UP = """
+    seq id agent action caller job_id approved_by options traits created_at sent_at started_at finished_at
+    status started error exit_code partial lost payload_lost payload_blob lease_lost cancel_requested
+"""
 
 c = commands.c
 # History follows a rename.
@@ -19,7 +23,7 @@ _NAME_NOW = sa.select(agents.c.name).where(agents.c.id == c.agent_id).scalar_sub
 _SHOWN = [
     sa.func.coalesce(_NAME_NOW, c.agent).label("agent") if column is c.agent else column for column in c
 ]
-SUMMARY = [column for column in _SHOWN if column.name not in _BULKY]
+SUMMARY = [column for column in _SHOWN if column.name in _SUMMED_UP.split()]
 _BY_ID = sa.select(*_SHOWN).where(c.id == sa.bindparam("id"))
 _BY_IDS = sa.select(*_SHOWN).where(c.id.in_(sa.bindparam("ids", expanding=True)))
 _STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped, c.traits).where(

@@ -48,7 +48,7 @@ class _Write:
 
 def rows(result: sa.Result[Any]) -> list[Row]:
     keys = list(result.keys())
-    return [dict(zip(keys, row, strict=True)) for row in result]
+    return [dict(zip(keys, row, strict=True)) for row in result.all()]
 
 
 def in_batches(keys: Sequence[T]) -> Iterator[Sequence[T]]:
