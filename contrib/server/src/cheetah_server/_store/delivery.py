@@ -6,6 +6,7 @@ What an agent's connection writes is guarded by its `Epoch`, so a replaced conne
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import sqlalchemy as sa
 
@@ -24,8 +25,8 @@ c = commands.c
 BLANK: Row = {column.name: None if column.nullable else False for column in c if column.name != "seq"}
 UNKNOWN_CALLER = "(unknown)"  # No token can have this name.
 
-_INSERT = Prepared(commands.insert().inline())
-_FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT))
+_INSERT = Prepared(commands.insert().inline(), together=True)
+_FINISH = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), WITH_AGENT), together=True)
 _SEND = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), QUEUED))
 _START = Prepared(commands.update().where(c.id == sa.bindparam("command_id"), c.status == sa.literal("sent")))
 _EPOCHS = sa.select(agents.c.id, agents.c.epoch).order_by(agents.c.id).with_for_update(read=True)
@@ -271,9 +272,10 @@ def finish(connection: sa.Connection, results: list[tuple[Epoch, Ending]]) -> li
     """Store agents' results. False means that the connection was replaced, and must not acknowledge."""
     current = _current(connection, (epoch for epoch, _ in results))
     accepted = [(each.agent_id, each.number) in current and not each.failed for each, _ in results]
-    live = [ending for (_, ending), is_live in zip(results, accepted, strict=True) if is_live]
-    for ending in live:
-        command_id = ending.change["command_id"]
+    live: dict[str, Ending] = {}
+    for _, ending in compress(results, accepted):
+        live.setdefault(ending.change["command_id"], ending)  # A command's first result is its only one.
+    for command_id, ending in live.items():
         if ending.more:
             connection.execute(commands.update().where(c.id == command_id, WITH_AGENT).values(ending.more))
         if ending.spent_blob:
@@ -281,5 +283,5 @@ def finish(connection: sa.Connection, results: list[tuple[Epoch, Ending]]) -> li
             spent = (h.kind == "command") & (h.holder == command_id) & (h.sha256 == ending.spent_blob)
             let_go(connection, spent, erasing=command_id)
     if live:
-        _FINISH.run(connection, [ending.change for ending in live])
+        _FINISH.run(connection, [ending.change for ending in live.values()])
     return accepted
