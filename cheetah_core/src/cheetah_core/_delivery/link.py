@@ -262,12 +262,15 @@ class _Conversation:
         while True:
             await self._has_starting.wait()
             await trio.sleep(_STARTED_AFTER_S)
-            starting, self._starting, self._has_starting = self._starting, [], trio.Event()
-            for execution in dict.fromkeys(starting):
-                if execution.result is None and execution.started:
-                    self.send(frames.Started(id=execution.id))
-                elif execution.result is None and frames.WAITING in self._features:
-                    self.send(frames.Waiting(id=execution.id))
+            self._send_starts()
+
+    def _send_starts(self) -> None:
+        starting, self._starting, self._has_starting = self._starting, [], trio.Event()
+        for execution in dict.fromkeys(starting):
+            if execution.result is None and execution.started:
+                self.send(frames.Started(id=execution.id))
+            elif execution.result is None and frames.WAITING in self._features:
+                self.send(frames.Waiting(id=execution.id))
 
     async def _report_state(self) -> None:
         while True:

@@ -107,6 +107,7 @@ class Dispatcher:
                 await self._perform(attempt)
         except Exception as error:
             attempt.error = _explain(attempt.command, error)
+            _drop_frames(error)
         finally:
             if attempt.arrival:
                 self._arrivals.leave(attempt.arrival)
@@ -254,12 +255,14 @@ class Dispatcher:
             if not context._saw_cancel:
                 handler.action.check_result(payload, execution.kept)
             attempt.returned = not context._saw_cancel
-        except BaseException as error:
-            # Even SystemExit is only this handler's failure. Cancellation alone passes through.
+        except trio.Cancelled:
+            raise
+        except BaseException as error:  # Even SystemExit is only this handler's failure.
             failure = error.split(trio.Cancelled)[1] if isinstance(error, BaseExceptionGroup) else error
-            if failure is None or isinstance(failure, trio.Cancelled):
+            if failure is None:
                 raise
             attempt.error = _explain(attempt.command, handler.action.explain(failure))
+            _drop_frames(failure)
             if attempt.error.payload is not None:
                 execution.kept = as_payload(attempt.error.payload)
 
@@ -279,6 +282,13 @@ def _explain(command: Command, error: BaseException) -> ActionError:
         "handler_error",
         f"{command.action} raised {type(cause).__name__}; the agent's log has the traceback",
     )
+
+
+def _drop_frames(error: BaseException) -> None:
+    """They lead back to the error, so the command's params and result would wait for the garbage collector."""
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    for member in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
+        _drop_frames(member)
 
 
 def _interruption(attempt: Attempt) -> ActionError:

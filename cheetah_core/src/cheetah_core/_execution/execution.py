@@ -71,7 +71,7 @@ class Execution:
         if self.progress:
             self.progress.close()
         if self.streams:
-            self.streams.spool.close()
+            self.streams.close()
 
     def offer(self) -> None:
         """Tell the link, if there is one, that there is news."""

@@ -19,7 +19,7 @@ from .._policy.config import absolute
 from .._policy.files import Files
 from .._policy.origins import Origins, Resolver, system_resolver
 from ..protocol import ConfigError, policy_matches, ungrouped
-from ..support import did_you_mean, home
+from ..support import did_you_mean, home, loading
 from .core_actions import Runtime
 from .execution import Execution
 from .leases import Leases
@@ -50,7 +50,8 @@ async def open_runtime(
         raise ConfigError(f"{config.file or 'settings'}: workdir {workdir} is not a folder")
     policy = config.policy
     lasting_dir = lasting_dir or state_dir
-    selected = select(config.enable, plugins, with_transports=with_transports)
+    with loading():
+        selected = select(config.enable, plugins, with_transports=with_transports)
     config, secret_files = read_secrets(config, selected)
     unopened = set(left_out)
     for plugin in selected:

@@ -196,6 +196,10 @@ class Streams:
             return
         self._abandon()
 
+    def close(self) -> None:
+        self.spool.close()
+        self._on_need = lambda: None  # It leads back to the command, which would then wait for the collector.
+
     def connect(self) -> None:
         self._is_connected, self._alone_since = True, trio.current_time()
         self.changed.notify()

@@ -6,10 +6,11 @@ from .._lazy import lazy_names as lazy_names
 
 if TYPE_CHECKING:
     from ._backoff import backoff as backoff
+    from ._collector import loading as loading
+    from ._collector import tune_collector as tune_collector
     from ._connection import ServerConnection as ServerConnection
     from ._credentials import Credential as Credential
     from ._credentials import is_loopback as is_loopback
-    from ._loading import loading as loading
     from ._logins import find_login as find_login
     from ._logins import login_path as login_path
     from ._logs import log_to_stderr as log_to_stderr
@@ -33,9 +34,9 @@ __getattr__, __dir__, __all__ = lazy_names(
     __name__,
     {
         "._backoff": ["backoff"],
+        "._collector": ["loading", "tune_collector"],
         "._connection": ["ServerConnection"],
         "._credentials": ["Credential", "is_loopback"],
-        "._loading": ["loading"],
         "._logins": ["find_login", "login_path"],
         "._logs": ["log_to_stderr"],
         "._secrets": ["keep_secret", "keeps_secrets", "without_secrets"],

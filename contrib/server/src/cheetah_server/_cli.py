@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from cheetah_core.support import Credential, home, log_to_stderr, login_path
+from cheetah_core.support import Credential, home, loading, log_to_stderr, login_path
 
 from ._config import ServerConfig
 
@@ -85,7 +85,8 @@ def server(ctx: click.Context, /, log_json: bool, **options: Any) -> None:
 
 
 async def _serve(config: ServerConfig) -> None:
-    from ._serving.server import open_server
+    with loading():
+        from ._serving.server import open_server
 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
