@@ -36,7 +36,7 @@ def no_collector():
         ("hang", "timeout"),
     ],
 )
-async def test_nothing_of_a_command_is_left_in_a_cycle(how, code, no_collector, caplog, mock_clock):
+async def test_nothing_of_a_command_is_left_in_a_cycle(how, code, no_collector, caplog, mock_clock, boxes):
     caplog.set_level(100, "cheetah.agent")  # Or pytest itself would keep the traceback.
     held = []
 
@@ -72,8 +72,8 @@ async def test_nothing_of_a_command_is_left_in_a_cycle(how, code, no_collector, 
                 await trio.sleep_forever()
         return None
 
-    async with open_harness(actions=[act]) as harness:
-        pending = harness.send("act", {"how": how})
+    async with open_harness(plugins=[boxes], actions=[act]) as harness:
+        pending = harness.send("act", {"how": how}, target={"box_id": 1})
         if how == "hang":
             await trio.testing.wait_all_tasks_blocked()
             mock_clock.jump(301)

@@ -113,6 +113,7 @@ class Dispatcher:
                 self._arrivals.leave(attempt.arrival)
             if execution.place:
                 execution.place.leave()
+                execution.place = None
             if attempt.has_slot:
                 self._slots.give_back()
         return _judge(attempt)
