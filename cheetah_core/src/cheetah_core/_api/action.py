@@ -63,7 +63,7 @@ class Action:
     traits: Traits = field(default_factory=Traits)  # What servers and tools should make of it.
 
     def describe(self) -> Descriptor:
-        """The descriptor. Raises if the declaration is unsound, which stops startup."""
+        """The descriptor, as a copy. Raises if the declaration is unsound, which stops startup."""
         if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,128}", self.name):
             raise ConfigError(
                 f"action name {self.name!r} must be 1-128 letters, digits, '_', '.', ':' or '-'"
@@ -72,8 +72,8 @@ class Action:
         if self.params is None:
             check, schema = "none", None
         elif isinstance(self.params, Mapping):
-            check, schema = "schema", dict(self.params)
-            self._validator.check_schema(schema)
+            self._validator.check_schema(dict(self.params))
+            check, schema = "schema", decode(encode(dict(self.params)))
         else:
             check, schema = "model", params_schema(self.params)
         metadata = {
@@ -87,7 +87,7 @@ class Action:
             "summary": self.summary,
             "argument_check": check,
             "schema": schema,
-            "metadata": metadata,
+            "metadata": decode(encode(metadata)),
             "traits": self.traits,
             **self._describe_result(),
         }

@@ -16,7 +16,7 @@ from .._api.action import Action
 from .._api.facts import Fact
 from .._api.host import Host
 from .._api.providers import CaptureProvider, Guard, ParserEngine, TargetProvider, Transport
-from ..protocol import ActionError, CheetahError, ConfigError, Model, decode, encode, root_cause, ungrouped
+from ..protocol import ActionError, CheetahError, ConfigError, Model, root_cause, ungrouped
 from ..protocol.facts import MAX_FACTS
 from ..support import check_settings, did_you_mean, keeps_secrets, without_secrets
 from .config import AgentConfig
@@ -246,7 +246,7 @@ class Composition:
                 raise ConfigError(f"no plugin provides its target {action.target!r}; name one in `requires`")
             if action.default_target and action.target is None:
                 raise ConfigError("default_target needs a target kind")
-            descriptor = decode(encode(action.describe()))  # A copy that the plugin cannot change.
+            descriptor = action.describe()
         if keeps_secrets():
             _mask_prose(descriptor)
         descriptor["metadata"]["plugin"] = owner.plugin.name
