@@ -245,7 +245,7 @@ def bench(session: nox.Session) -> None:
 
 @nox.session
 def docs(session: nox.Session) -> None:
-    """Write docs/reference, and the SDK's types of our actions, from the code."""
+    """Write docs/reference, and our actions' schemas and SDK types, from the code."""
     _install(session)
     session.run("python", "tests/reference.py")
 

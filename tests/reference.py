@@ -19,7 +19,7 @@ from cheetah_core import AgentConfig
 from cheetah_core._api import schemas
 from cheetah_core._api.hookspecs import Hooks
 from cheetah_core._api.returns import choices
-from cheetah_core.protocol import Capture, calls, frames, schema_branches, streams
+from cheetah_core.protocol import Capture, calls, frames, schema_branches, ships_schemas, streams
 from cheetah_core.testing import open_harness
 from cheetah_sdk.typed import python_module
 from cheetah_server import ServerConfig
@@ -362,6 +362,7 @@ def shipped_schemas():
         for shape, is_result in ((handler.action.params, False), (handler.action.result, True)):
             if choices(shape):
                 package, name = schemas.shipped_as(shape, is_result=is_result)
+                assert ships_schemas(package), f"{package} does not set __ships_schemas__"
                 schema = schemas.make_schema(shape, is_result=is_result).decode()
                 assert found[package].setdefault(name, schema) == schema, f"two models are named {name}"
     folders = {path.name: path.relative_to(ROOT) for path in (*ROOT.glob("*/src/*"), *ROOT.glob("*/*/src/*"))}

@@ -3,6 +3,8 @@
 `cheetah_core.protocol` has what servers and callers share, and `cheetah_core.testing` the testing kit.
 """
 
+__ships_schemas__ = True
+
 from typing import TYPE_CHECKING
 
 from ._lazy import lazy_names

@@ -84,3 +84,17 @@ async def test_nothing_of_a_command_is_left_in_a_cycle(how, code, no_collector, 
             mock_clock.jump(1)
         await trio.testing.wait_all_tasks_blocked()
         assert [each() for each in held] == [None] * 3
+
+
+async def test_an_error_that_a_plugin_keeps_still_has_its_cause():
+    kept = ActionError("refused", "no connection")
+    kept.__cause__ = cause = OSError("no route")
+    cause.__cause__ = kept
+
+    @action(summary="Fail as before.")
+    async def act(ctx: ActionContext, params: How):
+        raise kept
+
+    async with open_harness(actions=[act]) as harness:
+        assert (await harness.run("act", {"how": ""})).code == "refused"
+    assert kept.__cause__ is cause

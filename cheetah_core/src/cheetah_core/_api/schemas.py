@@ -8,13 +8,13 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import BaseModel, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..protocol import decode, encode
+from ..protocol import decode, encode, ships_schemas
 from ..support.omitting import is_none
 
 T = TypeVar("T")
 
-# Making a schema takes 2 ms and builds its model, which an agent may never use. So each of our packages ships
-# those of its actions in this file, which `nox -s docs` writes and a test compares with the models.
+# Making a schema takes 2 ms, and builds its model. So a package of ours that sets `__ships_schemas__` has its actions'
+# in this file, which `nox -s docs` writes and a test compares with the models.
 SHIPPED = "cheetah_schemas.tsv"
 
 # Not `writeOnly`, which tells the readers of a schema that no response has the field.
@@ -84,10 +84,10 @@ def shipped_as(shape: Any, *, is_result: bool) -> tuple[str, str]:
 
 @cache
 def _shipped(package: str) -> dict[bytes, bytes]:
-    for folder in getattr(sys.modules.get(package), "__path__", ()):
-        if (file := Path(folder, SHIPPED)).is_file():
-            return dict(line.partition(b"\t")[::2] for line in file.read_bytes().splitlines())
-    return {}
+    if not ships_schemas(package):
+        return {}
+    lines = Path(sys.modules[package].__path__[0], SHIPPED).read_bytes().splitlines()
+    return dict(line.partition(b"\t")[::2] for line in lines)
 
 
 @lru_cache(maxsize=256)

@@ -287,9 +287,13 @@ def _explain(command: Command, error: BaseException) -> ActionError:
 
 def _drop_frames(error: BaseException) -> None:
     """They lead back to the error, so the command's params and result would wait for the garbage collector."""
-    error.__traceback__ = error.__cause__ = error.__context__ = None
-    for member in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
-        _drop_frames(member)
+    related = [error]
+    for each in related:
+        each.__traceback__ = None
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for other in filter(None, (each.__cause__, each.__context__, *members)):
+            if not any(other is known for known in related):
+                related.append(other)
 
 
 def _interruption(attempt: Attempt) -> ActionError:

@@ -40,13 +40,13 @@ if TYPE_CHECKING:
     from ._masking import mask_result as mask_result
     from ._model import WHOLE as WHOLE
     from ._model import ActionName as ActionName
-    from ._model import Body as Body
     from ._model import CommandId as CommandId
     from ._model import M as M
     from ._model import Model as Model
     from ._model import Sha256 as Sha256
     from ._model import Tolerant as Tolerant
     from ._model import explain as explain
+    from ._model import ships_schemas as ships_schemas
     from ._model import validate as validate
     from ._model import whole as whole
     from ._names import ACQUIRE_LEASE as ACQUIRE_LEASE
@@ -130,7 +130,6 @@ else:
             "._masking": ["mask_params", "mask_result"],
             "._model": [
                 "ActionName",
-                "Body",
                 "CommandId",
                 "M",
                 "Model",
@@ -138,6 +137,7 @@ else:
                 "Tolerant",
                 "WHOLE",
                 "explain",
+                "ships_schemas",
                 "validate",
                 "whole",
             ],

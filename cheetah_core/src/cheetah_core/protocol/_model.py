@@ -1,5 +1,6 @@
 """The base of every checked shape: messages, settings and params."""
 
+import sys
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -25,6 +26,14 @@ def whole(value: Any) -> Any:
 WHOLE = BeforeValidator(whole)
 
 
+def ships_schemas(module: str) -> bool:
+    """Whether its package is one of ours that has its actions' schemas ready-made.
+
+    Such a package's models are built on first use, since an agent describes all and uses few.
+    """
+    return hasattr(sys.modules.get(module.partition(".")[0]), "__ships_schemas__")
+
+
 class Model(BaseModel):
     """Strict and frozen: a value of the wrong type, or an unknown key, is an error."""
 
@@ -34,8 +43,18 @@ class Model(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         hide_input_in_errors=True,
-        defer_build=True,  # A process uses few of the models that it imports.
     )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if ships_schemas(cls.__module__):
+            cls.model_config["defer_build"] = True
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        if ships_schemas(cls.__module__):  # It must not reach anyone's subclass, or an adapter for it.
+            del cls.model_config["defer_build"]
 
 
 def empty(kind: type[list[Any] | dict[str, Any]], **field: Any) -> Any:
@@ -48,12 +67,6 @@ class Tolerant(Model):
     """For what another version of Cheetah may have written: a key that this one does not know is ignored."""
 
     model_config = ConfigDict(extra="ignore")
-
-
-class Body(Model):
-    """The body of a REST request. It is built at once, since FastAPI warns of one that is built later."""
-
-    model_config = ConfigDict(defer_build=False)
 
 
 def validate(model: type[M], value: Any) -> M:

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ._capture import MAX_MS
-from ._model import WHOLE, ActionName, Body, CommandId, Model, Sha256, empty
+from ._model import WHOLE, ActionName, CommandId, Model, Sha256, empty
 from ._orders import Key, Order, Sensitive, Work
 
 Tag = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
@@ -36,7 +36,7 @@ class Handling(Model):
     sensitive: Sensitive = False
 
 
-class CommandRequest(Handling, Step, Order, Body):
+class CommandRequest(Handling, Step, Order):
     """What a caller asks of the server."""
 
     agent: Tag = Field(description="The agent's name.")

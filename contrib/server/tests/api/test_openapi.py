@@ -5,8 +5,6 @@ import json
 import re
 import sqlite3
 from contextlib import closing
-from types import NoneType
-from typing import get_args
 
 import jsonschema
 import pytest
@@ -14,7 +12,6 @@ from support.scripted import Api
 
 from cheetah_core import Credential
 from cheetah_core.protocol.streams import Piece, pack
-from cheetah_server._api.app import ROUTERS
 
 SERVER_TOML = '[[approvals]]\non = "tier=prod"'
 
@@ -270,16 +267,3 @@ def test_no_schema_of_an_agents_leads_out_of_its_document(api):
     for target in (each["$ref"] for each in _within(document) if isinstance(each, dict) and "$ref" in each):
         _, _, kind, name = target.split("/")
         assert name in document["components"][kind]
-
-
-def test_no_routes_body_waits_to_be_built():
-    """FastAPI would log a warning at its first request."""
-    bodies = {
-        route.body_field.field_info.annotation
-        for router in ROUTERS
-        for route in router.routes
-        if route.body_field
-    }
-    models = [model for body in bodies for model in get_args(body) or [body] if model is not NoneType]
-    assert len(models) > 8
-    assert [model for model in models if getattr(model, "model_config", {}).get("defer_build")] == []

@@ -1,5 +1,7 @@
 """Tabs, windows, page actions and downloads in a real browser, and the interface for its drivers."""
 
+__ships_schemas__ = True
+
 from ._interface.driver import (
     Area,
     Document,

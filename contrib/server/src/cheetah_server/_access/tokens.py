@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core.protocol import AGENT_NAME, WHOLE, Body, Refused, Unreachable
+from cheetah_core.protocol import AGENT_NAME, WHOLE, Model, Refused, Unreachable
 from cheetah_core.support import Credential, did_you_mean
 
 from .._cluster.signals import Signals
@@ -31,7 +31,7 @@ CallerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$"
 _Lifetime = Annotated[int, Field(gt=0, le=36_500 * 86_400_000), WHOLE]
 
 
-class TokenRequest(Body):
+class TokenRequest(Model):
     """Tokens with one name count as one person, in history and for approvals."""
 
     name: CallerName = Field(description="History shows it as the caller.")
@@ -74,7 +74,7 @@ class TokenRequest(Body):
         return terms | {"actions": list(self.params)} if self.params and self.actions is None else terms
 
 
-class JoinRequest(Body):
+class JoinRequest(Model):
     labels: dict[LabelKey, LabelValue] = Field(
         default={}, max_length=64, description="For the agents that it enrols."
     )

@@ -9,7 +9,7 @@ from fastapi import Query, Request
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core.protocol import AGENT_NAME, Body, Refused
+from cheetah_core.protocol import AGENT_NAME, Model, Refused
 
 from .._access.limits import slip_in
 from .._access.tokens import JoinRequest, TokenRequest
@@ -24,15 +24,15 @@ from .responses import answers, json_response
 router = new_router("administration")
 
 
-class Chosen(Body):
+class Chosen(Model):
     on: SelectorText = Field(description="A selector for the agents.")
 
 
-class LabelChanges(Body):
+class LabelChanges(Model):
     labels: dict[LabelKey, LabelValue | None] = Field(description="Null removes a label.")
 
 
-class NewName(Body):
+class NewName(Model):
     name: str = Field(pattern=AGENT_NAME, description="No other agent may have it.")
     force: bool = Field(default=False, description="Also if other scopes or approval rules would then match.")
 

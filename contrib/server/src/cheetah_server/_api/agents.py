@@ -6,7 +6,7 @@ from fastapi import Header, Request
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core.protocol import AGENT_NAME, Blob, Body
+from cheetah_core.protocol import AGENT_NAME, Blob, Model
 
 from .requests import Name, TheHolder, ThisNode, new_router
 from .responses import answers, blob_response, json_response
@@ -14,7 +14,7 @@ from .responses import answers, blob_response, json_response
 router = new_router("agents")
 
 
-class Enrolment(Body):
+class Enrolment(Model):
     name: Annotated[str, Field(pattern=AGENT_NAME, description="The new agent's. No other may have it.")]
 
 

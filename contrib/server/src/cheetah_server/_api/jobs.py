@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import Field
 from starlette.responses import Response
 
-from cheetah_core.protocol import AGENT_NAME, Body
+from cheetah_core.protocol import AGENT_NAME, Model
 
 from .._jobs.dry_run import dry_run, refuse_mistakes
 from .._jobs.request import AgentState, JobRequest, JobStatus, JobStep, Variables
@@ -16,7 +16,7 @@ from .responses import after_waiting, answers, json_response
 router = new_router("jobs")
 
 
-class RetryRequest(Body):
+class RetryRequest(Model):
     skipped: bool = Field(default=False, description="Also the agents that were never started.")
     steps: list[JobStep] | None = Field(default=None, description="Needed if the job had secret params.")
     on_failure: list[JobStep] = Field(default=[], description="With `steps`, in place of the job's own.")

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import Field
 
-from cheetah_core.protocol import MAX_DEFINITION_BYTES, MAX_DEPTH, Body, ParserName, Refused, encode
+from cheetah_core.protocol import MAX_DEFINITION_BYTES, MAX_DEPTH, Model, ParserName, Refused, encode
 
 from .._access.caller import Caller
 from .._store import Connection, Database, Row, audit, parsers
 from .._store.blobs import BlobStore, hold
 
 
-class NewParser(Body):
+class NewParser(Model):
     engine: ParserName = Field(description="Such as `imprint`.")
     parser_id: ParserName = Field(description="The definition's name.")
     version: ParserName = Field(description="The definition's version.")

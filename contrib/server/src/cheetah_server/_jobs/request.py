@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cheetah_core.protocol import WHOLE, Body, ChosenId, CommandRequest, Handling, Step, templates
+from cheetah_core.protocol import WHOLE, ChosenId, CommandRequest, Handling, Step, templates
 
 from .._selector import SelectorText
 
@@ -40,7 +40,7 @@ class JobStep(Step):
     )
 
 
-class JobRequest(Handling, Body):
+class JobRequest(Handling):
     id: ChosenId = None
     on: SelectorText = Field(description="A selector for the agents.")
     steps: list[JobStep] = Field(

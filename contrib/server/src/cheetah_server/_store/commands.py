@@ -11,19 +11,17 @@ from .transitions import WITH_AGENT
 
 OPEN = ("pending_approval", "queued", "sent", "running")
 
-# What a line of history shows, and what decides who may see it.
-_SUMMED_UP = """
-    seq id agent action caller job_id approved_by options traits created_at sent_at started_at finished_at
-    status started error exit_code partial lost payload_lost payload_blob lease_lost cancel_requested
-"""
-
 c = commands.c
 # History follows a rename.
 _NAME_NOW = sa.select(agents.c.name).where(agents.c.id == c.agent_id).scalar_subquery()
-_SHOWN = [
-    sa.func.coalesce(_NAME_NOW, c.agent).label("agent") if column is c.agent else column for column in c
+_AGENT = sa.func.coalesce(_NAME_NOW, c.agent).label("agent")
+_SHOWN = [_AGENT if column is c.agent else column for column in c]
+# What a line of history shows, and what decides who may see it.
+SUMMARY = [
+    *(c.seq, c.id, _AGENT, c.action, c.caller, c.job_id, c.approved_by, c.options, c.traits),
+    *(c.created_at, c.sent_at, c.started_at, c.finished_at, c.status, c.started, c.error, c.exit_code),
+    *(c.partial, c.lost, c.payload_lost, c.payload_blob, c.lease_lost, c.cancel_requested),
 ]
-SUMMARY = [column for column in _SHOWN if column.name in _SUMMED_UP.split()]
 _BY_ID = sa.select(*_SHOWN).where(c.id == sa.bindparam("id"))
 _BY_IDS = sa.select(*_SHOWN).where(c.id.in_(sa.bindparam("ids", expanding=True)))
 _STANDING = sa.select(c.status, c.caller, c.options, c.progress_dropped, c.traits).where(

@@ -120,12 +120,17 @@ trio.run(main)"""
     assert (tab != next_tab, window != next_window) == (True, True)
 
 
-async def test_a_browser_leaves_nothing_among_the_temporary_files(open_agent, marker):
-    async with open_agent(args=[marker]) as agent:
+@pytest.mark.parametrize("settings", [{}, {"profile": "shop"}])
+async def test_a_killed_browser_leaves_nothing_among_the_temporary_files(open_agent, marker, settings):
+    async with open_agent(args=[marker], **settings) as agent:
         await agent.run("get_page_info")
         (profile,) = set(re.findall(r"--user-data-dir=([^\0 ]+)", " ".join(processes(marker).values())))
         folder = Path(profile, "SingletonSocket").readlink().parent
         assert folder.is_dir()
+        for pid, line in processes(marker).items():
+            if "--type=" not in line:
+                os.kill(pid, signal.SIGKILL)
+        await until_gone(marker)
     assert not folder.exists()
 
 

@@ -3,10 +3,12 @@
 Chromium exits when its debugging pipe closes, so it cannot outlive the agent, however that ends.
 """
 
+import errno
 import hashlib
 import os
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -132,14 +134,15 @@ def _snap_name(program: str) -> str | None:
     return None
 
 
-def _remove_run(run: Path) -> None:
-    """With the folder that a killed Chromium leaves among the system's temporary files."""
-    with suppress(OSError):
-        socket = (run / "profile/SingletonSocket").readlink()
-        for name in ("SingletonSocket", "SingletonCookie"):
-            socket.with_name(name).unlink(missing_ok=True)
-        socket.parent.rmdir()
-    shutil.rmtree(run, ignore_errors=True)
+def _remove_dead_socket(profile: Path) -> None:
+    """A killed Chromium leaves a folder among the system's temporary files."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        path = (profile / "SingletonSocket").readlink()
+        if probe.connect_ex(os.fspath(path)) == errno.ECONNREFUSED:  # The owner may have the profile open.
+            for name in ("SingletonSocket", "SingletonCookie"):
+                path.with_name(name).unlink(missing_ok=True)
+            path.parent.rmdir()
 
 
 @contextmanager
@@ -154,15 +157,18 @@ def open_folders(program: str, state_dir: Path, profile_name: str | None) -> Ite
         with open_lock(base / "runs.lock", wait=True):
             for old in runs.iterdir():
                 with suppress(OSError), open_lock(old / "lock"):
-                    _remove_run(old)
+                    _remove_dead_socket(old / "profile")
+                    shutil.rmtree(old)
             run = Path(tempfile.mkdtemp(dir=runs))
             stack.enter_context(open_lock(run / "lock"))
-        stack.callback(_remove_run, run)
+        stack.callback(shutil.rmtree, run, ignore_errors=True)
         profile = private_dir(profiles / profile_name if profile_name else run / "profile")
         try:
             stack.enter_context(open_lock(profile / "cheetah.lock"))
         except BlockingIOError:
             raise ActionError("profile_in_use", f"another agent is using profile {profile_name!r}") from None
+        _remove_dead_socket(profile)
+        stack.callback(_remove_dead_socket, profile)
         yield profile, private_dir(run / "downloads")
 
 
