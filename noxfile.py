@@ -240,7 +240,8 @@ def bench(session: nox.Session) -> None:
         session.run("uv", "venv", "--clear", str(salt))
         session.run("uv", "pip", "install", "--python", str(salt), "--compile-bytecode", "salt==3008.4")
     env = {"PYTHONPATH": "tests", "PYTHONDONTWRITEBYTECODE": None, "SALT_BIN": str(salt / "bin")}
-    session.run("python", "-m", "benchmarks", *session.posargs, env=env)
+    # After Ctrl-C it needs a moment to end its servers and print what it has measured.
+    session.run("python", "-m", "benchmarks", *session.posargs, env=env, interrupt_timeout=30)
 
 
 @nox.session
