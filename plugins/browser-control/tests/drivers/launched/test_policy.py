@@ -77,7 +77,12 @@ def test_nothing_in_a_page_reaches_a_private_address_that_is_not_named(browser, 
 
 
 def test_the_browser_looks_up_no_host_of_its_own(browser, site, lookups):
-    browser.do("navigate", url=site.serve("<form><input name=email><input type=password></form>"))
+    browser.do(
+        "navigate",
+        url=site.serve("<form><input name=email><input type=password><textarea></textarea></form>"),
+    )
+    browser.do("click", selector="textarea")
+    browser.do("type", selector="textarea", text="teh wrods ", keys=True)  # Spelling would need a dictionary.
     browser.do("wait_settled", quiet_ms=500)
     assert {host for host in lookups if not host.endswith((".test", ".example"))} == set()
 

@@ -19,6 +19,7 @@ from pathlib import Path
 import trio
 
 from cheetah_core import ActionError
+from cheetah_core.protocol import encode
 from cheetah_core.support import open_lock, private_dir
 from cheetah_core.support.processes import Child, Mark, start
 
@@ -83,6 +84,11 @@ _FLAGS = (
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
+# No switch keeps it from downloading a dictionary once something is typed.
+_PREFERENCES = {
+    "browser": {"enable_spellchecking": False},
+    "spellcheck": {"dictionaries": [], "dictionary": ""},
+}
 _HEADLESS_FLAGS = (
     "--headless",
     "--disable-gpu",
@@ -167,6 +173,8 @@ def open_folders(program: str, state_dir: Path, profile_name: str | None) -> Ite
             stack.enter_context(open_lock(profile / "cheetah.lock"))
         except BlockingIOError:
             raise ActionError("profile_in_use", f"another agent is using profile {profile_name!r}") from None
+        if not (preferences := private_dir(profile / "Default") / "Preferences").exists():
+            preferences.write_bytes(encode(_PREFERENCES))
         _remove_dead_socket(profile)
         stack.callback(_remove_dead_socket, profile)
         yield profile, private_dir(run / "downloads")
