@@ -287,13 +287,14 @@ def _explain(command: Command, error: BaseException) -> ActionError:
 
 def _drop_frames(error: BaseException) -> None:
     """They lead back to the error, so the command's params and result would wait for the garbage collector."""
-    related = [error]
-    for each in related:
-        each.__traceback__ = None
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        for other in filter(None, (each.__cause__, each.__context__, *members)):
-            if not any(other is known for known in related):
-                related.append(other)
+    left: list[BaseException | None] = [error]
+    seen = set()
+    while left:
+        if (each := left.pop()) is not None and id(each) not in seen:
+            seen.add(id(each))
+            each.__traceback__ = None
+            left += each.__cause__, each.__context__
+            left += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
 
 
 def _interruption(attempt: Attempt) -> ActionError:
